@@ -1,0 +1,48 @@
+package v1alpha1
+
+import corev1 "k8s.io/api/core/v1"
+
+// Pod labels.
+const (
+	// InstanceIDLabel holds the random suffix of a CloneSet pod's name.
+	InstanceIDLabel = "apps.kruise.io/cloneset-instance-id"
+	// SpecifiedDeleteLabel, with any value, asks for the pod to be deleted within the budget.
+	SpecifiedDeleteLabel = "apps.kruise.io/specified-delete"
+	// LifecycleStateLabel holds the pod's LifecycleState.
+	LifecycleStateLabel = "lifecycle.apps.kruise.io/state"
+)
+
+// Pod annotations.
+const (
+	// LifecycleTimestampAnnotation is when LifecycleStateLabel last changed, in RFC 3339.
+	LifecycleTimestampAnnotation = "lifecycle.apps.kruise.io/timestamp"
+	// InPlaceUpdateStateAnnotation records the pod's latest in-place update.
+	InPlaceUpdateStateAnnotation = "apps.kruise.io/inplace-update-state"
+	// InPlaceUpdateGraceAnnotation holds a change that waits for its grace period to end.
+	InPlaceUpdateGraceAnnotation = "apps.kruise.io/inplace-update-grace"
+	// SurgeAnnotation marks a pod that exists only for the length of an in-place rollout.
+	SurgeAnnotation = "berth.dev/surge"
+	// FailedPredecessorsAnnotation counts the pods that failed, one after another, in this pod's place.
+	FailedPredecessorsAnnotation = "berth.dev/failed-predecessors"
+)
+
+// Readiness gates, present on every CloneSet pod.
+const (
+	// InPlaceUpdateReady is False from the start of an in-place update to its completion.
+	InPlaceUpdateReady corev1.PodConditionType = "InPlaceUpdateReady"
+	// KruisePodReady is False while a controller holds the pod out of service.
+	KruisePodReady corev1.PodConditionType = "KruisePodReady"
+)
+
+// LifecycleState is a value of LifecycleStateLabel.
+type LifecycleState string
+
+// The lifecycle states. Only a Normal pod counts as available.
+const (
+	LifecycleStatePreparingNormal LifecycleState = "PreparingNormal"
+	LifecycleStateNormal          LifecycleState = "Normal"
+	LifecycleStatePreparingUpdate LifecycleState = "PreparingUpdate"
+	LifecycleStateUpdating        LifecycleState = "Updating"
+	LifecycleStateUpdated         LifecycleState = "Updated"
+	LifecycleStatePreparingDelete LifecycleState = "PreparingDelete"
+)
