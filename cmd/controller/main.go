@@ -1,0 +1,130 @@
+// Command controller runs Berth's controllers.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"github.com/berth-project/berth/internal/caches"
+	"github.com/berth-project/berth/internal/preflight"
+	"github.com/berth-project/berth/internal/server"
+	"github.com/berth-project/berth/internal/version"
+	"github.com/berth-project/berth/pkg/client/clientset/versioned"
+	"github.com/berth-project/berth/pkg/controller"
+	"github.com/berth-project/berth/pkg/controller/cloneset"
+)
+
+type process struct {
+	*server.Command
+	election *server.Election
+	config   controller.Config
+	qps      float32
+	burst    int
+	// ready holds for a standby, and for a leader whose caches are full.
+	ready atomic.Bool
+}
+
+func main() {
+	p := &process{Command: server.NewCommand("berth-controller", ":8080", ":8081")}
+	p.election = server.NewElection(p.Flags, "berth-controller")
+	p.Flags.StringSliceVar(&p.config.Controllers, "controllers", []string{"*"},
+		"Controllers to run: * for all, NAME to add one, -NAME to leave one out. Names: "+strings.Join(controller.Names(), ", ")+".")
+	p.Flags.IntVar(&p.config.Workers, "workers", 8, "Objects that each controller syncs at once.")
+	p.Flags.Float32Var(&p.qps, "kube-api-qps", 0, "Requests a second to the API server; 0 leaves the limit to its priority and fairness.")
+	p.Flags.IntVar(&p.burst, "kube-api-burst", 100, "Requests at once above --kube-api-qps, if that is set.")
+	p.Main(p.run)
+}
+
+func (p *process) run(ctx context.Context) error {
+	names, err := controller.Select(p.config.Controllers)
+	if err != nil {
+		return fmt.Errorf("--controllers: %w", err)
+	}
+	if p.config.Workers < 1 || p.burst < 1 {
+		return errors.New("--workers and --kube-api-burst must be at least 1")
+	}
+	restConfig, namespace, err := p.RESTConfig()
+	if err != nil {
+		return err
+	}
+	p.election.Namespace = cmp.Or(p.election.Namespace, namespace)
+	if err := preflight.Check(ctx, restConfig, p.needs(names)); err != nil {
+		return err
+	}
+
+	registry := server.NewRegistry()
+	p.config.Registerer = registry
+	if err := controller.InstrumentClients(restConfig, registry); err != nil {
+		return err
+	}
+	controllers, err := p.build(restConfig, names)
+	if err != nil {
+		return err
+	}
+	p.ready.Store(p.election.Enabled)
+	stop, err := p.Endpoints.Serve(ctx, registry, p.election.Healthy, p.checkReady)
+	if err != nil {
+		return err
+	}
+	defer stop()
+
+	klog.FromContext(ctx).Info("Starting", "version", version.String(), "controllers", names)
+	return p.election.Lead(ctx, restConfig, func(ctx context.Context) error { return p.lead(ctx, controllers) })
+}
+
+func (p *process) needs(names []string) (needs []preflight.Need) {
+	for _, name := range names {
+		needs = append(needs, preflight.ForController(name)...)
+	}
+	if p.election.Enabled {
+		needs = append(needs, preflight.ForLease(p.election.Namespace, p.election.Name)...)
+	}
+	return needs
+}
+
+func (p *process) build(restConfig *rest.Config, names []string) (controllers []controller.Controller, err error) {
+	restConfig = server.Limited(restConfig, p.qps, p.burst)
+	if p.config.KubeClient, err = kubernetes.NewForConfig(restConfig); err != nil {
+		return nil, err
+	}
+	if p.config.Client, err = versioned.NewForConfig(restConfig); err != nil {
+		return nil, err
+	}
+	p.config.KubeInformers, p.config.Informers = caches.Kube(p.config.KubeClient), caches.Berth(p.config.Client)
+	if slices.Contains(names, cloneset.Name) {
+		caches.NarrowToCloneSets(p.config.KubeInformers)
+	}
+	return controller.New(p.config)
+}
+
+func (p *process) lead(ctx context.Context, controllers []controller.Controller) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer p.config.KubeInformers.Shutdown()
+	defer p.config.Informers.Shutdown()
+	defer cancel()
+
+	p.ready.Store(false)
+	p.config.KubeInformers.StartWithContext(ctx)
+	p.config.Informers.StartWithContext(ctx)
+	p.config.KubeInformers.WaitForCacheSyncWithContext(ctx)
+	p.config.Informers.WaitForCacheSyncWithContext(ctx)
+	p.ready.Store(ctx.Err() == nil)
+	return controller.Run(ctx, controllers)
+}
+
+func (p *process) checkReady(*http.Request) error {
+	if !p.ready.Load() {
+		return errors.New("the caches are not filled yet")
+	}
+	return nil
+}

@@ -1,0 +1,121 @@
+package clonesetplan
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-project/berth/internal/events"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// Failure is why the API server refused an action. The zero value is none.
+type Failure struct {
+	Reason, Message string
+}
+
+// Failures are the outcome of a plan's actions. Conflicts are not among them.
+type Failures struct {
+	Scale, Update Failure
+}
+
+// conditionInputs is what the steps of a pass found in the way.
+type conditionInputs struct {
+	set    *v1alpha1.CloneSet
+	now    time.Time
+	limits limits
+
+	// outstanding says that some pod has yet to be created, deleted or updated.
+	outstanding bool
+	holdup      holdup
+
+	refusal, blocked, scaleLimited, backingOff string
+}
+
+type condition = v1alpha1.CloneSetCondition
+
+// Status returns the status to store, given how the actions went.
+func (p *Plan) Status(failures Failures) v1alpha1.CloneSetStatus {
+	c, status := &p.conditions, p.status
+	if c.blocked != "" {
+		failures.Update = cmp.Or(failures.Update, Failure{v1alpha1.ReasonInPlaceUpdateNotPossible, c.blocked})
+	}
+	if invalid := (Failure{v1alpha1.ReasonInvalidSpec, c.refusal}); c.refusal != "" && int(status.Replicas) < c.limits.replicas && len(p.Creations) == 0 {
+		failures.Scale = invalid
+	} else if c.refusal != "" {
+		failures.Update = invalid
+	}
+
+	add := func(conditionType v1alpha1.CloneSetConditionType, holds bool, reason, message string) {
+		status.Conditions = append(status.Conditions, c.stamp(conditionType, holds, reason, message))
+	}
+	if needed := max(c.limits.replicas-c.limits.maxUnavailable, min(c.limits.replicas, 1)); int(status.AvailableReplicas) >= needed {
+		add(v1alpha1.CloneSetConditionAvailable, true, v1alpha1.ReasonMinimumReplicasAvailable, "CloneSet has minimum availability")
+	} else {
+		add(v1alpha1.CloneSetConditionAvailable, false, v1alpha1.ReasonMinimumReplicasUnavailable, fmt.Sprintf("CloneSet needs %d available pods", needed))
+	}
+	progressing, reason, message := c.progress(&status, failures)
+	add(v1alpha1.CloneSetConditionProgressing, progressing, reason, message)
+	if f := failures.Scale; f != (Failure{}) {
+		add(v1alpha1.CloneSetConditionFailedScale, true, f.Reason, f.Message)
+	}
+	if f := failures.Update; f != (Failure{}) {
+		add(v1alpha1.CloneSetConditionFailedUpdate, true, f.Reason, f.Message)
+	}
+	if fields := unsupportedFields(&c.set.Spec); len(fields) > 0 {
+		add(v1alpha1.CloneSetConditionUnsupportedFields, true, "UnsupportedFields", "this release does not act on "+strings.Join(fields, ", "))
+	}
+	return status
+}
+
+// ScaleLimited says why pods are missing on purpose, or "".
+func (p *Plan) ScaleLimited() string { return p.conditions.scaleLimited }
+
+func (c *conditionInputs) progress(s *v1alpha1.CloneSetStatus, failures Failures) (progressing bool, reason, message string) {
+	strategy := &c.set.Spec.UpdateStrategy
+	waitingFor := ""
+	if c.holdup.message != "" {
+		waitingFor = "; waiting for " + c.holdup.message
+	}
+	switch failure := cmp.Or(failures.Update, failures.Scale); {
+	case failure != Failure{}:
+		return false, failure.Reason, failure.Message
+	case !c.outstanding && s.UpdatedAvailableReplicas == s.Replicas:
+		return true, v1alpha1.ReasonCloneSetAvailable, "CloneSet is available"
+	case strategy.Paused:
+		return true, v1alpha1.ReasonCloneSetPaused, "CloneSet is paused" + waitingFor
+	case !c.outstanding && c.limits.partition > 0 && s.UpdatedReplicas < s.Replicas && s.UpdatedAvailableReplicas >= s.ExpectedUpdatedReplicas:
+		return true, v1alpha1.ReasonProgressPartitionAvailable, "CloneSet has been paused due to partition ready" + waitingFor
+	case c.holdup.stalled:
+		return false, v1alpha1.ReasonPodStalled, c.holdup.message
+	case c.scaleLimited != "" && c.limits.scaleUnavailable == 0:
+		return false, v1alpha1.ReasonScaleUpLimited, c.scaleLimited
+	case !c.outstanding && strategy.Type == v1alpha1.OnDeleteCloneSetUpdateStrategyType && s.UpdatedReplicas < s.ExpectedUpdatedReplicas:
+		return true, v1alpha1.ReasonWaitingForPodDeletion, "updateStrategy.type is OnDelete: old pods are updated when they are deleted" + waitingFor
+	default:
+		return true, v1alpha1.ReasonCloneSetUpdated, "CloneSet is progressing" + waitingFor
+	}
+}
+
+// stamp builds a condition, keeping the stored one's times for what has not changed.
+func (c *conditionInputs) stamp(conditionType v1alpha1.CloneSetConditionType, holds bool, reason, message string) condition {
+	now := metav1.NewTime(c.now).Rfc3339Copy()
+	next := condition{
+		Type: conditionType, Status: corev1.ConditionFalse, Reason: reason, Message: events.Clip(message),
+		ObservedGeneration: c.set.Generation, LastUpdateTime: now, LastTransitionTime: now,
+	}
+	if holds {
+		next.Status = corev1.ConditionTrue
+	}
+	if stored := c.set.Status.Condition(conditionType); stored != nil && stored.Status == next.Status {
+		next.LastTransitionTime = stored.LastTransitionTime
+		if stored.Reason == reason {
+			next.LastUpdateTime = stored.LastUpdateTime
+		}
+	}
+	return next
+}

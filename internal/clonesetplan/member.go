@@ -1,0 +1,115 @@
+package clonesetplan
+
+import (
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/internal/revision"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/inplace"
+)
+
+// member is an active pod of the set, with what the planner needs to know of it.
+type member struct {
+	*corev1.Pod
+	revision *revision.Revision // nil if it is missing
+	progress inplace.Progress
+
+	updated, ready, available bool
+	readySince                time.Time
+	specified                 bool
+	// extra is a pod that stands in during an in-place rollout.
+	extra     bool
+	hasAction bool
+}
+
+func (m *member) state() v1alpha1.LifecycleState {
+	return v1alpha1.LifecycleState(m.Labels[v1alpha1.LifecycleStateLabel])
+}
+
+func (m *member) updating() bool { return m.progress.Phase != inplace.PhaseIdle }
+
+// classify sorts the pods into active and finished, and returns those that have left the set.
+func (p *planner) classify() (strays []*corev1.Pod) {
+	named := sets.New(p.Set.Spec.ScaleStrategy.PodsToDelete...)
+	for _, pod := range p.Pods {
+		_, hasID := pod.Labels[v1alpha1.InstanceIDLabel]
+		switch {
+		case pod.DeletionTimestamp != nil:
+		case !hasID || (p.selector != nil && !p.selector.Matches(labels.Set(pod.Labels))):
+			strays = append(strays, pod)
+		case podstate.Finished(pod):
+			p.finished = append(p.finished, pod)
+		default:
+			m := p.newMember(pod)
+			_, labelled := pod.Labels[v1alpha1.SpecifiedDeleteLabel]
+			m.specified = labelled || named.Has(pod.Name)
+			p.active = append(p.active, m)
+		}
+	}
+	return strays
+}
+
+func (p *planner) newMember(pod *corev1.Pod) *member {
+	m := &member{Pod: pod, revision: p.History.Named(pod.Labels[appsv1.ControllerRevisionHashLabelKey])}
+	m.updated = m.revision != nil && m.revision == p.Update
+	m.progress = inplace.Policy{}.Inspect(pod, p.ownTarget(m), p.now)
+
+	ready := podstate.Condition(pod, corev1.PodReady)
+	m.ready = ready != nil && ready.Status == corev1.ConditionTrue && pod.Status.Phase == corev1.PodRunning && !m.updating()
+	if m.ready {
+		m.readySince = ready.LastTransitionTime.Time
+		availableAt := m.readySince.Add(p.limits.minReady)
+		m.available = (p.limits.minReady == 0 || !p.now.Before(availableAt)) &&
+			(m.state() == v1alpha1.LifecycleStateNormal || m.state() == "")
+		if p.limits.minReady > 0 {
+			p.wakeAt(availableAt)
+		}
+	}
+	return m
+}
+
+// groups splits the active pods. Extras are the youngest surge pods beyond replicas; any
+// other surge pod has taken the place of a lost one and stays.
+func (p *planner) groups() (specified, core, extras []*member) {
+	for _, m := range p.active {
+		switch {
+		case m.specified:
+			specified = append(specified, m)
+		case m.Annotations[v1alpha1.SurgeAnnotation] != "":
+			extras = append(extras, m)
+		default:
+			core = append(core, m)
+		}
+	}
+	slices.SortFunc(extras, youngerFirst)
+	count := min(len(extras), max(len(core)+len(extras)-p.limits.replicas, 0))
+	core, extras = append(core, extras[count:]...), extras[:count]
+	for _, m := range extras {
+		m.extra = true
+	}
+	return specified, core, extras
+}
+
+func count(members []*member, matches func(*member) bool) (n int) {
+	for _, m := range members {
+		if matches(m) {
+			n++
+		}
+	}
+	return n
+}
+
+func filter(members []*member, keep func(*member) bool) []*member {
+	return slices.DeleteFunc(slices.Clone(members), func(m *member) bool { return !keep(m) })
+}
+
+func isOld(m *member) bool         { return !m.updated }
+func isUpdated(m *member) bool     { return m.updated }
+func isUnavailable(m *member) bool { return !m.available }

@@ -1,0 +1,109 @@
+package clonesetplan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/inplace"
+)
+
+// canUpdate reports whether there is a revision to update to, and a strategy that does so.
+func (p *planner) canUpdate() bool {
+	return p.Update != nil && p.Refusal == "" && p.Set.Spec.UpdateStrategy.Type != v1alpha1.OnDeleteCloneSetUpdateStrategyType
+}
+
+// due returns the old pods beyond the partition, in update order.
+func (p *planner) due(core []*member) []*member {
+	if !p.canUpdate() || p.Set.Spec.UpdateStrategy.Paused || count(core, isOld) <= p.limits.partition {
+		return nil
+	}
+	old := filter(core, isOld)
+	p.sortForUpdate(old)
+	return old[:len(old)-p.limits.partition]
+}
+
+// surge is how many pods beyond replicas the rollout should have.
+type surge struct {
+	// replacements run ahead of the old pods that they replace, and stay.
+	replacements int
+	// extras stand in for pods that restart in place, and go afterwards.
+	extras int
+}
+
+func (p *planner) surgeFor(core, extras []*member) surge {
+	if p.limits.maxSurge == 0 {
+		return surge{}
+	}
+	var replacing, restarting, standingIn int
+	for _, m := range p.due(core) {
+		switch method := p.routeOf(m).method; {
+		case method == replace:
+			replacing++
+		case method == restart && !m.updating():
+			restarting++
+		}
+	}
+	// Old pods beyond replicas are scaled in, not restarted.
+	restarting = max(restarting-max(len(core)-p.limits.replicas, 0), 0)
+	standingIn = min(len(extras), count(core, isUnavailable)+restarting)
+
+	s := surge{replacements: min(p.limits.maxSurge, replacing)}
+	s.extras = min(p.limits.maxSurge-s.replacements, max(restarting, standingIn))
+	return s
+}
+
+// rollOut starts as many updates as the budget allows.
+func (p *planner) rollOut(core []*member) {
+	p.rescue(core)
+	room := p.limits.replicas - p.limits.partition - count(core, isUpdated)
+	for _, m := range p.due(core) {
+		p.plan.conditions.outstanding = true
+		switch r := p.routeOf(m); {
+		case m.hasAction:
+		case r.method == blocked:
+			if p.plan.conditions.blocked == "" {
+				p.plan.conditions.blocked = fmt.Sprintf("pod %s cannot be updated and updateStrategy.type is InPlaceOnly: %s", m.Name, r.cause)
+			}
+		case r.method != replace && room <= 0:
+		case r.method == relabel:
+			room--
+			p.update(m, r)
+		case p.budget.updates > 0 && p.budget.take(m):
+			room--
+			p.budget.updates--
+			p.update(m, r)
+		}
+	}
+}
+
+// rescue brings back the pods that an abandoned revision left out of service, once the
+// template is reverted. A partition does not hold them, and a pause does not either if
+// they have yet to restart.
+func (p *planner) rescue(core []*member) {
+	if !p.canUpdate() || p.Update != p.current {
+		return
+	}
+	for _, m := range core {
+		held := p.Set.Spec.UpdateStrategy.Paused && m.progress.Phase != inplace.PhaseDraining
+		if m.updated || m.ready || held {
+			continue
+		}
+		r := p.routeOf(m)
+		if m.updating() && slices.Contains([]method{relabel, restart}, r.method) {
+			p.budget.updates--
+			p.update(m, r)
+		} else if r.method != blocked && p.budget.updates > 0 && !p.Set.Spec.UpdateStrategy.Paused {
+			p.budget.updates--
+			p.update(m, r)
+		}
+	}
+}
+
+func (p *planner) update(m *member, r route) {
+	if r.method == replace {
+		p.act(m, Action{Verb: Recreate, Cause: r.cause, OnlyIfUnchanged: !m.ready})
+	} else {
+		p.act(m, Action{Verb: UpdateInPlace, Target: p.target(p.Update, r.change)})
+	}
+}

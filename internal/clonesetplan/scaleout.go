@@ -1,0 +1,64 @@
+package clonesetplan
+
+import (
+	"fmt"
+
+	"github.com/berth-project/berth/internal/revision"
+)
+
+// scaleOut creates what is missing. coreCount is from before this pass's deletions,
+// which may yet fail and so make no room.
+func (p *planner) scaleOut(kept []*member, coreCount int, s surge, extras int) {
+	missing := max(p.limits.replicas+s.replacements-coreCount, 0)
+	predecessors, waiting := p.clearFinished(missing)
+	missing -= waiting
+
+	wanted := min(missing+max(s.extras-extras, 0), p.limits.replicas+p.limits.maxSurge-len(p.active))
+	unavailable := count(p.active, func(m *member) bool { return !m.available && !m.specified })
+	allowed := min(wanted, max(p.limits.scaleUnavailable-unavailable, 0), mostCreations)
+	if wanted > 0 && allowed == 0 {
+		p.plan.conditions.scaleLimited = fmt.Sprintf("scaleStrategy.maxUnavailable is %d, so no pod is created now", p.limits.scaleUnavailable)
+	}
+	if allowed <= 0 {
+		return
+	}
+
+	oldSide := p.oldSide(kept)
+	oldMissing := p.limits.partition - count(kept, isOld)
+	for i := range allowed {
+		creation := Creation{Revision: p.Update, Surge: i >= missing}
+		if p.Refusal != "" || (i < oldMissing && !creation.Surge && oldSide != nil) {
+			creation.Revision = oldSide
+		}
+		if creation.Revision == nil || (p.Refusal != "" && creation.Revision == p.Update) {
+			return
+		}
+		if i < len(predecessors) {
+			creation.FailedPredecessors = predecessors[i]
+		}
+		p.plan.Creations = append(p.plan.Creations, creation)
+	}
+}
+
+// oldSide is the revision of new pods within the partition, and of all new pods while the
+// template is refused: the current one, unless the old pods all run others.
+func (p *planner) oldSide(members []*member) *revision.Revision {
+	pods := map[*revision.Revision]int{}
+	for _, m := range members {
+		pods[m.revision]++
+	}
+	best := p.current
+	if best != nil && best.Template == nil {
+		best = nil
+	}
+	if best != nil && pods[best] > 0 {
+		return best
+	}
+	most := 0
+	for _, r := range p.History {
+		if r != p.Update && r.Template != nil && pods[r] > 0 && pods[r] >= most {
+			best, most = r, pods[r]
+		}
+	}
+	return best
+}

@@ -1,0 +1,98 @@
+package clonesetplan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/pkg/inplace"
+)
+
+// slowAfter is how long a pod may be unavailable for no visible fault before the status names it.
+const slowAfter = 10 * time.Second
+
+// holdup is the pod that the set most waits for.
+type holdup struct {
+	message string
+	// stalled says that this pod has a fault and no other is getting anywhere.
+	stalled bool
+}
+
+func (p *planner) findHoldup() holdup {
+	waiting := filter(p.active, isUnavailable)
+	slices.SortFunc(waiting, func(a, b *member) int { return cmp.Or(trueFirst(a.updated, b.updated), cmp.Compare(a.Name, b.Name)) })
+
+	faulty, slow, moving := p.plan.conditions.backingOff, "", p.plan.moves()
+	for _, m := range waiting {
+		if fault := podFault(m.Pod); fault != "" {
+			if faulty == "" {
+				faulty = fmt.Sprintf("pod %s: %s", m.Name, fault)
+			}
+		} else if slowAt := unavailableSince(m).Add(slowAfter); p.now.Before(slowAt) {
+			moving = true
+			p.wakeAt(slowAt)
+		} else if slow == "" {
+			slow = fmt.Sprintf("pod %s: %s", m.Name, podDelay(m))
+		}
+	}
+	return holdup{message: cmp.Or(faulty, slow), stalled: faulty != "" && !moving}
+}
+
+func unavailableSince(m *member) time.Time {
+	if ready := podstate.Condition(m.Pod, corev1.PodReady); ready != nil && ready.LastTransitionTime.After(m.CreationTimestamp.Time) {
+		return ready.LastTransitionTime.Time
+	}
+	return m.CreationTimestamp.Time
+}
+
+// podFault returns what the scheduler or the kubelet reports as wrong, or "".
+func podFault(pod *corev1.Pod) string {
+	if c := podstate.Condition(pod, corev1.PodScheduled); c != nil && c.Status == corev1.ConditionFalse {
+		return withDetail("not scheduled", c.Reason, c.Message)
+	}
+	if podstate.KubeletLags(pod) {
+		return ""
+	}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		waiting, ended := status.State.Waiting, status.State.Terminated
+		switch {
+		case waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason):
+			return withDetail("container "+status.Name+" is waiting", waiting.Reason, waiting.Message)
+		// One exit is what an update looks like; the second is the application's own.
+		case ended != nil && ended.ExitCode != 0 && status.LastTerminationState.Terminated != nil && ended.FinishedAt.Sub(ended.StartedAt.Time) < slowAfter:
+			return withDetail(fmt.Sprintf("container %s keeps exiting with code %d", status.Name, ended.ExitCode), ended.Reason, "")
+		}
+	}
+	return ""
+}
+
+// podDelay says what a pod with no fault is waiting for.
+func podDelay(m *member) string {
+	switch {
+	case m.ready:
+		return "ready, but not yet for minReadySeconds"
+	case m.Spec.NodeName == "":
+		return "not scheduled"
+	case m.progress.Phase == inplace.PhaseDraining:
+		return "in its grace period"
+	case m.progress.Phase == inplace.PhaseRestarting:
+		return fmt.Sprintf("the kubelet on %s has not reported the updated containers as running", m.Spec.NodeName)
+	}
+	if ready := podstate.Condition(m.Pod, corev1.PodReady); ready != nil {
+		return withDetail("not ready", ready.Reason, ready.Message)
+	}
+	return fmt.Sprintf("the kubelet on %s has not reported it", m.Spec.NodeName)
+}
+
+func withDetail(summary, reason, message string) string {
+	detail := slices.DeleteFunc([]string{reason, message}, func(s string) bool { return s == "" })
+	if len(detail) == 0 {
+		return summary
+	}
+	return summary + " (" + strings.Join(detail, ": ") + ")"
+}

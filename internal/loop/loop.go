@@ -1,0 +1,192 @@
+// Package loop is the workqueue loop that every controller runs.
+package loop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+
+	"github.com/berth-project/berth/internal/metrics"
+)
+
+const (
+	defaultWorkers = 8
+	firstRetry     = 50 * time.Millisecond
+	longestRetry   = 30 * time.Second
+)
+
+// ErrCacheBehind ends a sync whose caches do not yet hold its own writes. It is no
+// failure: the key keeps its backoff and is not retried before its wake-up or an event.
+var ErrCacheBehind = errors.New("the cache does not hold the last writes yet")
+
+// SyncFunc reconciles one object. A positive wakeAfter queues the key again after that
+// time, with or without an error. An error is retried with backoff.
+type SyncFunc func(ctx context.Context, key cache.ObjectName) (wakeAfter time.Duration, err error)
+
+// Queue is where event handlers put keys.
+type Queue interface {
+	Add(key cache.ObjectName)
+	AddAfter(key cache.ObjectName, delay time.Duration)
+}
+
+// Config describes a loop.
+type Config struct {
+	Name       string
+	Workers    int // 0 means 8
+	Registerer prometheus.Registerer
+	Sources    []Source
+	Sync       SyncFunc
+}
+
+// Loop feeds keys from its sources to its sync function, one worker per key at a time.
+type Loop struct {
+	config       Config
+	queueMetrics workqueue.MetricsProvider
+	syncs        *prometheus.CounterVec
+	failures     prometheus.Counter
+	duration     prometheus.Observer
+}
+
+// New registers the loop's metrics. It starts nothing.
+func New(config Config) (*Loop, error) {
+	if config.Workers <= 0 {
+		config.Workers = defaultWorkers
+	}
+	r := &metrics.Registration{Registerer: config.Registerer}
+	name := prometheus.Labels{"controller": config.Name}
+	l := &Loop{
+		config:       config,
+		queueMetrics: metrics.Workqueue(r),
+		syncs:        r.Counter("reconcile_total", "Syncs, by result.", "controller", "result").MustCurryWith(name),
+		failures:     r.Counter("reconcile_errors_total", "Syncs that failed or panicked.", "controller").With(name),
+		duration:     r.Seconds("reconcile_duration_seconds", "Time that a sync took.", "controller").With(name),
+	}
+	if r.Err != nil {
+		return nil, fmt.Errorf("registering the metrics of %s: %w", config.Name, r.Err)
+	}
+	return l, nil
+}
+
+// Run waits for the sources' caches, then syncs until ctx ends. It returns once its
+// workers have stopped and its handlers have left the informers.
+func (l *Loop) Run(ctx context.Context) error {
+	logger := klog.FromContext(ctx).WithName(l.config.Name)
+	ctx = klog.NewContext(ctx, logger)
+
+	// A queue starts goroutines, so it cannot be made in New.
+	queue := workqueue.NewTypedRateLimitingQueueWithConfig(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](firstRetry, longestRetry),
+		workqueue.TypedRateLimitingQueueConfig[cache.ObjectName]{Name: l.config.Name, MetricsProvider: l.queueMetrics})
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer queue.ShutDown()
+
+	var synced []cache.DoneChecker
+	for _, source := range l.config.Sources {
+		registration, err := source.attach(logger, queue)
+		if err != nil {
+			return fmt.Errorf("%s: watching: %w", l.config.Name, err)
+		}
+		defer source.detach(ctx, registration)
+		synced = append(synced, registration.HasSyncedChecker())
+	}
+	if !cache.WaitFor(ctx, "", synced...) {
+		return nil
+	}
+
+	logger.Info("Started", "workers", l.config.Workers)
+	for range l.config.Workers {
+		workers.Go(func() {
+			for l.processNext(ctx, queue) {
+			}
+		})
+	}
+	<-ctx.Done()
+	return nil
+}
+
+func (l *Loop) processNext(ctx context.Context, queue workqueue.TypedRateLimitingInterface[cache.ObjectName]) bool {
+	key, shutDown := queue.Get()
+	if shutDown {
+		return false
+	}
+	defer queue.Done(key)
+	if ctx.Err() != nil {
+		return false
+	}
+	logger := klog.FromContext(ctx).WithValues("object", key)
+	ctx = klog.NewContext(ctx, logger)
+
+	start := time.Now()
+	var wakeAfter time.Duration
+	err := Confine(func() (err error) {
+		wakeAfter, err = l.config.Sync(ctx, key)
+		return err
+	})
+	if ctx.Err() != nil {
+		return false
+	}
+	l.duration.Observe(time.Since(start).Seconds())
+
+	result := "success"
+	switch {
+	case err == nil:
+		queue.Forget(key)
+	case errors.Is(err, ErrCacheBehind):
+		result = "cache_behind"
+	case apierrors.IsConflict(err):
+		result = "conflict"
+		logger.V(4).Info("Planning again after a conflict", "err", err)
+		queue.AddRateLimited(key)
+	default:
+		result = "error"
+		l.failures.Inc()
+		utilruntime.HandleErrorWithContext(ctx, err, "Sync failed")
+		queue.AddRateLimited(key)
+	}
+	l.syncs.WithLabelValues(result).Inc()
+	if wakeAfter > 0 {
+		queue.AddAfter(key, wakeAfter)
+	}
+	return true
+}
+
+// Confine turns a panic into an error. A sync that starts goroutines wraps their work in it.
+func Confine(work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return work()
+}
+
+// Wake collects the times at which a sync wants to run again. The zero value is never.
+type Wake struct {
+	earliest time.Time
+}
+
+// At asks for a sync at t, unless t is zero.
+func (w *Wake) At(t time.Time) {
+	if !t.IsZero() && (w.earliest.IsZero() || t.Before(w.earliest)) {
+		w.earliest = t
+	}
+}
+
+// After returns a SyncFunc's wakeAfter.
+func (w *Wake) After(now time.Time) time.Duration {
+	if w.earliest.IsZero() {
+		return 0
+	}
+	return max(w.earliest.Sub(now), time.Nanosecond)
+}

@@ -1,0 +1,47 @@
+// Package metrics defines the Prometheus metrics that all controllers share.
+package metrics
+
+import (
+	"errors"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// Registration registers collectors and remembers the failures.
+type Registration struct {
+	Registerer prometheus.Registerer // nil registers nothing
+	Err        error
+}
+
+// Register returns collector, or its twin if the registry already has one. So several
+// controllers, or several instances of one, can share a registry.
+func Register[C prometheus.Collector](r *Registration, collector C) C {
+	if r.Registerer == nil {
+		return collector
+	}
+	err := r.Registerer.Register(collector)
+	if twin, ok := errors.AsType[prometheus.AlreadyRegisteredError](err); ok {
+		if existing, ok := twin.ExistingCollector.(C); ok {
+			return existing
+		}
+	}
+	r.Err = errors.Join(r.Err, err)
+	return collector
+}
+
+// Counter registers berth_<name>.
+func (r *Registration) Counter(name, help string, labels ...string) *prometheus.CounterVec {
+	return Register(r, prometheus.NewCounterVec(prometheus.CounterOpts{Namespace: "berth", Name: name, Help: help}, labels))
+}
+
+// Gauge registers berth_<name>.
+func (r *Registration) Gauge(name, help string, labels ...string) *prometheus.GaugeVec {
+	return Register(r, prometheus.NewGaugeVec(prometheus.GaugeOpts{Namespace: "berth", Name: name, Help: help}, labels))
+}
+
+// Seconds registers the histogram berth_<name>, with buckets from 1 ms to 17 minutes.
+func (r *Registration) Seconds(name, help string, labels ...string) *prometheus.HistogramVec {
+	return Register(r, prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Namespace: "berth", Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.001, 4, 11),
+	}, labels))
+}

@@ -1,0 +1,110 @@
+// Package owner finds the objects that one of Berth's kinds controls, and keeps what a
+// controller remembers of each owner between syncs.
+package owner
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/berth-project/berth/internal/loop"
+	"github.com/berth-project/berth/internal/ownwrites"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// Kind is a kind of the apps.kruise.io group.
+type Kind string
+
+// Is reports whether a reference names this kind, in any version.
+func (k Kind) Is(apiVersion, kind string) bool {
+	return kind == string(k) && strings.HasPrefix(apiVersion, v1alpha1.GroupName+"/")
+}
+
+// ControllerOf returns the object's controller reference if it is of this kind, else nil.
+func (k Kind) ControllerOf(object metav1.Object) *metav1.OwnerReference {
+	if ref := metav1.GetControllerOfNoCopy(object); ref != nil && k.Is(ref.APIVersion, ref.Kind) {
+		return ref
+	}
+	return nil
+}
+
+func (k Kind) index() string { return "berth.dev/controlled-by-" + string(k) }
+
+// An owner reference can only point into the object's own namespace, whatever its UID says.
+func indexKey(namespace string, uid types.UID) string { return namespace + "/" + string(uid) }
+
+// Object is a pointer to an API object.
+type Object interface {
+	cache.Object
+	metav1.Object
+}
+
+// AddIndex prepares an informer for Reader.
+func AddIndex[T Object](informer cache.TypedSharedIndexInformer[T], kind Kind) error {
+	return loop.AddIndex(informer, kind.index(), func(object T) []string {
+		if ref := kind.ControllerOf(object); ref != nil {
+			return []string{indexKey(object.GetNamespace(), ref.UID)}
+		}
+		return nil
+	})
+}
+
+// Reader reads what parent controls: from the cache, or out of what list returns.
+func Reader[V any, T interface {
+	*V
+	Object
+}](indexer cache.TypedIndexer[T], kind Kind, parent metav1.Object, list func(context.Context) ([]V, error)) ownwrites.Reader[T] {
+	return ownwrites.Reader[T]{
+		CacheVersion: indexer.LastStoreSyncResourceVersion,
+		Cached: func() ([]T, error) {
+			return indexer.ByTypedIndex(kind.index(), indexKey(parent.GetNamespace(), parent.GetUID()))
+		},
+		Live: func(ctx context.Context) (controlled []T, err error) {
+			items, err := list(ctx)
+			for i := range items {
+				if object := T(&items[i]); metav1.IsControlledBy(object, parent) {
+					controlled = append(controlled, object)
+				}
+			}
+			return controlled, err
+		},
+	}
+}
+
+// Memories holds one M per owner. The queue gives a key to one worker at a time, so an M
+// needs no lock of its own. The zero value is ready to use.
+type Memories[M any] struct {
+	mu      sync.Mutex
+	entries map[cache.ObjectName]remembered[M]
+}
+
+type remembered[M any] struct {
+	uid    types.UID
+	memory *M
+}
+
+// Of returns the owner's memory. A successor of the same name starts with a fresh one.
+func (m *Memories[M]) Of(owner metav1.Object, fresh func() *M) *M {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	key := cache.MetaObjectToName(owner)
+	if entry, found := m.entries[key]; found && entry.uid == owner.GetUID() {
+		return entry.memory
+	}
+	if m.entries == nil {
+		m.entries = map[cache.ObjectName]remembered[M]{}
+	}
+	m.entries[key] = remembered[M]{owner.GetUID(), fresh()}
+	return m.entries[key].memory
+}
+
+// Forget drops the memory of an owner that is gone.
+func (m *Memories[M]) Forget(key cache.ObjectName) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.entries, key)
+}

@@ -1,0 +1,191 @@
+// Package ownwrites keeps a controller from planning on a cache that lacks its own writes.
+package ownwrites
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/utils/clock"
+
+	"github.com/berth-project/berth/internal/loop"
+)
+
+// Patience is how long a Ledger waits for the cache before it asks the API server.
+const Patience = 10 * time.Second
+
+// expectation is what the cache must show of one object.
+type expectation struct {
+	version    string // at least this version, while the object exists
+	mustAppear bool   // the cache has yet to show it, so its absence proves nothing
+	deleted    bool   // terminating or absent
+}
+
+// Ledger records one owner's writes to one resource. It is safe for concurrent use.
+type Ledger[T metav1.Object] struct {
+	clock clock.PassiveClock
+
+	mu       sync.Mutex
+	pending  map[types.UID]expectation
+	unsure   bool
+	deadline time.Time
+}
+
+// NewLedger returns an empty ledger.
+func NewLedger[T metav1.Object](clock clock.PassiveClock) *Ledger[T] {
+	return &Ledger[T]{clock: clock, pending: map[types.UID]expectation{}}
+}
+
+// Created records the outcome of a write that makes the object the owner's.
+func (l *Ledger[T]) Created(object T, err error) {
+	l.record(object, err, func(e *expectation) { e.version, e.mustAppear = object.GetResourceVersion(), true })
+}
+
+// Changed records the outcome of an update or a patch.
+func (l *Ledger[T]) Changed(object T, err error) {
+	l.record(object, err, func(e *expectation) { e.version = object.GetResourceVersion() })
+}
+
+// Deleted records the outcome of a deletion.
+func (l *Ledger[T]) Deleted(object T, err error) {
+	if apierrors.IsNotFound(err) {
+		err = nil
+	}
+	l.record(object, err, func(e *expectation) { e.deleted = true })
+}
+
+func (l *Ledger[T]) record(object T, err error, update func(*expectation)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err != nil {
+		l.unsure = l.unsure || !refused(err)
+		return
+	}
+	e := l.pending[object.GetUID()]
+	update(&e)
+	l.pending[object.GetUID()] = e
+	l.deadline = l.clock.Now().Add(Patience)
+}
+
+// refused reports whether err proves that the write did not happen.
+func refused(err error) bool {
+	var status apierrors.APIStatus
+	return errors.As(err, &status) && status.Status().Code >= http.StatusBadRequest &&
+		status.Status().Code < http.StatusInternalServerError && status.Status().Code != http.StatusRequestTimeout
+}
+
+// Reader reads one owner's objects.
+type Reader[T metav1.Object] struct {
+	// CacheVersion is the store's LastStoreSyncResourceVersion. It may return "".
+	CacheVersion func() string
+	Cached       func() ([]T, error)
+	Live         func(context.Context) ([]T, error)
+}
+
+// Read returns the owner's objects with all recorded writes in them: from the cache if it
+// has them, and from the API server if a write's outcome is unknown or the cache has had
+// its time. Until then it returns loop.ErrCacheBehind.
+func (l *Ledger[T]) Read(ctx context.Context, reader Reader[T]) (objects []T, live bool, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	cacheVersion := reader.CacheVersion() // first, so that the objects are at least this new
+	cached, err := reader.Cached()
+	if err != nil {
+		return nil, false, err
+	}
+	if len(l.pending) == 0 && !l.unsure {
+		return cached, false, nil
+	}
+	byUID := make(map[types.UID]T, len(cached))
+	for _, object := range cached {
+		byUID[object.GetUID()] = object
+	}
+	missed := l.strikeOff(byUID, cacheVersion)
+	if !l.unsure && len(l.pending) == 0 {
+		return cached, false, nil
+	}
+	if !l.unsure && !missed && l.clock.Now().Before(l.deadline) {
+		return nil, false, loop.ErrCacheBehind
+	}
+
+	if objects, err = reader.Live(ctx); err != nil {
+		return nil, false, err
+	}
+	l.expectDifferences(objects, byUID)
+	return objects, true, nil
+}
+
+// Behind reports whether the cache may still lack a write, so that the owner needs a wake-up.
+func (l *Ledger[T]) Behind() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.unsure || len(l.pending) > 0
+}
+
+// strikeOff drops the expectations that the cache meets. It reports whether the cache
+// has passed a creation without showing it: the object is gone, or its event was lost.
+func (l *Ledger[T]) strikeOff(cached map[types.UID]T, cacheVersion string) (missed bool) {
+	for uid, e := range l.pending {
+		object, found := cached[uid]
+		switch {
+		case !found && e.mustAppear:
+			missed = missed || (e.version != "" && AtLeast(cacheVersion, e.version))
+		case !found, AtLeast(object.GetResourceVersion(), e.version) && (!e.deleted || object.GetDeletionTimestamp() != nil):
+			delete(l.pending, uid)
+		default:
+			e.mustAppear = false
+			l.pending[uid] = e
+		}
+	}
+	return missed
+}
+
+// expectDifferences starts afresh: the cache is trusted again once it has caught up with live.
+func (l *Ledger[T]) expectDifferences(live []T, cached map[types.UID]T) {
+	l.pending, l.unsure, l.deadline = map[types.UID]expectation{}, false, l.clock.Now().Add(Patience)
+	for _, object := range live {
+		old, found := cached[object.GetUID()]
+		if !found || !AtLeast(old.GetResourceVersion(), object.GetResourceVersion()) {
+			l.pending[object.GetUID()] = expectation{version: object.GetResourceVersion(), mustAppear: !found}
+		}
+		delete(cached, object.GetUID())
+	}
+	for uid := range cached {
+		l.pending[uid] = expectation{deleted: true}
+	}
+}
+
+// AtLeast compares two versions of one resource. Every version is at least "".
+func AtLeast(version, floor string) bool {
+	if floor == "" || version == floor {
+		return true
+	}
+	order, err := resourceversion.CompareResourceVersion(version, floor)
+	return err == nil && order >= 0
+}
+
+// Latest remembers the result of the last write to one object, which stands in for the
+// cached copy until that has caught up. The zero value is ready to use.
+type Latest[T metav1.Object] struct {
+	written T
+	valid   bool
+}
+
+// Wrote records a write's result.
+func (l *Latest[T]) Wrote(object T) { l.written, l.valid = object, true }
+
+// Or returns the newer of the cached object and the last write's result.
+func (l *Latest[T]) Or(cached T) T {
+	if l.valid && !AtLeast(cached.GetResourceVersion(), l.written.GetResourceVersion()) {
+		return l.written
+	}
+	*l = Latest[T]{}
+	return cached
+}

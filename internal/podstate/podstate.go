@@ -1,0 +1,81 @@
+// Package podstate reads and sets the parts of a pod that controllers ask about.
+package podstate
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Condition returns the pod's condition of the given type, or nil.
+func Condition(pod *corev1.Pod, conditionType corev1.PodConditionType) *corev1.PodCondition {
+	for i := range pod.Status.Conditions {
+		if pod.Status.Conditions[i].Type == conditionType {
+			return &pod.Status.Conditions[i]
+		}
+	}
+	return nil
+}
+
+// Is reports whether the pod has the condition with this status.
+func Is(pod *corev1.Pod, conditionType corev1.PodConditionType, status corev1.ConditionStatus) bool {
+	condition := Condition(pod, conditionType)
+	return condition != nil && condition.Status == status
+}
+
+// SetCondition stores the condition, unless the pod already has it with that status.
+func SetCondition(pod *corev1.Pod, condition corev1.PodCondition, now time.Time) {
+	condition.LastTransitionTime = metav1.NewTime(now)
+	if existing := Condition(pod, condition.Type); existing == nil {
+		pod.Status.Conditions = append(pod.Status.Conditions, condition)
+	} else if existing.Status != condition.Status {
+		*existing = condition
+	}
+}
+
+// HasGate reports whether the pod lists the readiness gate.
+func HasGate(pod *corev1.Pod, gate corev1.PodConditionType) bool {
+	return slices.Contains(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: gate})
+}
+
+// Finished reports whether the pod will never run again.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Active reports whether the pod is neither terminating nor finished.
+func Active(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && !Finished(pod)
+}
+
+// KubeletLags reports whether the status is known to describe an earlier spec.
+// Kubelets before 1.34 do not say which spec they saw.
+func KubeletLags(pod *corev1.Pod) bool {
+	return pod.Status.ObservedGeneration > 0 && pod.Status.ObservedGeneration < pod.Generation
+}
+
+// Container returns the named container or init container, or nil.
+func Container(spec *corev1.PodSpec, name string) *corev1.Container {
+	for _, containers := range [][]corev1.Container{spec.Containers, spec.InitContainers} {
+		for i := range containers {
+			if containers[i].Name == name {
+				return &containers[i]
+			}
+		}
+	}
+	return nil
+}
+
+// ContainerStatus returns the status of the named container or init container; empty if there is none.
+func ContainerStatus(pod *corev1.Pod, name string) *corev1.ContainerStatus {
+	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses} {
+		for i := range statuses {
+			if statuses[i].Name == name {
+				return &statuses[i]
+			}
+		}
+	}
+	return &corev1.ContainerStatus{}
+}

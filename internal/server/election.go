@@ -1,0 +1,107 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+)
+
+// Election lets one replica at a time do the work.
+type Election struct {
+	Enabled         bool
+	Namespace, Name string
+
+	leaseDuration, renewDeadline, retryPeriod time.Duration
+	watchdog                                  *leaderelection.HealthzAdaptor
+}
+
+// NewElection defines the flags, with kube-controller-manager's names.
+func NewElection(flags *pflag.FlagSet, leaseName string) *Election {
+	e := &Election{watchdog: leaderelection.NewLeaderHealthzAdaptor(20 * time.Second)}
+	flags.BoolVar(&e.Enabled, "leader-elect", true, "Work only while holding a Lease.")
+	flags.StringVar(&e.Name, "leader-elect-resource-name", leaseName, "Name of the Lease.")
+	flags.StringVar(&e.Namespace, "leader-elect-resource-namespace", "", "Namespace of the Lease. Default: the pod's, or the kubeconfig context's.")
+	flags.DurationVar(&e.leaseDuration, "leader-elect-lease-duration", 15*time.Second, "How long a standby waits for a silent leader.")
+	flags.DurationVar(&e.renewDeadline, "leader-elect-renew-deadline", 10*time.Second, "How long a leader tries to renew before it stops.")
+	flags.DurationVar(&e.retryPeriod, "leader-elect-retry-period", 2*time.Second, "Time between attempts to take or renew the Lease.")
+	return e
+}
+
+// Healthy fails if this process leads but has long stopped renewing.
+func (e *Election) Healthy(r *http.Request) error { return e.watchdog.Check(r) }
+
+// Lead calls work once this process leads, and ends its context when ctx ends or the lease
+// is lost. The lease is released only after work has returned.
+func (e *Election) Lead(ctx context.Context, config *rest.Config, work func(context.Context) error) error {
+	if !e.Enabled {
+		return work(ctx)
+	}
+	host, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, e.Namespace, e.Name,
+		resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())}, config, e.renewDeadline)
+	if err != nil {
+		return err
+	}
+	elected := make(chan context.Context, 1)
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock: lock, Name: e.Name,
+		LeaseDuration: e.leaseDuration, RenewDeadline: e.renewDeadline, RetryPeriod: e.retryPeriod,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(term context.Context) { elected <- term },
+			OnStoppedLeading: func() {},
+		},
+	})
+	if err != nil {
+		return fmt.Errorf("leader election: %w", err)
+	}
+	e.watchdog.SetLeaderElection(elector)
+
+	// The campaign outlives ctx, so that the lease is renewed until work has stopped.
+	campaign, resign := context.WithCancel(context.WithoutCancel(ctx))
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		elector.Run(campaign)
+	}()
+	defer func() {
+		resign()
+		<-ended
+		e.release(context.WithoutCancel(ctx), lock)
+	}()
+
+	select {
+	case <-ctx.Done():
+		return nil
+	case term := <-elected:
+		working, stop := context.WithCancel(term)
+		defer stop()
+		defer context.AfterFunc(ctx, stop)()
+		if err := work(working); term.Err() == nil {
+			return err
+		}
+		return errors.New("lost the leader lease")
+	}
+}
+
+// release lets a standby take over at once. The elector's ReleaseOnCancel would also try
+// this after a failed renewal, and only then stop the work.
+func (e *Election) release(ctx context.Context, lock resourcelock.Interface) {
+	ctx, cancel := context.WithTimeout(ctx, e.retryPeriod)
+	defer cancel()
+	if record, _, err := lock.Get(ctx); err == nil && record.HolderIdentity == lock.Identity() {
+		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
+		_ = lock.Update(ctx, *record) // at worst the lease runs out
+	}
+}

@@ -1,0 +1,130 @@
+// Package cloneset is the CloneSet controller. It observes a set through informers, has
+// the planner decide, and carries out the plan.
+package cloneset
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	appsinformers "k8s.io/client-go/informers/apps/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
+
+	"github.com/berth-project/berth/internal/events"
+	"github.com/berth-project/berth/internal/loop"
+	"github.com/berth-project/berth/internal/owner"
+	"github.com/berth-project/berth/pkg/client/clientset/versioned"
+	berthinformers "github.com/berth-project/berth/pkg/client/informers/externalversions/apps/v1alpha1"
+	berthlisters "github.com/berth-project/berth/pkg/client/listers/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/inplace"
+)
+
+// Name identifies the controller in flags, logs and metrics.
+const Name = "cloneset"
+
+const (
+	kind = owner.Kind("CloneSet")
+	// eventBatch lets the pod events of one wave share a sync.
+	eventBatch = 20 * time.Millisecond
+)
+
+// Config is what the controller needs from its host.
+type Config struct {
+	KubeClient kubernetes.Interface
+	Client     versioned.Interface
+
+	CloneSets berthinformers.CloneSetInformer
+	// Pods must hold at least those with the label v1alpha1.InstanceIDLabel.
+	Pods coreinformers.PodInformer
+	// Revisions must hold at least those that CloneSets own.
+	Revisions appsinformers.ControllerRevisionInformer
+
+	// Registerer takes the metrics; nil means none.
+	Registerer prometheus.Registerer
+	// Workers is how many sets are synced at once; 0 means 8.
+	Workers int
+	// Clock is the real one if nil.
+	Clock clock.PassiveClock
+}
+
+// Controller reconciles CloneSets.
+type Controller struct {
+	kube   kubernetes.Interface
+	client versioned.Interface
+	clock  clock.PassiveClock
+
+	sets       berthlisters.CloneSetLister
+	pods       cache.TypedIndexer[*corev1.Pod]
+	revisions  cache.TypedIndexer[*appsv1.ControllerRevision]
+	cachedPods inplace.PodAdapter
+
+	loop     *loop.Loop
+	events   events.Recorder
+	memories owner.Memories[memory]
+}
+
+// New asks the informers for what it needs and starts nothing. Call it before starting them.
+func New(config Config) (*Controller, error) {
+	if config.KubeClient == nil || config.Client == nil || config.CloneSets == nil || config.Pods == nil || config.Revisions == nil {
+		return nil, errors.New("cloneset: Config needs both clients and all three informers")
+	}
+	if config.Clock == nil {
+		config.Clock = clock.RealClock{}
+	}
+	sets := berthinformers.ToTypedCloneSetInformer(config.CloneSets).TypedInformer()
+	pods := coreinformers.ToTypedPodInformer(config.Pods).TypedInformer()
+	revisions := appsinformers.ToTypedControllerRevisionInformer(config.Revisions).TypedInformer()
+	if err := errors.Join(owner.AddIndex(pods, kind), owner.AddIndex(revisions, kind)); err != nil {
+		return nil, err
+	}
+
+	c := &Controller{
+		kube:       config.KubeClient,
+		client:     config.Client,
+		clock:      config.Clock,
+		sets:       config.CloneSets.Lister(),
+		pods:       pods.GetTypedIndexer(),
+		revisions:  revisions.GetTypedIndexer(),
+		cachedPods: inplace.NewInformerAdapter(config.Pods.Lister(), config.KubeClient.CoreV1()),
+	}
+	var err error
+	c.loop, err = loop.New(loop.Config{
+		Name:       Name,
+		Workers:    config.Workers,
+		Registerer: config.Registerer,
+		Sync:       c.sync,
+		Sources: []loop.Source{
+			loop.WatchSelf(sets),
+			loop.WatchEach(pods, enqueueOwner[*corev1.Pod]),
+			loop.WatchEach(revisions, enqueueOwner[*appsv1.ControllerRevision]),
+		},
+	})
+	return c, err
+}
+
+// Name returns Name.
+func (c *Controller) Name() string { return Name }
+
+// Run reconciles until ctx ends, and returns when its workers have stopped.
+func (c *Controller) Run(ctx context.Context) error {
+	recorder, stop, err := events.Start(ctx, c.kube.CoreV1(), "cloneset-controller")
+	if err != nil {
+		return err
+	}
+	defer stop()
+	c.events = recorder
+	return c.loop.Run(ctx)
+}
+
+func enqueueOwner[T metav1.Object](queue loop.Queue, object T) {
+	if ref := kind.ControllerOf(object); ref != nil {
+		queue.AddAfter(cache.NewObjectName(object.GetNamespace(), ref.Name), eventBatch)
+	}
+}

@@ -1,0 +1,163 @@
+package cloneset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-project/berth/internal/clonesetplan"
+	"github.com/berth-project/berth/internal/jsonpatch"
+	"github.com/berth-project/berth/internal/owner"
+	"github.com/berth-project/berth/internal/podtemplate"
+	"github.com/berth-project/berth/internal/revision"
+)
+
+// mostCollisions bounds the names tried in one sync.
+const mostCollisions = 10
+
+// readHistory decodes each revision once.
+func (p *pass) readHistory(ctx context.Context) (revision.History, error) {
+	objects, _, err := p.memory.revisions.Read(ctx, owner.Reader(p.revisions, kind, p.set, p.listRevisions))
+	if err != nil {
+		return nil, err
+	}
+	decoded := make(map[types.UID]*revision.Revision, len(objects))
+	history := make([]*revision.Revision, 0, len(objects))
+	for _, object := range objects {
+		r := p.memory.decoded[object.UID]
+		if r == nil || r.ResourceVersion != object.ResourceVersion {
+			r = revision.Decode(object)
+		}
+		decoded[object.UID] = r
+		history = append(history, r)
+	}
+	p.memory.decoded = decoded
+	return revision.NewHistory(history...), nil
+}
+
+func (p *pass) listRevisions(ctx context.Context) ([]appsv1.ControllerRevision, error) {
+	list, err := p.kube.AppsV1().ControllerRevisions(p.set.Namespace).List(ctx, metav1.ListOptions{LabelSelector: revision.HashLabel})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+// resolveUpdateRevision finds the template's revision and makes it the newest, or stores
+// it. If that cannot be done, the snapshot says why and the running pods are still served.
+func (p *pass) resolveUpdateRevision(ctx context.Context, snapshot *clonesetplan.Snapshot) error {
+	p.collisionCount = ptr.Deref(p.set.Status.CollisionCount, 0)
+	if snapshot.Refusal = clonesetplan.Validate(&p.set.Spec); snapshot.Refusal != "" {
+		return nil
+	}
+	template := podtemplate.Defaulted(&p.set.Spec.Template)
+	update := snapshot.History.Holding(template, p.set.Status.UpdateRevision)
+	number := snapshot.History.NextNumber()
+
+	var err error
+	switch {
+	case p.set.DeletionTimestamp != nil, update != nil && update.Revision == number-1:
+		snapshot.Update = update
+		return nil
+	case update != nil:
+		update, err = p.claimRevision(ctx, update.ControllerRevision, number)
+	default:
+		update, err = p.createRevision(ctx, template, number)
+	}
+	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsRequestEntityTooLargeError(err) {
+		snapshot.Refusal = "spec.template: the API server refuses its revision: " + err.Error()
+		if !failsValidation(err) {
+			p.wake.At(p.clock.Now().Add(longestDryRunDelay))
+		}
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("storing the template's revision: %w", err)
+	}
+	snapshot.Update, snapshot.History = update, snapshot.History.With(update)
+	return nil
+}
+
+func (p *pass) createRevision(ctx context.Context, template *corev1.PodTemplateSpec, number int64) (*revision.Revision, error) {
+	data, err := revision.Encode(template)
+	if err != nil {
+		return nil, err
+	}
+	client := p.kube.AppsV1().ControllerRevisions(p.set.Namespace)
+	for range mostCollisions {
+		object := &appsv1.ControllerRevision{
+			ObjectMeta: metav1.ObjectMeta{
+				Name:            revision.Name(p.set.Name, data, p.collisionCount),
+				Labels:          maps.Clone(template.Labels),
+				Annotations:     maps.Clone(p.set.Annotations),
+				OwnerReferences: []metav1.OwnerReference{clonesetplan.ControllerRef(p.set)},
+			},
+			Data:     runtime.RawExtension{Raw: data},
+			Revision: number,
+		}
+		metav1.SetMetaDataLabel(&object.ObjectMeta, revision.HashLabel, revision.Hash(object.Name))
+		delete(object.Annotations, corev1.LastAppliedConfigAnnotation)
+
+		created, err := client.Create(ctx, object, metav1.CreateOptions{})
+		p.memory.revisions.Created(created, err)
+		if err == nil {
+			return revision.Decode(created), nil
+		} else if !apierrors.IsAlreadyExists(err) {
+			return nil, err
+		}
+		existing, err := client.Get(ctx, object.Name, metav1.GetOptions{})
+		if err != nil {
+			return nil, err
+		}
+		claimable := metav1.GetControllerOfNoCopy(existing) == nil || metav1.IsControlledBy(existing, p.set)
+		if claimable && existing.DeletionTimestamp == nil && revision.Decode(existing).Holds(template) {
+			return p.claimRevision(ctx, existing, number)
+		}
+		p.collisionCount++
+	}
+	return nil, errors.New("every name tried is taken")
+}
+
+// claimRevision makes a revision the set's newest, adopting it if it is an orphan.
+func (p *pass) claimRevision(ctx context.Context, object *appsv1.ControllerRevision, number int64) (*revision.Revision, error) {
+	meta := object.ObjectMeta.DeepCopy()
+	metav1.SetMetaDataLabel(meta, revision.HashLabel, revision.Hash(object.Name))
+	if !metav1.IsControlledBy(object, p.set) {
+		meta.OwnerReferences = append(meta.OwnerReferences, clonesetplan.ControllerRef(p.set))
+	}
+	data, err := jsonpatch.For(object).AtVersion(object.ResourceVersion).
+		Add("/metadata/labels", meta.Labels).Add("/metadata/ownerReferences", meta.OwnerReferences).Add("/revision", number).Marshal()
+	if err != nil {
+		return nil, err
+	}
+	claimed, err := p.kube.AppsV1().ControllerRevisions(object.Namespace).Patch(ctx, object.Name, types.JSONPatchType, data, metav1.PatchOptions{})
+	p.memory.revisions.Created(claimed, err)
+	if err != nil {
+		return nil, jsonpatch.AsConflict(err, appsv1.Resource("controllerrevisions"), object.Name)
+	}
+	return revision.Decode(claimed), nil
+}
+
+func (p *pass) pruneRevisions(ctx context.Context, obsolete []*revision.Revision) error {
+	for _, r := range obsolete {
+		if r.DeletionTimestamp != nil {
+			continue
+		}
+		err := p.kube.AppsV1().ControllerRevisions(r.Namespace).Delete(ctx, r.Name, metav1.DeleteOptions{
+			Preconditions: &metav1.Preconditions{UID: &r.UID, ResourceVersion: &r.ResourceVersion},
+		})
+		p.memory.revisions.Deleted(r.ControllerRevision, err)
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("deleting revision %s: %w", r.Name, err)
+		}
+	}
+	return nil
+}

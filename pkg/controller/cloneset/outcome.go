@@ -1,0 +1,121 @@
+package cloneset
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/berth-project/berth/internal/clonesetplan"
+	"github.com/berth-project/berth/internal/events"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// outcome gathers the results of one pass's writes, from many goroutines.
+type outcome struct {
+	mu       sync.Mutex
+	done     map[deed][]string
+	failures clonesetplan.Failures
+	// invalid is a creation that pod validation refused.
+	invalid *refusedCreation
+
+	failure, conflict error
+}
+
+// deed is the part of an event that the pods of one pass share.
+type deed struct {
+	reason, verb, detail string
+}
+
+type refusedCreation struct {
+	revision types.UID
+	pod      *corev1.Pod
+	err      error
+}
+
+func (o *outcome) acted(action *clonesetplan.Action, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	success, failure := deed{}, &o.failures.Update
+	reason, attempt := v1alpha1.ReasonFailedUpdatePodInPlace, "updating"
+	switch action.Verb {
+	case clonesetplan.UpdateInPlace:
+		success = deed{"SuccessfulUpdatePodInPlace", "Updating", " in place to revision " + action.Target.Revision}
+	case clonesetplan.Recreate:
+		success = deed{"SuccessfulUpdatePodReCreate", "Recreating", ": " + action.Cause}
+		reason, attempt = v1alpha1.ReasonFailedUpdatePodReCreate, "recreating"
+	case clonesetplan.Delete:
+		success = deed{"SuccessfulDelete", "Deleted", ": " + action.Cause}
+		failure, reason, attempt = &o.failures.Scale, v1alpha1.ReasonFailedDelete, "deleting"
+	case clonesetplan.Advance, clonesetplan.Maintain, clonesetplan.Release:
+	}
+	switch {
+	case err == nil:
+		o.succeeded(success, action.Pod)
+	case !apierrors.IsNotFound(err):
+		o.failed(failure, reason, fmt.Sprintf("%s pod %s: %v", attempt, action.Pod.Name, err), err)
+	}
+}
+
+func (o *outcome) created(creation clonesetplan.Creation, pod *corev1.Pod, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if err == nil {
+		o.succeeded(deed{"SuccessfulCreate", "Created", " of revision " + creation.Revision.Name}, pod)
+		return
+	}
+	if failsValidation(err) {
+		o.invalid = &refusedCreation{creation.Revision.UID, pod, err}
+	}
+	o.failed(&o.failures.Scale, v1alpha1.ReasonFailedCreate, "creating a pod: "+withoutPodName(pod, err), err)
+}
+
+func (o *outcome) succeeded(d deed, pod *corev1.Pod) {
+	if d == (deed{}) {
+		return
+	}
+	if o.done == nil {
+		o.done = map[deed][]string{}
+	}
+	o.done[d] = append(o.done[d], pod.Name)
+}
+
+// failed keeps the least message, so that the status does not depend on which write ended first.
+func (o *outcome) failed(failure *clonesetplan.Failure, reason, message string, err error) {
+	o.note(err)
+	if !apierrors.IsConflict(err) && (failure.Message == "" || message < failure.Message) {
+		*failure = clonesetplan.Failure{Reason: reason, Message: message}
+	}
+}
+
+// note keeps an error for the retry. It takes no lock.
+func (o *outcome) note(err error) {
+	if apierrors.IsConflict(err) {
+		o.conflict = err
+	} else if o.failure == nil {
+		o.failure = err
+	}
+}
+
+func (o *outcome) err() error { return cmp.Or(o.failure, o.conflict) }
+
+// report records one event per deed, not one per pod.
+func (o *outcome) report(recorder events.Recorder, set *v1alpha1.CloneSet) {
+	for d, names := range o.done {
+		slices.Sort(names)
+		noun := "pods"
+		if len(names) == 1 {
+			noun = "pod"
+		}
+		recorder.Normal(set, d.reason, fmt.Sprintf("%s %s %s%s", d.verb, noun, events.Sample(names), d.detail))
+	}
+	for _, failure := range []clonesetplan.Failure{o.failures.Scale, o.failures.Update} {
+		if failure.Reason != "" {
+			recorder.Warning(set, failure.Reason, failure.Message)
+		}
+	}
+}

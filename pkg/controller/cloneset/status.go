@@ -1,0 +1,90 @@
+package cloneset
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/berth-project/berth/internal/jsonpatch"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// countInterval is the least time between status writes that change only counts or messages.
+const countInterval = time.Second
+
+func (p *pass) writeStatus(ctx context.Context, status v1alpha1.CloneSetStatus) error {
+	status.CollisionCount = &p.collisionCount
+	stored := &p.set.Status
+	if equality.Semantic.DeepEqual(stored, &status) {
+		return nil
+	}
+	now := p.clock.Now()
+	if next := p.memory.statusWrittenAt.Add(countInterval); now.Before(next) && sameMilestone(stored, &status) {
+		p.wake.At(next)
+		return nil
+	}
+	if err := p.patchSet(ctx, "/status", status, "status"); err != nil {
+		return fmt.Errorf("writing the status: %w", err)
+	}
+	p.memory.statusWrittenAt = now
+	p.warnOfNewObstacles(stored, &status)
+	return nil
+}
+
+// sameMilestone reports whether nobody who waits on a generation, a revision or a condition would see a change.
+func sameMilestone(a, b *v1alpha1.CloneSetStatus) bool {
+	return a.ObservedGeneration == b.ObservedGeneration && equality.Semantic.DeepEqual(a.CollisionCount, b.CollisionCount) &&
+		a.UpdateRevision == b.UpdateRevision && a.CurrentRevision == b.CurrentRevision &&
+		slices.EqualFunc(a.Conditions, b.Conditions, func(a, b v1alpha1.CloneSetCondition) bool {
+			return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason
+		})
+}
+
+// warnOfNewObstacles covers what the plan found. Failed writes have events of their own.
+func (p *pass) warnOfNewObstacles(before, after *v1alpha1.CloneSetStatus) {
+	planned := []string{v1alpha1.ReasonInvalidSpec, v1alpha1.ReasonInPlaceUpdateNotPossible, v1alpha1.ReasonPodStalled}
+	for _, c := range after.Conditions {
+		obstacle := c.Type == v1alpha1.CloneSetConditionUnsupportedFields ||
+			(c.Type == v1alpha1.CloneSetConditionProgressing && c.Status == corev1.ConditionFalse && slices.Contains(planned, c.Reason))
+		if old := before.Condition(c.Type); obstacle && (old == nil || old.Reason != c.Reason || old.Message != c.Message) {
+			p.events.Warning(p.set, c.Reason, c.Message)
+		}
+	}
+}
+
+// writePodsToDelete is the only write to a user's spec.
+func (p *pass) writePodsToDelete(ctx context.Context, remaining []string) error {
+	if len(remaining) == len(p.set.Spec.ScaleStrategy.PodsToDelete) {
+		return nil
+	}
+	if len(remaining) == 0 {
+		remaining = nil // null removes the field
+	}
+	if err := p.patchSet(ctx, "/spec/scaleStrategy/podsToDelete", remaining); err != nil {
+		return fmt.Errorf("dropping finished names from podsToDelete: %w", err)
+	}
+	return nil
+}
+
+func (p *pass) patchSet(ctx context.Context, path string, value any, subresources ...string) error {
+	data, err := jsonpatch.For(p.set).AtVersion(p.set.ResourceVersion).Add(path, value).Marshal()
+	if err != nil {
+		return err
+	}
+	patched, err := p.client.AppsV1alpha1().CloneSets(p.set.Namespace).Patch(ctx, p.set.Name, types.JSONPatchType, data, metav1.PatchOptions{}, subresources...)
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return jsonpatch.AsConflict(err, v1alpha1.Resource("clonesets"), p.set.Name)
+	}
+	p.set = patched
+	p.memory.set.Wrote(patched)
+	return nil
+}

@@ -1,0 +1,129 @@
+package cloneset
+
+import (
+	"context"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/berth-project/berth/internal/clonesetplan"
+	"github.com/berth-project/berth/internal/loop"
+	"github.com/berth-project/berth/internal/owner"
+	"github.com/berth-project/berth/internal/ownwrites"
+	"github.com/berth-project/berth/internal/revision"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/inplace"
+)
+
+// memory is what the controller keeps of a set between syncs. Losing it costs a few
+// requests and nothing else.
+type memory struct {
+	set       ownwrites.Latest[*v1alpha1.CloneSet]
+	pods      *ownwrites.Ledger[*corev1.Pod]
+	revisions *ownwrites.Ledger[*appsv1.ControllerRevision]
+
+	decoded         map[types.UID]*revision.Revision
+	verdict         verdict
+	statusWrittenAt time.Time
+}
+
+// pass is one sync of one set.
+type pass struct {
+	*Controller
+	set     *v1alpha1.CloneSet
+	memory  *memory
+	updater inplace.Updater
+	// collisionCount may rise while the update revision is stored.
+	collisionCount int32
+	wake           loop.Wake
+}
+
+func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
+	cached, err := c.sets.CloneSets(key.Namespace).Get(key.Name)
+	if apierrors.IsNotFound(err) {
+		c.memories.Forget(key)
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	m := c.memories.Of(cached, func() *memory {
+		return &memory{
+			pods:      ownwrites.NewLedger[*corev1.Pod](c.clock),
+			revisions: ownwrites.NewLedger[*appsv1.ControllerRevision](c.clock),
+		}
+	})
+	p := &pass{Controller: c, set: m.set.Or(cached), memory: m}
+	err = p.run(ctx)
+	if m.pods.Behind() || m.revisions.Behind() {
+		p.wake.At(c.clock.Now().Add(ownwrites.Patience))
+	}
+	return p.wake.After(c.clock.Now()), err
+}
+
+func (p *pass) run(ctx context.Context) error {
+	snapshot, err := p.observe(ctx)
+	if err != nil {
+		return err
+	}
+	plan := p.plan(ctx, snapshot)
+	p.wake.At(plan.WakeAt)
+
+	result := p.act(ctx, &plan)
+	result.note(p.pruneRevisions(ctx, plan.ObsoleteRevisions))
+	result.note(p.writeStatus(ctx, plan.Status(result.failures)))
+	result.note(p.writePodsToDelete(ctx, plan.PodsToDelete))
+	return result.err()
+}
+
+func (p *pass) observe(ctx context.Context) (clonesetplan.Snapshot, error) {
+	snapshot := clonesetplan.Snapshot{Set: p.set}
+	pods, live, err := p.memory.pods.Read(ctx, owner.Reader(p.pods, kind, p.set, p.listPods))
+	if err != nil {
+		return snapshot, err
+	}
+	adapter := p.cachedPods
+	if live {
+		adapter = inplace.NewClientAdapter(p.kube.CoreV1())
+	}
+	p.updater = inplace.Updater{Pods: recordingAdapter{adapter, p.memory}, Clock: p.clock}
+	snapshot.Pods = pods
+	if snapshot.History, err = p.readHistory(ctx); err != nil {
+		return snapshot, err
+	}
+	return snapshot, p.resolveUpdateRevision(ctx, &snapshot)
+}
+
+func (p *pass) listPods(ctx context.Context) ([]corev1.Pod, error) {
+	list, err := p.kube.CoreV1().Pods(p.set.Namespace).List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.InstanceIDLabel})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+// plan has the API server judge the template before any old pod depends on it.
+func (p *pass) plan(ctx context.Context, snapshot clonesetplan.Snapshot) clonesetplan.Plan {
+	if snapshot.Refusal != "" || snapshot.Update == nil {
+		return clonesetplan.Make(snapshot, p.clock.Now())
+	}
+	v := &p.memory.verdict
+	if v.revision != snapshot.Update.UID {
+		*v = verdict{revision: snapshot.Update.UID}
+	}
+	if !v.accepted && v.refusal == "" {
+		if plan := clonesetplan.Make(snapshot, p.clock.Now()); !plan.TouchesOldPods() {
+			return plan
+		}
+	}
+	if v.due(p.clock.Now()) {
+		p.dryRun(ctx, snapshot.Update)
+	}
+	p.wake.At(v.retryAt)
+	snapshot.Refusal = v.refusal
+	return clonesetplan.Make(snapshot, p.clock.Now())
+}

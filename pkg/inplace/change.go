@@ -1,0 +1,189 @@
+package inplace
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/internal/podtemplate"
+)
+
+// Change is what an in-place update does to a pod. What it does not name stays as it is.
+type Change struct {
+	// Images maps container names to their new images.
+	Images map[string]string
+	// Labels and Annotations map keys to their new values; nil removes the key.
+	Labels, Annotations map[string]*string
+	// Finalizers maps a finalizer to whether the pod gains or loses it.
+	Finalizers map[string]bool
+}
+
+// NotInPlaceError says which field keeps a change from going in place.
+type NotInPlaceError struct {
+	// Field is a path from the root of the template or pod, such as spec.containers[0].env.
+	Field string
+	// Cause completes a sentence that starts with the field.
+	Cause string
+}
+
+func (e *NotInPlaceError) Error() string { return e.Field + " " + e.Cause }
+
+// DefaultChange allows changes to the template's metadata and to its containers' images.
+func DefaultChange(from, to *corev1.PodTemplateSpec) (Change, error) {
+	change := metadataChange(from, to)
+	rest := from.Spec.DeepCopy()
+	for i := range min(len(rest.Containers), len(to.Spec.Containers)) {
+		if container, image := &rest.Containers[i], to.Spec.Containers[i].Image; container.Image != image {
+			container.Image = image
+			change.Images[container.Name] = image
+		}
+	}
+	if field := podtemplate.FirstDifference(rest, &to.Spec); field != "" {
+		return Change{}, &NotInPlaceError{field, "cannot change in place"}
+	}
+	if err := change.checkEnvironment(&to.Spec); err != nil {
+		return Change{}, err
+	}
+	return change, nil
+}
+
+func metadataChange(from, to *corev1.PodTemplateSpec) Change {
+	change := Change{
+		Images:      map[string]string{},
+		Labels:      entryChanges(from.Labels, to.Labels),
+		Annotations: entryChanges(from.Annotations, to.Annotations),
+		Finalizers:  map[string]bool{},
+	}
+	for _, finalizer := range slices.Concat(from.Finalizers, to.Finalizers) {
+		if wanted := slices.Contains(to.Finalizers, finalizer); wanted != slices.Contains(from.Finalizers, finalizer) {
+			change.Finalizers[finalizer] = wanted
+		}
+	}
+	return change
+}
+
+func entryChanges(from, to map[string]string) map[string]*string {
+	changes := map[string]*string{}
+	for key := range from {
+		if _, kept := to[key]; !kept {
+			changes[key] = nil
+		}
+	}
+	for key, value := range to {
+		if old, found := from[key]; !found || old != value {
+			changes[key] = &value
+		}
+	}
+	return changes
+}
+
+// checkEnvironment refuses to leave a container running with a variable that no longer
+// matches the label or annotation it came from.
+func (c Change) checkEnvironment(spec *corev1.PodSpec) error {
+	check := func(list string, containers []corev1.Container) error {
+		for i, container := range containers {
+			if _, restarts := c.Images[container.Name]; restarts {
+				continue
+			}
+			for j, env := range container.Env {
+				if c.feeds(env) {
+					return &NotInPlaceError{
+						fmt.Sprintf("spec.%s[%d].env[%d]", list, i, j),
+						fmt.Sprintf("(%s) reads %s, which changes", env.Name, env.ValueFrom.FieldRef.FieldPath),
+					}
+				}
+			}
+		}
+		return nil
+	}
+	if err := check("containers", spec.Containers); err != nil {
+		return err
+	}
+	return check("initContainers", spec.InitContainers)
+}
+
+// feeds reports whether the variable takes its value from a key that the change touches.
+func (c Change) feeds(env corev1.EnvVar) bool {
+	if env.ValueFrom == nil || env.ValueFrom.FieldRef == nil {
+		return false
+	}
+	source, key, _ := strings.Cut(strings.TrimSuffix(env.ValueFrom.FieldRef.FieldPath, "']"), "['")
+	_, label := c.Labels[key]
+	_, annotation := c.Annotations[key]
+	return (source == "metadata.labels" && label) || (source == "metadata.annotations" && annotation)
+}
+
+// Restarts reports whether the change restarts a container, and so takes the pod out of service.
+func (c Change) Restarts() bool { return len(c.Images) > 0 }
+
+// ApplyTo edits the pod. It passes over containers that the pod does not have.
+func (c Change) ApplyTo(pod *corev1.Pod) {
+	for name, image := range c.Images {
+		if container := podstate.Container(&pod.Spec, name); container != nil {
+			container.Image = image
+		}
+	}
+	pod.Labels = withEntries(pod.Labels, c.Labels)
+	pod.Annotations = withEntries(pod.Annotations, c.Annotations)
+	for _, finalizer := range slices.Sorted(maps.Keys(c.Finalizers)) {
+		if !c.Finalizers[finalizer] {
+			pod.Finalizers = slices.DeleteFunc(pod.Finalizers, func(f string) bool { return f == finalizer })
+		} else if !slices.Contains(pod.Finalizers, finalizer) {
+			pod.Finalizers = append(pod.Finalizers, finalizer)
+		}
+	}
+}
+
+func withEntries(entries map[string]string, changes map[string]*string) map[string]string {
+	if entries == nil {
+		entries = map[string]string{}
+	}
+	for key, value := range changes {
+		if value == nil {
+			delete(entries, key)
+		} else {
+			entries[key] = *value
+		}
+	}
+	return entries
+}
+
+// then returns the change that c and next make together.
+func (c Change) then(next Change) Change {
+	return Change{
+		Images:      merged(c.Images, next.Images),
+		Labels:      merged(c.Labels, next.Labels),
+		Annotations: merged(c.Annotations, next.Annotations),
+		Finalizers:  merged(c.Finalizers, next.Finalizers),
+	}
+}
+
+func merged[V any](first, second map[string]V) map[string]V {
+	both := make(map[string]V, len(first)+len(second))
+	maps.Copy(both, first)
+	maps.Copy(both, second)
+	return both
+}
+
+// wholeTemplate returns the change that brings a pod to the template from any revision.
+func wholeTemplate(template *corev1.PodTemplateSpec) Change {
+	change := metadataChange(&corev1.PodTemplateSpec{}, template)
+	for _, container := range template.Spec.Containers {
+		change.Images[container.Name] = container.Image
+	}
+	return change
+}
+
+// restartsIn reports whether the change gives any of this pod's containers another image.
+func (c Change) restartsIn(pod *corev1.Pod) bool {
+	for name, image := range c.Images {
+		if container := podstate.Container(&pod.Spec, name); container != nil && container.Image != image {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,181 @@
+package inplace
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/utils/clock"
+
+	"github.com/berth-project/berth/internal/ownwrites"
+	"github.com/berth-project/berth/internal/podstate"
+)
+
+// Updater carries out in-place updates. It keeps no state and is safe for concurrent use.
+//
+// Its methods return a Conflict error if the pod is no longer as the caller saw it.
+// The caller then decides again on a newer pod.
+type Updater struct {
+	Pods   PodAdapter
+	Policy Policy
+	// Clock is the real one if nil.
+	Clock clock.PassiveClock
+}
+
+// Result is where a call left the pod. It is valid even beside an error.
+type Result struct {
+	// Pod is the newest version seen.
+	Pod *corev1.Pod
+	Progress
+}
+
+// Check returns a *NotInPlaceError if this pod cannot take the change.
+func Check(pod *corev1.Pod, change Change) error {
+	if change.Restarts() && !podstate.HasGate(pod, gate) {
+		return &NotInPlaceError{"spec.readinessGates", "lacks " + string(gate) + ", so the pod cannot be drained"}
+	}
+	return nil
+}
+
+// Start puts the pod on the target revision and goes as far as it can without waiting.
+// A change that restarts nothing is one write and leaves the pod in service. An update
+// that is still under way is redirected, and its time out of service counts toward the
+// grace period.
+func (u Updater) Start(ctx context.Context, pod *corev1.Pod, target Target) (Result, error) {
+	result := Result{Pod: pod}
+	if err := Check(pod, target.Change); err != nil {
+		return result, err
+	}
+	latest, err := u.latest(ctx, pod)
+	if err != nil {
+		return result, err
+	}
+	if latest.ResourceVersion != pod.ResourceVersion {
+		return result, errChanged(pod)
+	}
+
+	now := u.now()
+	anyRevision := target
+	anyRevision.Revision = ""
+	state, first := redirect(pod, readUpdate(pod, anyRevision), target, now)
+	if result.Pod, err = u.take(ctx, pod, target, state, decision{step: first}, now); err != nil {
+		return result, err
+	}
+	return u.advance(ctx, result.Pod, target)
+}
+
+// redirect adds the target's change to the update under way, if any, and picks the first step.
+func redirect(pod *corev1.Pod, u update, target Target, now time.Time) (update, step) {
+	u.pending, u.gracePeriod = u.pending.then(target.Change), target.GracePeriod
+	if next, _ := decideDraining(pod, u, now); next == stepApply {
+		return u, stepApply
+	}
+	return u, stepDrain
+}
+
+// Advance moves on the update toward target, the revision that the pod's labels name.
+// It also opens the gate of a new pod. With nothing to do it writes nothing.
+func (u Updater) Advance(ctx context.Context, pod *corev1.Pod, target Target) (Result, error) {
+	latest, err := u.latest(ctx, pod)
+	if err != nil {
+		return Result{Pod: pod}, err
+	}
+	if !maps.Equal(latest.Labels, pod.Labels) {
+		return Result{Pod: pod}, errChanged(pod)
+	}
+	return u.advance(ctx, latest, target)
+}
+
+func (u Updater) advance(ctx context.Context, pod *corev1.Pod, target Target) (Result, error) {
+	// Each step is due at most once, unless admission undoes it.
+	taken := map[step]bool{}
+	for {
+		now := u.now()
+		state := readUpdate(pod, target)
+		d := u.Policy.decide(pod, state, now)
+		if !d.Due {
+			return Result{pod, d.Progress}, nil
+		}
+		if taken[d.step] {
+			return Result{pod, d.Progress}, errors.New("the API server did not keep the update's labels, annotations or conditions")
+		}
+		taken[d.step] = true
+		var err error
+		if pod, err = u.take(ctx, pod, target, state, d, now); err != nil {
+			return Result{pod, d.Progress}, err
+		}
+	}
+}
+
+// take writes one step. Beside an error it returns the pod that it was given.
+func (u Updater) take(ctx context.Context, pod *corev1.Pod, target Target, state update, d decision, now time.Time) (*corev1.Pod, error) {
+	w, err := u.Policy.prepare(pod, target, state, d, now)
+	if err != nil {
+		return pod, err
+	}
+	patchType, data, err := w.encode(pod)
+	if err != nil {
+		return pod, err
+	}
+	var subresources []string
+	if w.toStatus {
+		subresources = []string{"status"}
+	}
+	patched, err := u.Pods.Patch(ctx, pod, patchType, data, subresources...)
+	if err != nil {
+		return pod, err
+	}
+	return patched, nil
+}
+
+func (w write) encode(before *corev1.Pod) (types.PatchType, []byte, error) {
+	if !w.freeForm {
+		data, err := w.JSONPatch()
+		return types.JSONPatchType, data, err
+	}
+	// Left out of the original, the UID and the version enter the patch as preconditions.
+	original := *before
+	original.UID, original.ResourceVersion = "", ""
+	from, err := json.Marshal(&original)
+	if err != nil {
+		return "", nil, err
+	}
+	to, err := json.Marshal(w.Pod)
+	if err != nil {
+		return "", nil, err
+	}
+	data, err := strategicpatch.CreateTwoWayMergePatch(from, to, corev1.Pod{})
+	return types.StrategicMergePatchType, data, err
+}
+
+// latest returns the newer of the caller's pod and the adapter's.
+func (u Updater) latest(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
+	read, err := u.Pods.Get(ctx, pod.Namespace, pod.Name)
+	switch {
+	case err != nil:
+		return nil, err
+	case ownwrites.AtLeast(pod.ResourceVersion, read.ResourceVersion):
+		return pod, nil
+	case read.UID != pod.UID:
+		return nil, errChanged(pod)
+	default:
+		return read, nil
+	}
+}
+
+func (u Updater) now() time.Time {
+	if u.Clock == nil {
+		return time.Now()
+	}
+	return u.Clock.Now()
+}
+
+func errChanged(pod *corev1.Pod) error {
+	return apierrors.NewConflict(corev1.Resource("pods"), pod.Name, errors.New("it changed since it was read"))
+}
