@@ -5229,7 +5229,11 @@ spec:
                 - spec
                 type: object
               updateStrategy:
-                default: {}
+                default:
+                  maxSurge: 0
+                  maxUnavailable: 20%
+                  partition: 0
+                  type: ReCreate
                 description: How pods move to a new template.
                 properties:
                   inPlaceUpdateStrategy:
@@ -5376,6 +5380,7 @@ spec:
                           - matchSelector
                           - weight
                           type: object
+                        maxItems: 1000
                         type: array
                         x-kubernetes-list-type: atomic
                     type: object

@@ -79,7 +79,7 @@ type CloneSetSpec struct {
 	ScaleStrategy CloneSetScaleStrategy `json:"scaleStrategy,omitzero"`
 
 	// How pods move to a new template.
-	// +kubebuilder:default={}
+	// +kubebuilder:default={type: "ReCreate", partition: 0, maxUnavailable: "20%", maxSurge: 0}
 	// +optional
 	UpdateStrategy CloneSetUpdateStrategy `json:"updateStrategy,omitzero"`
 
@@ -201,6 +201,7 @@ type UpdatePriorityStrategy struct {
 	OrderPriority []UpdatePriorityOrderTerm `json:"orderPriority,omitempty"`
 
 	// Pods with the higher sum of matching weights go first.
+	// +kubebuilder:validation:MaxItems=1000
 	// +listType=atomic
 	// +optional
 	WeightPriority []UpdatePriorityWeightTerm `json:"weightPriority,omitempty"`

@@ -1,0 +1,43 @@
+# Static builds throughout, so that the binaries, the tools and the linters share Go's build cache.
+export CGO_ENABLED := 0
+
+BERTH_CACHE ?= $(CURDIR)/.cache
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+LDFLAGS := -X github.com/berth-project/berth/internal/version.release=$(VERSION)
+
+.PHONY: build demo cluster test test-unit test-e2e lint vet generate verify-codegen clean
+
+build:
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+demo cluster:
+	@echo '==> Compiling (some minutes the first time)'
+	@go build -o $(BERTH_CACHE)/$@ ./test/cmd/$@
+	@exec $(BERTH_CACHE)/$@
+
+test: test-unit test-e2e
+
+test-unit:
+	CGO_ENABLED=1 KUBE_CACHE_MUTATION_DETECTOR=true go test -race $$(go list ./... | grep -v /test/e2e)
+
+# Verbose, so that progress and the reason for any skipped test show.
+test-e2e:
+	go test -count=1 -v -timeout=20m -parallel=8 ./test/e2e $(if $(RUN),-run '$(RUN)')
+
+lint:
+	go -C hack/tools build -o $(BERTH_CACHE)/golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+	$(BERTH_CACHE)/golangci-lint run ./...
+	cd hack/tools && $(BERTH_CACHE)/golangci-lint run --config ../../.golangci.yaml ./...
+
+vet:
+	go vet ./...
+	go -C hack/tools vet ./...
+
+generate:
+	hack/update-codegen.sh
+
+verify-codegen:
+	hack/verify-codegen.sh
+
+clean:
+	rm -rf bin $(BERTH_CACHE)

@@ -1,0 +1,62 @@
+package cluster
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"strings"
+)
+
+const (
+	auditLog    = "audit.log"
+	auditPolicy = `apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived, ResponseStarted]
+rules:
+- level: Metadata
+  users: [berth-controller]
+`
+)
+
+// Request is one of Berth's requests, as the API server logged it.
+type Request struct {
+	Verb string
+	// Resource includes the subresource, as in pods/status.
+	Resource        string
+	Namespace, Name string
+	Code            int
+	DryRun          bool
+}
+
+// Writes reports whether the request tried to change something.
+func (r Request) Writes() bool { return r.Verb != "get" && r.Verb != "list" && r.Verb != "watch" }
+
+// Requests returns Berth's finished requests in a namespace, or in all if it is "".
+func (c *Cluster) Requests(namespace string) ([]Request, error) {
+	log, err := os.ReadFile(c.path(auditLog))
+	if err != nil {
+		return nil, err
+	}
+	var requests []Request
+	for line := range bytes.Lines(log) {
+		if !bytes.HasSuffix(line, []byte("\n")) || !bytes.Contains(line, []byte(namespace)) {
+			continue
+		}
+		var event struct {
+			Verb, RequestURI string
+			ObjectRef        struct{ Resource, Subresource, Namespace, Name string }
+			ResponseStatus   struct{ Code int }
+		}
+		if err := json.Unmarshal(line, &event); err != nil {
+			return nil, err
+		}
+		if object := event.ObjectRef; namespace == "" || object.Namespace == namespace {
+			requests = append(requests, Request{
+				Verb: event.Verb, Resource: strings.TrimSuffix(object.Resource+"/"+object.Subresource, "/"),
+				Namespace: object.Namespace, Name: object.Name,
+				Code: event.ResponseStatus.Code, DryRun: strings.Contains(event.RequestURI, "dryRun="),
+			})
+		}
+	}
+	return requests, nil
+}

@@ -1,0 +1,40 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/berth-project/berth/test/sandbox"
+)
+
+// StartShowcase starts what the examples need: the best node that the sandbox allows,
+// the images web:v1 to web:v3, and Berth. It tells out which kind of node that is.
+func StartShowcase(ctx context.Context, s *sandbox.Sandbox, out io.Writer) (*Cluster, error) {
+	options := Options{RealNode: true}
+	node := "a real node (kubelet, containerd, runc)"
+	if s.NoRealNode != "" {
+		options, node = Options{SimulatedNodes: 3}, "SIMULATED kubelets, because "+s.NoRealNode
+	}
+	_, _ = fmt.Fprintf(out, "==> Starting etcd, kube-apiserver, kube-controller-manager, kube-scheduler and %s\n", node)
+	c, err := Start(ctx, s, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.PushExampleImages(ctx); err != nil {
+		return nil, err
+	}
+	_, _ = fmt.Fprintln(out, "==> Starting Berth")
+	_, err = c.StartController(ctx)
+	return c, err
+}
+
+// PushExampleImages makes web:v1 to web:v3 pullable by those short names.
+func (c *Cluster) PushExampleImages(ctx context.Context) error {
+	for _, version := range []string{"v1", "v2", "v3"} {
+		if _, err := c.Registry.Push(ctx, "library/web:"+version, version); err != nil {
+			return err
+		}
+	}
+	return nil
+}

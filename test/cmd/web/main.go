@@ -1,0 +1,41 @@
+// Command web is the program in every test image. It answers HTTP with its image's version.
+//
+// /env/NAME answers with a variable. With the argument "pause" it only waits, as a pod's
+// sandbox does; with "sleep SECONDS" it waits and exits.
+package main
+
+import (
+	"fmt"
+	"log"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+func main() {
+	stop := make(chan os.Signal, 1)
+	signal.Notify(stop, syscall.SIGTERM, os.Interrupt)
+	switch args := os.Args[1:]; {
+	case len(args) == 0:
+		go serve()
+	case args[0] == "sleep" && len(args) == 2:
+		duration, err := time.ParseDuration(args[1] + "s")
+		if err != nil {
+			log.Fatal(err)
+		}
+		time.AfterFunc(duration, func() { stop <- os.Interrupt })
+	case args[0] != "pause":
+		log.Fatalf("unknown arguments %q", args)
+	}
+	<-stop
+}
+
+func serve() {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, os.Getenv("VERSION")) })
+	mux.HandleFunc("/env/{name}", func(w http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprint(w, os.Getenv(r.PathValue("name"))) })
+	server := &http.Server{Addr: ":" + os.Getenv("PORT"), Handler: mux, ReadHeaderTimeout: time.Second}
+	log.Fatal(server.ListenAndServe())
+}

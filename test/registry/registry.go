@@ -1,0 +1,134 @@
+// Package registry is the test cluster's image registry. Its images all run one program.
+package registry
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/registry"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+)
+
+// Registry serves images over plain HTTP on loopback.
+type Registry struct {
+	// Host is the registry part of its images' names.
+	Host string
+
+	server  *http.Server
+	program v1.Layer
+
+	mu      sync.Mutex
+	digests map[string]string
+}
+
+// Start serves a registry whose images run the static program at path.
+func Start(ctx context.Context, path string) (*Registry, error) {
+	program, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	layer, err := fileLayer("web", program)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	r := &Registry{Host: "localhost:" + port, program: layer, digests: map[string]string{}}
+	r.server = &http.Server{Handler: registry.New(registry.Logger(log.New(io.Discard, "", 0))), ReadHeaderTimeout: 10 * time.Second}
+	go func() { _ = r.server.Serve(listener) }()
+	return r, nil
+}
+
+// Stop closes the registry.
+func (r *Registry) Stop() { _ = r.server.Close() }
+
+// Image returns the full name of repository:tag, whether or not it exists.
+func (r *Registry) Image(repositoryAndTag string) string { return r.Host + "/" + repositoryAndTag }
+
+// Push stores a web server that answers with version, and returns its full name.
+// The same version is the same content.
+func (r *Registry) Push(ctx context.Context, repositoryAndTag, version string) (string, error) {
+	return r.push(ctx, repositoryAndTag, v1.Config{Entrypoint: []string{"/web"}, Env: []string{"VERSION=" + version, "PORT=8080"}})
+}
+
+// PushPause stores the image of pod sandboxes.
+func (r *Registry) PushPause(ctx context.Context) (string, error) {
+	return r.push(ctx, "pause:1", v1.Config{Entrypoint: []string{"/web", "pause"}})
+}
+
+func (r *Registry) push(ctx context.Context, repositoryAndTag string, config v1.Config) (string, error) {
+	tag, err := name.NewTag(r.Image(repositoryAndTag))
+	if err != nil {
+		return "", err
+	}
+	base := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
+	image, err := mutate.ConfigFile(base, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}, Config: config})
+	if err != nil {
+		return "", err
+	}
+	if image, err = mutate.AppendLayers(image, r.program); err != nil {
+		return "", err
+	}
+	if err := remote.Write(tag, image, remote.WithContext(ctx)); err != nil {
+		return "", fmt.Errorf("pushing %s: %w", tag, err)
+	}
+	digest, err := image.Digest()
+	if err != nil {
+		return "", err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.digests[tag.Name()] = digest.String()
+	r.digests[tag.Context().Digest(digest.String()).Name()] = digest.String()
+	return r.Image(repositoryAndTag), nil
+}
+
+// Digest returns what an image's name resolves to, or "" if it does not exist.
+// Like the test node's containerd, it serves docker.io from this registry.
+func (r *Registry) Digest(image string) string {
+	ref, err := name.ParseReference(image)
+	if err != nil {
+		return ""
+	}
+	key := ref.Name()
+	if ref.Context().RegistryStr() == name.DefaultRegistry {
+		key = r.Host + key[len(name.DefaultRegistry):]
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.digests[key]
+}
+
+func fileLayer(path string, content []byte) (v1.Layer, error) {
+	var archive bytes.Buffer
+	writer := tar.NewWriter(&archive)
+	if err := writer.WriteHeader(&tar.Header{Name: path, Mode: 0o755, Size: int64(len(content))}); err != nil {
+		return nil, err
+	}
+	if _, err := writer.Write(content); err != nil {
+		return nil, err
+	}
+	if err := writer.Close(); err != nil {
+		return nil, err
+	}
+	return static.NewLayer(archive.Bytes(), types.OCIUncompressedLayer), nil
+}
