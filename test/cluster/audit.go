@@ -24,6 +24,7 @@ type Request struct {
 	// Resource includes the subresource, as in pods/status.
 	Resource        string
 	Namespace, Name string
+	URI             string
 	Code            int
 	DryRun          bool
 }
@@ -53,7 +54,7 @@ func (c *Cluster) Requests(namespace string) ([]Request, error) {
 		if object := event.ObjectRef; namespace == "" || object.Namespace == namespace {
 			requests = append(requests, Request{
 				Verb: event.Verb, Resource: strings.TrimSuffix(object.Resource+"/"+object.Subresource, "/"),
-				Namespace: object.Namespace, Name: object.Name,
+				Namespace: object.Namespace, Name: object.Name, URI: event.RequestURI,
 				Code: event.ResponseStatus.Code, DryRun: strings.Contains(event.RequestURI, "dryRun="),
 			})
 		}

@@ -36,7 +36,7 @@ func (c *Cluster) StartController(ctx context.Context, args ...string) (*Server,
 
 func (c *Cluster) startServer(ctx context.Context, program string, user User, args []string) (*Server, error) {
 	address := FreeAddress()
-	process, err := c.Run(program, append([]string{
+	process, err := c.Launch(program, append([]string{
 		"--kubeconfig=" + c.Kubeconfig(user), "--metrics-bind-address=" + address, "--health-probe-bind-address=" + address,
 	}, args...)...)
 	if err != nil {

@@ -42,6 +42,8 @@ type Cluster struct {
 	Registry *registry.Registry
 	// Simulated is nil without simulated nodes.
 	Simulated *simnode.Nodes
+	// Env is added to the environment of the programs launched from now on.
+	Env []string
 
 	address     string
 	certificate []byte

@@ -77,13 +77,13 @@ func (c *Cluster) startAPIServer(ctx context.Context, forPods bool) (err error) 
 	}
 
 	client, peer := "http://"+FreeAddress(), "http://"+FreeAddress()
-	if _, err := c.Run("etcd", "--data-dir=etcd", "--unsafe-no-fsync", "--log-level=warn", "--quota-backend-bytes=8589934592",
+	if _, err := c.Launch("etcd", "--data-dir=etcd", "--unsafe-no-fsync", "--log-level=warn", "--quota-backend-bytes=8589934592",
 		"--listen-client-urls="+client, "--advertise-client-urls="+client,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer); err != nil {
 		return err
 	}
 	_, port, _ := net.SplitHostPort(c.address)
-	server, err := c.Run("kube-apiserver", append(reach, "--secure-port="+port, "--etcd-servers="+client,
+	server, err := c.Launch("kube-apiserver", append(reach, "--secure-port="+port, "--etcd-servers="+client,
 		"--tls-cert-file=server.crt", "--tls-private-key-file=server.key", "--cert-dir=.",
 		"--token-auth-file=tokens.csv", "--authorization-mode=RBAC", "--allow-privileged",
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=server.key", "--service-account-signing-key-file=server.key",
@@ -112,10 +112,10 @@ func (c *Cluster) startAPIServer(ctx context.Context, forPods bool) (err error) 
 
 func (c *Cluster) startManagers() (controllerManager *Process, err error) {
 	common := []string{"--kubeconfig=" + c.Kubeconfig(Admin), "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"}
-	if _, err := c.Run("kube-scheduler", common...); err != nil {
+	if _, err := c.Launch("kube-scheduler", common...); err != nil {
 		return nil, err
 	}
-	return c.Run("kube-controller-manager", append(common, "--controllers=*,-nodelifecycle", "--root-ca-file=server.crt",
+	return c.Launch("kube-controller-manager", append(common, "--controllers=*,-nodelifecycle", "--root-ca-file=server.crt",
 		"--service-account-private-key-file=server.key", "--flex-volume-plugin-dir="+c.path("volume-plugins"))...)
 }
 

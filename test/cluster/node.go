@@ -90,7 +90,7 @@ func (c *Cluster) startNode(ctx context.Context) error {
 	if err := c.StartRuntime(ctx); err != nil {
 		return err
 	}
-	kubelet, err := c.Run("kubelet", "--config=kubelet.yaml", "--kubeconfig="+c.Kubeconfig(Admin),
+	kubelet, err := c.Launch("kubelet", "--config=kubelet.yaml", "--kubeconfig="+c.Kubeconfig(Admin),
 		"--hostname-override="+RealNodeName, "--node-ip="+sandbox.NodeAddress)
 	if err != nil {
 		return err
@@ -108,7 +108,7 @@ func (c *Cluster) startNode(ctx context.Context) error {
 
 // StartRuntime starts the real node's containerd, also after a test has killed it.
 func (c *Cluster) StartRuntime(ctx context.Context) error {
-	containerd, err := c.Run("containerd", "--config=containerd.toml")
+	containerd, err := c.Launch("containerd", "--config=containerd.toml")
 	if err != nil {
 		return err
 	}

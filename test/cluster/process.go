@@ -27,8 +27,8 @@ type Process struct {
 	ended         chan struct{}
 }
 
-// Run starts one of the sandbox's programs. It ends with the cluster at the latest.
-func (c *Cluster) Run(program string, args ...string) (*Process, error) {
+// Launch starts one of the sandbox's programs. It ends with the cluster at the latest.
+func (c *Cluster) Launch(program string, args ...string) (*Process, error) {
 	log, err := os.CreateTemp(c.Dir, program+"-*.log")
 	if err != nil {
 		return nil, err
@@ -38,7 +38,7 @@ func (c *Cluster) Run(program string, args ...string) (*Process, error) {
 	path := c.Sandbox.Programs[program]
 	p.cmd = &exec.Cmd{Path: path, Args: append([]string{path}, args...), Stdout: log, Stderr: log, Dir: c.Dir}
 	// containerd finds its shim beside itself.
-	p.cmd.Env = append(os.Environ(), "PATH="+filepath.Dir(path)+string(os.PathListSeparator)+os.Getenv("PATH"))
+	p.cmd.Env = append(slices.Concat(os.Environ(), c.Env), "PATH="+filepath.Dir(path)+string(os.PathListSeparator)+os.Getenv("PATH"))
 	if err := p.cmd.Start(); err != nil {
 		return nil, fmt.Errorf("starting %s: %w", program, err)
 	}

@@ -25,6 +25,7 @@ type Extremes struct {
 	// RestartedInService names pods whose image changed while they were Ready.
 	RestartedInService []string
 	// ShortestDrain is the least time between a pod leaving service and its image changing; 0 if none did.
+	// It errs on the long side, by the watch's delay and up to a second.
 	ShortestDrain time.Duration
 }
 
@@ -102,7 +103,7 @@ func (w *Watch) record(event watch.Event) (before, after *corev1.Pod, serving in
 
 func (w *Watch) noteRestart(before, after *corev1.Pod) {
 	if Serving(before) && !Serving(after) {
-		w.leftAt[after.UID] = time.Now()
+		w.leftAt[after.UID] = readyCondition(after).LastTransitionTime.Time
 	}
 	for i, container := range after.Spec.Containers {
 		if container.Image == before.Spec.Containers[i].Image {
@@ -130,10 +131,14 @@ func (w *Watch) count() (serving, running int) {
 
 // Serving reports whether a Service would send the pod requests.
 func Serving(pod *corev1.Pod) bool {
+	return readyCondition(pod).Status == corev1.ConditionTrue && pod.DeletionTimestamp == nil
+}
+
+func readyCondition(pod *corev1.Pod) corev1.PodCondition {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodReady {
-			return condition.Status == corev1.ConditionTrue && pod.DeletionTimestamp == nil
+			return condition
 		}
 	}
-	return false
+	return corev1.PodCondition{}
 }

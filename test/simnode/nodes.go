@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -136,15 +137,30 @@ func (n *Nodes) Add(ctx context.Context, name string, extraLabels map[string]str
 	return err
 }
 
-// Set replaces a namespace's behaviour and has its pods looked at again.
-func (n *Nodes) Set(namespace string, behaviour Behaviour) {
+// Set replaces a namespace's behaviour. The kubelets apply it to the pods as they are
+// now, never to an earlier version.
+func (n *Nodes) Set(ctx context.Context, namespace string, behaviour Behaviour) error {
+	live, err := n.client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	if err := wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
+		return !slices.ContainsFunc(live.Items, func(pod corev1.Pod) bool {
+			cached, err := n.pods.Pods(namespace).Get(pod.Name)
+			return err == nil && !ownwrites.AtLeast(cached.ResourceVersion, pod.ResourceVersion)
+		}), nil
+	}); err != nil {
+		return err
+	}
+
 	n.mu.Lock()
 	n.behaviours[namespace] = behaviour
 	n.mu.Unlock()
-	pods, _ := n.pods.Pods(namespace).List(labels.Everything())
+	pods, err := n.pods.Pods(namespace).List(labels.Everything())
 	for _, pod := range pods {
 		n.enqueue(pod)
 	}
+	return err
 }
 
 func (n *Nodes) enqueue(pod *corev1.Pod) {

@@ -1,0 +1,91 @@
+package ownwrites
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"github.com/berth-project/berth/internal/loop"
+)
+
+type pods = []*corev1.Pod
+
+func pod(uid types.UID, version string) *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid, ResourceVersion: version}}
+}
+
+// source says where a read was answered from.
+func source(t *testing.T, l *Ledger[*corev1.Pod], cacheVersion string, cached, live pods) string {
+	t.Helper()
+	_, fromServer, err := l.Read(t.Context(), Reader[*corev1.Pod]{
+		CacheVersion: func() string { return cacheVersion },
+		Cached:       func() (pods, error) { return cached, nil },
+		Live:         func(context.Context) (pods, error) { return live, nil },
+	})
+	switch {
+	case errors.Is(err, loop.ErrCacheBehind):
+		return "wait"
+	case err != nil:
+		t.Fatal(err)
+	case fromServer:
+		return "server"
+	}
+	return "cache"
+}
+
+func TestReadWaitsForEachKindOfWrite(t *testing.T) {
+	terminating := pod("a", "6")
+	terminating.DeletionTimestamp = &metav1.Time{}
+	type ledger = *Ledger[*corev1.Pod]
+	created, changed := func(l ledger) { l.Created(pod("a", "10"), nil) }, func(l ledger) { l.Changed(pod("a", "10"), nil) }
+	deleted := func(l ledger) { l.Deleted(pod("a", "5"), nil) }
+	for name, c := range map[string]struct {
+		write        func(ledger)
+		cacheVersion string
+		cached       pods
+		want         string
+	}{
+		"creation not seen":            {created, "9", nil, "wait"},
+		"creation seen":                {created, "10", pods{pod("a", "10")}, "cache"},
+		"creation passed over":         {created, "11", nil, "server"},
+		"store without a version":      {created, "", nil, "wait"},
+		"change not seen":              {changed, "11", pods{pod("a", "9")}, "wait"},
+		"change overtaken":             {changed, "12", pods{pod("a", "12")}, "cache"},
+		"changed object gone":          {changed, "12", nil, "cache"},
+		"deletion not seen":            {deleted, "9", pods{pod("a", "8")}, "wait"},
+		"deletion seen as terminating": {deleted, "6", pods{terminating}, "cache"},
+		"refused write":                {func(l ledger) { l.Created(nil, apierrors.NewBadRequest("no")) }, "1", nil, "cache"},
+		"timed-out write":              {func(l ledger) { l.Created(nil, apierrors.NewTimeoutError("late", 1)) }, "1", nil, "server"},
+		"broken connection":            {func(l ledger) { l.Changed(nil, errors.New("EOF")) }, "1", nil, "server"},
+	} {
+		l := NewLedger[*corev1.Pod](clocktesting.NewFakeClock(time.Now()))
+		c.write(l)
+		if got := source(t, l, c.cacheVersion, c.cached, nil); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestLostEventIsSettledAgainstTheServer(t *testing.T) {
+	clock := clocktesting.NewFakeClock(time.Now())
+	l := NewLedger[*corev1.Pod](clock)
+	l.Changed(pod("a", "10"), nil)
+	stale, live := pods{pod("a", "5"), pod("gone", "4")}, pods{pod("a", "10")}
+
+	clock.Step(Patience)
+	for i, step := range []struct {
+		cached pods
+		want   string
+	}{{stale, "server"}, {stale, "wait"}, {pods{live[0], stale[1]}, "wait"}, {live, "cache"}} {
+		if got := source(t, l, "5", step.cached, live); got != step.want {
+			t.Errorf("read %d: got %s, want %s", i, got, step.want)
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package controller_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/client-go/informers"
+	kubefake "k8s.io/client-go/kubernetes/fake"
+
+	"github.com/berth-project/berth/pkg/client/clientset/versioned/fake"
+	"github.com/berth-project/berth/pkg/client/informers/externalversions"
+	"github.com/berth-project/berth/pkg/controller"
+)
+
+func TestSelect(t *testing.T) {
+	for _, list := range [][]string{nil, {"*"}, {"*", "cloneset"}} {
+		if got, err := controller.Select(list); err != nil || !slices.Equal(got, controller.Names()) {
+			t.Errorf("%v gives %v, %v", list, got, err)
+		}
+	}
+	if got, _ := controller.Select([]string{"-cloneset"}); slices.Contains(got, "cloneset") {
+		t.Errorf("-cloneset gives %v", got)
+	}
+	if _, err := controller.Select([]string{"-clone"}); err == nil {
+		t.Error("an unknown name is accepted")
+	}
+}
+
+// The bubble fails the test if a goroutine outlives it.
+func TestTwoInstancesShareAHostAndLeaveNothingRunning(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		kube, berth := kubefake.NewClientset(), fake.NewSimpleClientset()
+		config := controller.Config{
+			KubeClient: kube, KubeInformers: informers.NewSharedInformerFactory(kube, 0),
+			Client: berth, Informers: externalversions.NewSharedInformerFactory(berth, 0),
+			Registerer: prometheus.NewRegistry(),
+		}
+		var all []controller.Controller
+		for range 3 {
+			controllers, err := controller.New(config)
+			if err != nil {
+				t.Fatal(err)
+			}
+			all = append(all, controllers...)
+		}
+		if calls := fmt.Sprint(kube.Actions(), berth.Actions()); calls != "[] []" {
+			t.Errorf("New called the API: %s", calls)
+		}
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		config.KubeInformers.StartWithContext(ctx)
+		config.Informers.StartWithContext(ctx)
+		defer config.KubeInformers.Shutdown()
+		defer config.Informers.Shutdown()
+		// The third instance never runs, and so must have started nothing.
+		if err := controller.Run(ctx, all[:len(all)/3*2]); err != nil {
+			t.Error(err)
+		}
+	})
+}

@@ -1,0 +1,80 @@
+package e2e
+
+import (
+	"maps"
+	"strings"
+	"testing"
+)
+
+// countRequests counts the controller's requests in this namespace, by verb and resource.
+func (s *scene) countRequests() map[string]int {
+	s.Helper()
+	counts := map[string]int{}
+	for _, r := range get(s.Requests(s.namespace))(s) {
+		if r.DryRun {
+			r.Verb = "dry-run"
+		}
+		counts[r.Verb+" "+r.Resource]++
+	}
+	return counts
+}
+
+// expectCost checks the requests since an earlier count. Refused ones count too.
+func (s *scene) expectCost(since map[string]int, podWrites, others int) map[string]int {
+	s.Helper()
+	now, spent := s.countRequests(), map[string]int{}
+	for request, count := range now {
+		if count -= since[request]; count == 0 {
+			continue
+		}
+		spent[request] = count
+		switch verb, resource, _ := strings.Cut(request, " "); {
+		case verb == "get" || verb == "list":
+			s.Errorf("%d × %s", count, request)
+		case strings.HasPrefix(resource, "pods") && verb != "dry-run":
+			podWrites -= count
+		default:
+			others -= count
+		}
+	}
+	s.Logf("requests: %v", spent)
+	if podWrites < 0 || others < 0 {
+		s.Errorf("%d pod writes and %d others too many", max(-podWrites, 0), max(-others, 0))
+	}
+	return now
+}
+
+// Not parallel: on a busy machine the rollout takes longer, and status writes go by time.
+func TestWritesPerPod(t *testing.T) {
+	for name, c := range map[string]struct {
+		real  bool
+		pods  int32
+		grace int32
+	}{"simulated": {false, 100, 0}, "simulated with grace": {false, 20, 1}, "real": {true, 8, 0}} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, shared, c.real)
+			web := s.runningSet(c.pods, budgets("25%", "0"), grace(c.grace))
+			created := s.expectCost(nil, 2*int(c.pods), 20)
+			web.edit(image("web:v2"))
+			web.awaitDone()
+			s.expectCost(created, 3*int(c.pods), 25)
+		})
+	}
+}
+
+func TestNoWritesAtRest(t *testing.T) {
+	s := simulated(t)
+	web := s.runningSet(3)
+	s.awaitEvent("SuccessfulCreate")
+	before := s.countRequests()
+	// Each of these makes the controller plan again. The last one's status write proves that it has.
+	for _, pod := range s.pods() {
+		s.markPod(pod.Name, "annotations", map[string]*string{"touched": new("yes")})
+	}
+	web.resync()
+	before["patch clonesets/status"]++
+	s.eventually(func() error {
+		after := s.countRequests()
+		return expect(maps.Equal(before, after), "the requests are %v, want %v", after, before)
+	})
+}

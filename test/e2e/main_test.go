@@ -1,0 +1,51 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"testing"
+
+	"github.com/berth-project/berth/test/cluster"
+	"github.com/berth-project/berth/test/sandbox"
+)
+
+// The cluster and controller that most tests share, each test in a namespace of its own.
+var (
+	shared           *cluster.Cluster
+	sharedController *cluster.Server
+)
+
+const simulatedNodes = 3
+
+func TestMain(m *testing.M) {
+	sandbox.Main(func(ctx context.Context, s *sandbox.Sandbox) int { return sandbox.ExitCode(ctx, runAll(ctx, s, m)) })
+}
+
+func runAll(ctx context.Context, s *sandbox.Sandbox, m *testing.M) (err error) {
+	if s.NoRealNode != "" && os.Getenv("BERTH_REQUIRE_NODE") != "" {
+		return fmt.Errorf("$BERTH_REQUIRE_NODE is set, but %s", s.NoRealNode)
+	}
+	if shared, err = cluster.Start(ctx, s, cluster.Options{RealNode: s.NoRealNode == "", SimulatedNodes: simulatedNodes}); err != nil {
+		return err
+	}
+	if err := shared.PushExampleImages(ctx); err != nil {
+		return err
+	}
+	// The controller dies if it changes a cached object.
+	shared.Env = []string{"KUBE_CACHE_MUTATION_DETECTOR=true"}
+	if sharedController, err = shared.StartController(ctx); err != nil {
+		return err
+	}
+	if code := m.Run(); code != 0 {
+		return fmt.Errorf("tests failed; the controller's log ends:\n%s", sharedController.Tail())
+	}
+	if panics := regexp.MustCompile(`(?m)^.*panic.*$`).FindString(sharedController.Log()); panics != "" {
+		return fmt.Errorf("the controller panicked: %s", panics)
+	}
+	if s.NoRealNode != "" {
+		fmt.Println("The tests that need a real node were SKIPPED:", s.NoRealNode)
+	}
+	return nil
+}

@@ -1,0 +1,245 @@
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/berth-project/berth/test/cluster"
+	"github.com/berth-project/berth/test/observe"
+	"github.com/berth-project/berth/test/simnode"
+)
+
+// patience only bounds how long a failure takes to show.
+const patience = 2 * time.Minute
+
+// scene is one test's namespace.
+type scene struct {
+	*testing.T
+	*cluster.Cluster
+	ctx       context.Context
+	namespace string
+	real      bool
+}
+
+var scenes atomic.Int32
+
+func newScene(t *testing.T, c *cluster.Cluster, real bool) *scene {
+	t.Helper()
+	if real && c.Sandbox.NoRealNode != "" {
+		t.Skip("no real node:", c.Sandbox.NoRealNode)
+	}
+	s := &scene{T: t, Cluster: c, ctx: t.Context(), namespace: fmt.Sprintf("test-%03d", scenes.Add(1)), real: real}
+	s.must(c.CreateNamespace(s.ctx, s.namespace))
+	t.Cleanup(func() {
+		ctx := context.WithoutCancel(s.ctx)
+		if t.Failed() {
+			state, _ := c.Kubectl(ctx, "", "get", "-n", s.namespace, "clone,pods,events", "-o", "wide")
+			t.Log(state)
+		}
+		if c == shared {
+			s.must(shared.Simulated.Set(ctx, s.namespace, simnode.Behaviour{}))
+			s.must(c.Berth.AppsV1alpha1().CloneSets(s.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+		}
+	})
+	return s
+}
+
+// simulated and onRealNode start a parallel test on the shared cluster.
+func simulated(t *testing.T) *scene {
+	t.Parallel()
+	return newScene(t, shared, false)
+}
+
+func onRealNode(t *testing.T) *scene {
+	t.Parallel()
+	return newScene(t, shared, true)
+}
+
+// onBoth runs a test on the real node and on simulated ones.
+func onBoth(t *testing.T, test func(*scene)) {
+	t.Parallel()
+	t.Run("real", func(t *testing.T) { test(onRealNode(t)) })
+	t.Run("simulated", func(t *testing.T) { test(simulated(t)) })
+}
+
+// ownCluster starts a control plane for a test that needs to decide which controllers run.
+func ownCluster(t *testing.T, options cluster.Options) *scene {
+	t.Helper()
+	c, err := cluster.Start(t.Context(), shared.Sandbox, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(c.Stop)
+	s := newScene(t, c, false)
+	s.must(c.PushExampleImages(s.ctx))
+	return s
+}
+
+func (s *scene) must(err error) {
+	s.Helper()
+	if err != nil {
+		s.Fatal(err)
+	}
+}
+
+// get unwraps a result: get(f())(s).
+func get[T any](value T, err error) func(*scene) T {
+	return func(s *scene) T {
+		s.Helper()
+		s.must(err)
+		return value
+	}
+}
+
+// eventually waits until check has nothing to complain of.
+func (s *scene) eventually(check func() error) {
+	s.Helper()
+	var complaint error
+	if wait.PollUntilContextTimeout(s.ctx, 100*time.Millisecond, patience, true, func(context.Context) (bool, error) {
+		complaint = check()
+		return complaint == nil, nil
+	}) != nil {
+		s.Fatalf("gave up waiting: %v", complaint)
+	}
+}
+
+func expect(holds bool, format string, args ...any) error {
+	if holds {
+		return nil
+	}
+	return fmt.Errorf(format, args...)
+}
+
+func containsAll(text string, parts ...string) error {
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			return fmt.Errorf("%q lacks %q", text, part)
+		}
+	}
+	return nil
+}
+
+func (s *scene) kubectl(stdin string, args ...string) (string, error) {
+	return s.Kubectl(s.ctx, stdin, append([]string{"--namespace", s.namespace}, args...)...)
+}
+
+// push stores an image in a repository of this test's own.
+func (s *scene) push(tag, version string) string {
+	s.Helper()
+	return get(s.Registry.Push(s.ctx, s.namespace+":"+tag, version))(s)
+}
+
+// pods returns the pods that are not terminating, by name.
+func (s *scene) pods() []corev1.Pod {
+	s.Helper()
+	list := get(s.Kube.CoreV1().Pods(s.namespace).List(s.ctx, metav1.ListOptions{}))(s)
+	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
+}
+
+func (s *scene) pod(name string) *corev1.Pod {
+	s.Helper()
+	return get(s.Kube.CoreV1().Pods(s.namespace).Get(s.ctx, name, metav1.GetOptions{}))(s)
+}
+
+// awaitPod returns a pod that matches.
+func (s *scene) awaitPod(what string, matches func(*corev1.Pod) bool) (found *corev1.Pod) {
+	s.Helper()
+	s.eventually(func() error {
+		for _, pod := range s.pods() {
+			if found = &pod; matches(found) {
+				return nil
+			}
+		}
+		return fmt.Errorf("no pod %s", what)
+	})
+	return found
+}
+
+// markPod sets a pod's labels or annotations; nil removes one.
+func (s *scene) markPod(name, field string, entries map[string]*string) {
+	s.Helper()
+	patch := get(json.Marshal(map[string]map[string]map[string]*string{"metadata": {field: entries}}))(s)
+	get(s.Kube.CoreV1().Pods(s.namespace).Patch(s.ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}))(s)
+}
+
+func uids(pods []corev1.Pod) (uids []types.UID) {
+	for _, pod := range pods {
+		uids = append(uids, pod.UID)
+	}
+	return uids
+}
+
+func (s *scene) expectSamePods(before []corev1.Pod) {
+	s.Helper()
+	if after := s.pods(); !slices.Equal(uids(before), uids(after)) {
+		s.Fatalf("the pods changed from %v to %v", uids(before), uids(after))
+	}
+}
+
+func (s *scene) expectRestarts(want int32) {
+	s.Helper()
+	for _, pod := range s.pods() {
+		if got := pod.Status.ContainerStatuses[0].RestartCount; got != want {
+			s.Errorf("pod %s restarted %d times, want %d", pod.Name, got, want)
+		}
+	}
+}
+
+// expectRunning checks what every pod's first container really runs.
+func (s *scene) expectRunning(image, version string) {
+	s.Helper()
+	for _, pod := range s.pods() {
+		if got := pod.Status.ContainerStatuses[0].ImageID; !strings.HasSuffix(got, s.Registry.Digest(image)) {
+			s.Errorf("pod %s runs %s, not %s", pod.Name, got, image)
+		}
+		if s.real {
+			if answer := get(cluster.Get(s.ctx, "http://"+pod.Status.PodIP+":8080/"))(s); answer != version {
+				s.Errorf("pod %s answers %q, want %q", pod.Name, answer, version)
+			}
+		}
+	}
+}
+
+// holdBudgets returns a function that fails the test unless, since this call, so many
+// pods always served, no more ran, and none was restarted while it served.
+func (s *scene) holdBudgets(fewestServing, mostRunning int) func() observe.Extremes {
+	s.Helper()
+	watch := get(observe.Pods(s.ctx, s.Kube, s.namespace, nil))(s)
+	return func() observe.Extremes {
+		s.Helper()
+		seen := get(watch.Stop())(s)
+		if seen.FewestServing < fewestServing || seen.MostRunning > mostRunning || len(seen.RestartedInService) > 0 {
+			s.Errorf("want at least %d serving and at most %d running, saw %+v", fewestServing, mostRunning, seen)
+		}
+		return seen
+	}
+}
+
+func (s *scene) awaitEvent(reason string, parts ...string) {
+	s.Helper()
+	s.eventually(func() error {
+		complaint := fmt.Errorf("no event %s", reason)
+		for _, event := range get(s.Kube.CoreV1().Events(s.namespace).List(s.ctx, metav1.ListOptions{FieldSelector: "reason=" + reason}))(s).Items {
+			if complaint = containsAll(event.Message, parts...); complaint == nil {
+				break
+			}
+		}
+		return complaint
+	})
+}
+
+func (s *scene) behave(behaviour simnode.Behaviour) {
+s.Helper()
+s.must(s.Simulated.Set(s.ctx, s.namespace, behaviour))
+}
