@@ -240,6 +240,6 @@ func (s *scene) awaitEvent(reason string, parts ...string) {
 }
 
 func (s *scene) behave(behaviour simnode.Behaviour) {
-s.Helper()
-s.must(s.Simulated.Set(s.ctx, s.namespace, behaviour))
+	s.Helper()
+	s.must(s.Simulated.Set(s.ctx, s.namespace, behaviour))
 }
