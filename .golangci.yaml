@@ -29,6 +29,10 @@ linters:
       checks: [all, -QF1008]
   exclusions:
     presets: [std-error-handling]
+    rules:
+    # A test reads better when it names its values.
+    - path: _test\.go
+      linters: [unparam]
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -32,6 +32,7 @@ func (p Policy) prepare(pod *corev1.Pod, target Target, u update, d decision, no
 	var err error
 	after := PhaseRestarting
 	switch d.step {
+	case stepNone:
 	case stepDrain:
 		w.RequireCondition(corev1.PodReady)
 		after, err = PhaseDraining, p.drain(w.Pod, target, u, now)
