@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -61,6 +62,10 @@ func podFault(pod *corev1.Pod) string {
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		waiting, ended := status.State.Waiting, status.State.Terminated
 		switch {
+		// After a failed pull the kubelet also backs off from restarting, and calls that a crash loop.
+		case waiting != nil && waiting.Reason == "CrashLoopBackOff" && ranOnlyBeforeUpdate(pod, &status):
+			return fmt.Sprintf("container %s has not started with image %s, and the kubelet is backing off; look for ErrImagePull in the pod's events",
+				status.Name, podstate.Container(&pod.Spec, status.Name).Image)
 		case waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason):
 			return withDetail("container "+status.Name+" is waiting", waiting.Reason, waiting.Message)
 		// One exit is what an update looks like; the second is the application's own.
@@ -69,6 +74,12 @@ func podFault(pod *corev1.Pod) string {
 		}
 	}
 	return ""
+}
+
+func ranOnlyBeforeUpdate(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
+	gate, last := podstate.Condition(pod, v1alpha1.InPlaceUpdateReady), status.LastTerminationState.Terminated
+	return gate != nil && gate.Status == corev1.ConditionFalse && last != nil && !last.StartedAt.After(gate.LastTransitionTime.Time) &&
+		podstate.Container(&pod.Spec, status.Name) != nil
 }
 
 // podDelay says what a pod with no fault is waiting for.

@@ -2,6 +2,7 @@ package clonesetplan
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -63,6 +64,19 @@ func TestStallNamesPodAndCause(t *testing.T) {
 	expectEqual(t, w.progressing(), "True CloneSetUpdated: CloneSet is progressing; waiting for "+cause)
 	w.now = w.plan().WakeAt
 	expectEqual(t, w.progressing(), "False PodStalled: "+cause)
+}
+
+func TestBackoffAfterAFailedPullIsNoCrashLoop(t *testing.T) {
+	w := newWorld("U=1", "oN")
+	w.setCondition(w.Pods[1], v1alpha1.InPlaceUpdateReady, false)
+	w.Pods[1].Status.ContainerStatuses = []corev1.ContainerStatus{{
+		Name:                 "web",
+		State:                corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
+		LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{StartedAt: w.Pods[0].CreationTimestamp}},
+	}}
+	if got := w.progressing(); !strings.HasPrefix(got, "False PodStalled: pod web-02: container web has not started with image new") {
+		t.Error(got)
+	}
 }
 
 func TestStatusStaysStillAndFailuresClear(t *testing.T) {
