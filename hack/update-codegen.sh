@@ -29,7 +29,7 @@ generate() {
 core=k8s.io/api/core/v1
 core_apply=k8s.io/client-go/applyconfigurations/core/v1
 generate applyconfiguration-gen applyconfiguration "${apis[@]}" \
-  --external-applyconfigurations "$core.PodTemplateSpec:$core_apply,$core.PersistentVolumeClaim:$core_apply"
+  --external-applyconfigurations "$core.PodTemplateSpec:$core_apply,$core.PersistentVolumeClaim:$core_apply,$core.ObjectReference:$core_apply"
 generate client-gen clientset --clientset-name versioned --input-base "$module/pkg/apis" "${inputs[@]}" \
   --apply-configuration-package "$module/pkg/client/applyconfiguration"
 generate lister-gen listers "${apis[@]}"

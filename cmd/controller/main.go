@@ -19,6 +19,7 @@ import (
 	"github.com/berth-project/berth/internal/preflight"
 	"github.com/berth-project/berth/internal/server"
 	"github.com/berth-project/berth/internal/version"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	"github.com/berth-project/berth/pkg/controller"
 	"github.com/berth-project/berth/pkg/controller/cloneset"
@@ -42,6 +43,8 @@ func main() {
 	p.Flags.IntVar(&p.config.Workers, "workers", 8, "Objects that each controller syncs at once.")
 	p.Flags.Float32Var(&p.qps, "kube-api-qps", 0, "Requests a second to the API server; 0 leaves the limit to its priority and fairness.")
 	p.Flags.IntVar(&p.burst, "kube-api-burst", 100, "Requests at once above --kube-api-qps, if that is set.")
+	p.Flags.StringVar(&p.config.DaemonNamespace, "daemon-namespace", v1alpha1.DefaultDaemonNamespace, "Namespace that holds the copies of pull secrets.")
+	p.Flags.DurationVar(&p.config.NodeImageCreationDelay, "nodeimage-creation-delay", 0, "How long a node must be Ready before it gets a NodeImage.")
 	p.Main(p.run)
 }
 
@@ -83,9 +86,7 @@ func (p *process) run(ctx context.Context) error {
 }
 
 func (p *process) needs(names []string) (needs []preflight.Need) {
-	for _, name := range names {
-		needs = append(needs, preflight.ForController(name)...)
-	}
+	needs = preflight.ForControllers(names)
 	if p.election.Enabled {
 		needs = append(needs, preflight.ForLease(p.election.Namespace, p.election.Name)...)
 	}

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/berth-project/berth/internal/owner"
+	"github.com/berth-project/berth/internal/clonesetplan"
 	"github.com/berth-project/berth/internal/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
@@ -57,8 +57,23 @@ func trim(object any) (any, error) {
 	if meta, ok := object.(metav1.Object); ok {
 		meta.SetManagedFields(nil)
 	}
-	if r, ok := object.(*appsv1.ControllerRevision); ok && owner.Kind("CloneSet").ControllerOf(r) == nil {
+	if r, ok := object.(*appsv1.ControllerRevision); ok && clonesetplan.Kind.ControllerOf(r) == nil {
 		r.Data, r.Annotations = runtime.RawExtension{}, nil
 	}
+	if node, ok := object.(*corev1.Node); ok {
+		return trimNode(node), nil
+	}
 	return object, nil
+}
+
+// trimNode keeps what decides whether a node is asked to pull.
+func trimNode(node *corev1.Node) *corev1.Node {
+	trimmed := &corev1.Node{ObjectMeta: node.ObjectMeta}
+	trimmed.Annotations = nil
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady || c.Type == corev1.NodeDiskPressure {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.NodeCondition{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime})
+		}
+	}
+	return trimmed
 }

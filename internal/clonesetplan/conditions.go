@@ -33,7 +33,10 @@ type conditionInputs struct {
 	outstanding bool
 	holdup      holdup
 
-	refusal, blocked, scaleLimited, backingOff string
+	// blocked is why an old pod cannot be updated.
+	blocked                                    Failure
+	refusal, scaleLimited, backingOff, pulling string
+	badOptions                                 []string
 }
 
 type condition = v1alpha1.CloneSetCondition
@@ -41,9 +44,7 @@ type condition = v1alpha1.CloneSetCondition
 // Status returns the status to store, given how the actions went.
 func (p *Plan) Status(failures Failures) v1alpha1.CloneSetStatus {
 	c, status := &p.conditions, p.status
-	if c.blocked != "" {
-		failures.Update = cmp.Or(failures.Update, Failure{v1alpha1.ReasonInPlaceUpdateNotPossible, c.blocked})
-	}
+	failures.Update = cmp.Or(failures.Update, c.blocked)
 	if invalid := (Failure{v1alpha1.ReasonInvalidSpec, c.refusal}); c.refusal != "" && int(status.Replicas) < c.limits.replicas && len(p.Creations) == 0 {
 		failures.Scale = invalid
 	} else if c.refusal != "" {
@@ -66,6 +67,9 @@ func (p *Plan) Status(failures Failures) v1alpha1.CloneSetStatus {
 	if f := failures.Update; f != (Failure{}) {
 		add(v1alpha1.CloneSetConditionFailedUpdate, true, f.Reason, f.Message)
 	}
+	if len(c.badOptions) > 0 {
+		add(v1alpha1.CloneSetConditionInvalidAnnotation, true, "InvalidAnnotation", strings.Join(c.badOptions, "; "))
+	}
 	if fields := unsupportedFields(&c.set.Spec); len(fields) > 0 {
 		add(v1alpha1.CloneSetConditionUnsupportedFields, true, "UnsupportedFields", "this release does not act on "+strings.Join(fields, ", "))
 	}
@@ -80,6 +84,8 @@ func (c *conditionInputs) progress(s *v1alpha1.CloneSetStatus, failures Failures
 	waitingFor := ""
 	if c.holdup.message != "" {
 		waitingFor = "; waiting for " + c.holdup.message
+	} else if c.pulling != "" && s.AvailableReplicas == s.Replicas {
+		waitingFor = "; waiting for " + c.pulling
 	}
 	switch failure := cmp.Or(failures.Update, failures.Scale); {
 	case failure != Failure{}:

@@ -52,6 +52,9 @@ func resolveLimits(spec *v1alpha1.CloneSetSpec) limits {
 	return l
 }
 
+// wave is how many pods can be updated at once.
+func (l limits) wave() int { return max(l.maxUnavailable+l.maxSurge, 1) }
+
 // scale resolves a count or a percentage of total, and returns the percentage too.
 // Unlike intstr's function it uses no floating point, and it saturates.
 func scale(value intstr.IntOrString, total int, roundUp bool) (count, percent int) {

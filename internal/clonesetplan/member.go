@@ -27,6 +27,8 @@ type member struct {
 	// extra is a pod that stands in during an in-place rollout.
 	extra     bool
 	hasAction bool
+	// clearance is filled in on first use.
+	clearance *clearance
 }
 
 func (m *member) state() v1alpha1.LifecycleState {

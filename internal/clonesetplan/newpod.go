@@ -9,15 +9,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-project/berth/internal/objectname"
+	"github.com/berth-project/berth/internal/owner"
 	"github.com/berth-project/berth/internal/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
-// ControllerRef is the owner reference that a set gives its objects.
-func ControllerRef(set *v1alpha1.CloneSet) metav1.OwnerReference {
-	return *metav1.NewControllerRef(set, v1alpha1.SchemeGroupVersion.WithKind("CloneSet"))
-}
+// Kind owns what the planner builds.
+const Kind = owner.Kind("CloneSet")
 
 // Pod builds the complete pod; no webhook has to add anything.
 func (c Creation) Pod(set *v1alpha1.CloneSet, id string, now time.Time) *corev1.Pod {
@@ -29,7 +28,7 @@ func (c Creation) Pod(set *v1alpha1.CloneSet, id string, now time.Time) *corev1.
 			Labels:          template.Labels,
 			Annotations:     template.Annotations,
 			Finalizers:      template.Finalizers,
-			OwnerReferences: []metav1.OwnerReference{ControllerRef(set)},
+			OwnerReferences: []metav1.OwnerReference{Kind.ControllerRef(set)},
 		},
 		Spec: template.Spec,
 	}

@@ -34,12 +34,15 @@ func crowdingByNode(members []*member) map[*member]int {
 	return crowding
 }
 
-// sortForUpdate puts first the pods that are already out of service.
+// sortForUpdate puts first the pods that are already out of service, then those whose nodes have the new images.
 func (p *planner) sortForUpdate(members []*member) {
 	slices.SortFunc(members, func(a, b *member) int {
 		return cmp.Or(
 			trueFirst(p.routeOf(a).method != blocked, p.routeOf(b).method != blocked),
 			trueFirst(a.updating(), b.updating()),
+			leastStartedFirst(a, b),
+			trueFirst(!a.ready, !b.ready),
+			cmp.Compare(p.clearanceOf(a).state, p.clearanceOf(b).state),
 			leastEstablishedFirst(a, b),
 		)
 	})

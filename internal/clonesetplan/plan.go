@@ -31,6 +31,10 @@ type Snapshot struct {
 	Update *revision.Revision
 	// Refusal says why the spec cannot be rolled out; empty if it can.
 	Refusal string
+	// Pulls is nil if the image controllers do not run.
+	Pulls *Pulls
+	// AdmittedImages maps containers to the images that admission gives the update revision's pod, if known.
+	AdmittedImages map[string]string
 }
 
 // Verb is what an action does to its pod.
@@ -78,6 +82,7 @@ type Creation struct {
 type Plan struct {
 	Actions   []Action
 	Creations []Creation
+	PullJobs  PullJobs
 	// ObsoleteRevisions are beyond the history limit.
 	ObsoleteRevisions []*revision.Revision
 	// PodsToDelete is what should remain of the spec's list.
@@ -95,13 +100,16 @@ type planner struct {
 	now      time.Time
 	selector labels.Selector
 	limits   limits
+	options  options
 	current  *revision.Revision
 
 	active   []*member
 	finished []*corev1.Pod
 	budget   budget
 	routes   map[*revision.Revision]route
-	plan     Plan
+	// imagesProven says that some pod runs the new images, and trialRunning that one is trying to.
+	imagesProven, trialRunning bool
+	plan                       Plan
 }
 
 // Make plans one pass.
@@ -112,6 +120,7 @@ func Make(snapshot Snapshot, now time.Time) Plan {
 		limits:   resolveLimits(&snapshot.Set.Spec),
 		routes:   map[*revision.Revision]route{},
 	}
+	p.options = readOptions(p.Set.Annotations, p.limits)
 	p.plan.PodsToDelete = p.Set.Spec.ScaleStrategy.PodsToDelete
 	// Without a selector the spec is unreadable, and not even replicas can be trusted.
 	selector, err := metav1.LabelSelectorAsSelector(p.Set.Spec.Selector)
@@ -148,13 +157,14 @@ func (p *planner) converge() {
 	kept := p.scaleIn(core, len(core)-p.limits.replicas-surge.replacements)
 	extras = p.dropExtras(extras, surge.extras)
 	p.rollOut(kept)
+	p.pullAhead(kept)
 	p.scaleOut(kept, len(core), surge, len(extras))
 }
 
 // TouchesOldPods reports whether the plan relies on the update revision to make good what
 // it does to other pods. The API server should have accepted that revision's pod first.
 func (p *Plan) TouchesOldPods() bool {
-	return p.status.UpdatedReplicas < p.status.Replicas && p.moves()
+	return p.status.UpdatedReplicas < p.status.Replicas && (p.moves() || len(p.PullJobs.Create)+len(p.PullJobs.Delete) > 0)
 }
 
 // moves reports whether the plan creates, deletes or starts to update a pod.

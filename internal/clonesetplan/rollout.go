@@ -1,6 +1,7 @@
 package clonesetplan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -35,42 +36,46 @@ func (p *planner) surgeFor(core, extras []*member) surge {
 	if p.limits.maxSurge == 0 {
 		return surge{}
 	}
-	var replacing, restarting, standingIn int
+	var replacing, restarting, cleared int
 	for _, m := range p.due(core) {
 		switch method := p.routeOf(m).method; {
 		case method == replace:
 			replacing++
-		case method == restart && !m.updating():
-			restarting++
+		case method == restart && !m.updating() && p.clearanceOf(m).state != imageMissing:
+			if restarting++; p.clearanceOf(m).state != imagePending {
+				cleared++
+			}
 		}
 	}
 	// Old pods beyond replicas are scaled in, not restarted.
 	restarting = max(restarting-max(len(core)-p.limits.replicas, 0), 0)
-	standingIn = min(len(extras), count(core, isUnavailable)+restarting)
+	standingIn := min(len(extras), count(core, isUnavailable)+restarting)
 
 	s := surge{replacements: min(p.limits.maxSurge, replacing)}
-	s.extras = min(p.limits.maxSurge-s.replacements, max(restarting, standingIn))
+	s.extras = min(p.limits.maxSurge-s.replacements, max(min(restarting, cleared), standingIn))
 	return s
 }
 
 // rollOut starts as many updates as the budget allows.
 func (p *planner) rollOut(core []*member) {
 	p.rescue(core)
+	p.imagesProven = slices.ContainsFunc(p.active, func(m *member) bool { return m.updated && m.ready })
+	p.trialRunning = slices.ContainsFunc(core, isUpdated)
 	room := p.limits.replicas - p.limits.partition - count(core, isUpdated)
 	for _, m := range p.due(core) {
 		p.plan.conditions.outstanding = true
 		switch r := p.routeOf(m); {
 		case m.hasAction:
 		case r.method == blocked:
-			if p.plan.conditions.blocked == "" {
-				p.plan.conditions.blocked = fmt.Sprintf("pod %s cannot be updated and updateStrategy.type is InPlaceOnly: %s", m.Name, r.cause)
-			}
+			p.block(v1alpha1.ReasonInPlaceUpdateNotPossible, fmt.Sprintf("pod %s cannot be updated and updateStrategy.type is InPlaceOnly: %s", m.Name, r.cause))
 		case r.method != replace && room <= 0:
 		case r.method == relabel:
 			room--
 			p.update(m, r)
+		case r.method == restart && !p.mayRestart(m):
 		case p.budget.updates > 0 && p.budget.take(m):
 			room--
+			p.trialRunning = true
 			p.budget.updates--
 			p.update(m, r)
 		}
@@ -106,4 +111,9 @@ func (p *planner) update(m *member, r route) {
 	} else {
 		p.act(m, Action{Verb: UpdateInPlace, Target: p.target(p.Update, r.change)})
 	}
+}
+
+// block keeps the first cause, in update order.
+func (p *planner) block(reason, message string) {
+	p.plan.conditions.blocked = cmp.Or(p.plan.conditions.blocked, Failure{reason, message})
 }

@@ -40,5 +40,6 @@ func (p *planner) summarize() {
 	c := &p.plan.conditions
 	c.set, c.now, c.limits, c.refusal = p.Set, p.now, p.limits, p.Refusal
 	c.outstanding = c.outstanding || len(p.active) != p.limits.replicas || count(p.active, func(m *member) bool { return m.specified }) > 0
+	c.badOptions = p.options.problems
 	c.holdup = p.findHoldup()
 }

@@ -31,11 +31,11 @@ type Recorder struct {
 	recorder record.EventRecorder
 }
 
-// Start returns a recorder that works until stop is called or ctx ends.
-func Start(ctx context.Context, client corev1client.EventsGetter, component string) (r Recorder, stop func(), err error) {
+// During records events, as component, for as long as run takes.
+func (r *Recorder) During(ctx context.Context, client corev1client.EventsGetter, component string, run func(context.Context) error) error {
 	scheme := runtime.NewScheme()
 	if err := v1alpha1.AddToScheme(scheme); err != nil {
-		return Recorder{}, nil, err
+		return err
 	}
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
 		BurstSize: 3,
@@ -45,8 +45,9 @@ func Start(ctx context.Context, client corev1client.EventsGetter, component stri
 		},
 	}))
 	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: client.Events("")})
-	recorder := broadcaster.NewRecorder(scheme, corev1.EventSource{Component: component})
-	return Recorder{recorder.WithLogger(klog.FromContext(ctx))}, broadcaster.Shutdown, nil
+	defer broadcaster.Shutdown()
+	r.recorder = broadcaster.NewRecorder(scheme, corev1.EventSource{Component: component}).WithLogger(klog.FromContext(ctx))
+	return run(ctx)
 }
 
 // Normal records progress.

@@ -2,6 +2,7 @@
 package jsonpatch
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 type operation struct {
@@ -19,12 +21,13 @@ type operation struct {
 
 // Patch collects operations. All tests run before the first change.
 type Patch struct {
+	name           string
 	tests, changes []operation
 }
 
 // For starts a patch that applies only to this object, not to a successor of the same name.
 func For(object metav1.Object) *Patch {
-	return new(Patch).Test("/metadata/uid", object.GetUID())
+	return (&Patch{name: object.GetName()}).Test("/metadata/uid", object.GetUID())
 }
 
 // AtVersion makes the patch apply only if the object has not changed at all.
@@ -66,6 +69,21 @@ var escaper = strings.NewReplacer("~", "~0", "/", "~1")
 // Member returns the path of a key in the object at path.
 func Member(path, key string) string {
 	return path + "/" + escaper.Replace(key)
+}
+
+// Client is a typed client of the resource T.
+type Client[T any] interface {
+	Patch(ctx context.Context, name string, patchType types.PatchType, data []byte, options metav1.PatchOptions, subresources ...string) (T, error)
+}
+
+// Send applies a patch that For began. A failed test is a Conflict error.
+func Send[T any](ctx context.Context, client Client[T], patch *Patch, subresources ...string) (patched T, err error) {
+	data, err := patch.Marshal()
+	if err != nil {
+		return patched, err
+	}
+	patched, err = client.Patch(ctx, patch.name, types.JSONPatchType, data, metav1.PatchOptions{}, subresources...)
+	return patched, AsConflict(err, schema.GroupResource{Resource: "object"}, patch.name)
 }
 
 // AsConflict turns the API server's answer to a failed test into a Conflict. That answer

@@ -46,6 +46,9 @@ type Config struct {
 	Registerer prometheus.Registerer
 	Sources    []Source
 	Sync       SyncFunc
+	// Background, if set, connects other sources of keys. It is called once the caches are
+	// full and before the first sync, and must not block.
+	Background func(context.Context, Queue)
 }
 
 // Loop feeds keys from its sources to its sync function, one worker per key at a time.
@@ -104,6 +107,9 @@ func (l *Loop) Run(ctx context.Context) error {
 		return nil
 	}
 
+	if l.config.Background != nil {
+		l.config.Background(ctx, queue)
+	}
 	logger.Info("Started", "workers", l.config.Workers)
 	for range l.config.Workers {
 		workers.Go(func() {
@@ -182,6 +188,9 @@ func (w *Wake) At(t time.Time) {
 		w.earliest = t
 	}
 }
+
+// Time returns the earliest time asked for; zero if none was.
+func (w *Wake) Time() time.Time { return w.earliest }
 
 // After returns a SyncFunc's wakeAfter.
 func (w *Wake) After(now time.Time) time.Duration {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -30,6 +31,29 @@ func (k Kind) ControllerOf(object metav1.Object) *metav1.OwnerReference {
 		return ref
 	}
 	return nil
+}
+
+// ControllerRef is the reference that an owner of this kind gives its objects.
+func (k Kind) ControllerRef(owner metav1.Object) metav1.OwnerReference {
+	return *metav1.NewControllerRef(owner, v1alpha1.SchemeGroupVersion.WithKind(string(k)))
+}
+
+// Enqueue queues the object's controller, after a moment in which other events can join this one.
+func (k Kind) Enqueue(queue loop.Queue, object metav1.Object) {
+	const batch = 20 * time.Millisecond
+	if ref := k.ControllerOf(object); ref != nil {
+		queue.AddAfter(cache.NewObjectName(object.GetNamespace(), ref.Name), batch)
+	}
+}
+
+// Watch queues the controllers of an informer's objects.
+func Watch[T Object](informer cache.TypedSharedIndexInformer[T], kind Kind) loop.Source {
+	return loop.WatchEach(informer, func(queue loop.Queue, object T) { kind.Enqueue(queue, object) })
+}
+
+// IfUnchanged deletes an object only as it was read.
+func IfUnchanged(object metav1.Object) metav1.DeleteOptions {
+	return metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}}
 }
 
 func (k Kind) index() string { return "berth.dev/controlled-by-" + string(k) }
@@ -99,6 +123,13 @@ func (m *Memories[M]) Of(owner metav1.Object, fresh func() *M) *M {
 		m.entries = map[cache.ObjectName]remembered[M]{}
 	}
 	m.entries[key] = remembered[M]{owner.GetUID(), fresh()}
+	return m.entries[key].memory
+}
+
+// Peek returns the memory of whichever owner last had this name, or nil.
+func (m *Memories[M]) Peek(key cache.ObjectName) *M {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	return m.entries[key].memory
 }
 

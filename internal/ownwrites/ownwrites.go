@@ -64,7 +64,7 @@ func (l *Ledger[T]) record(object T, err error, update func(*expectation)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err != nil {
-		l.unsure = l.unsure || !refused(err)
+		l.unsure = l.unsure || (!Refused(err) && !apierrors.IsTooManyRequests(err))
 		return
 	}
 	e := l.pending[object.GetUID()]
@@ -73,11 +73,14 @@ func (l *Ledger[T]) record(object T, err error, update func(*expectation)) {
 	l.deadline = l.clock.Now().Add(Patience)
 }
 
-// refused reports whether err proves that the write did not happen.
-func refused(err error) bool {
+// Refused reports whether the API server turned a write down for what it is, so that it did not happen.
+func Refused(err error) bool {
 	var status apierrors.APIStatus
-	return errors.As(err, &status) && status.Status().Code >= http.StatusBadRequest &&
-		status.Status().Code < http.StatusInternalServerError && status.Status().Code != http.StatusRequestTimeout
+	if !errors.As(err, &status) {
+		return false
+	}
+	code := status.Status().Code
+	return code >= http.StatusBadRequest && code < http.StatusInternalServerError && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests
 }
 
 // Reader reads one owner's objects.

@@ -1,24 +1,58 @@
 package preflight
 
-import "github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+import (
+	"slices"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
 
 func need(group, resource string, verbs ...string) Need {
 	return Need{Group: group, Resource: resource, Verbs: verbs}
 }
 
-// ForController returns what the named controller needs.
-func ForController(name string) []Need {
-	const berth = v1alpha1.GroupName
-	return map[string][]Need{
-		"cloneset": {
-			need(berth, "clonesets", "list", "watch", "patch"),
-			need(berth, "clonesets/status", "patch"),
-			need("", "pods", "get", "list", "watch", "create", "patch", "delete"),
-			need("", "pods/status", "patch"),
-			need("apps", "controllerrevisions", "get", "list", "watch", "create", "patch", "delete"),
-			need("", "events", "create", "patch"),
-		},
-	}[name]
+const berth = v1alpha1.GroupName
+
+// ForControllers returns what the named controllers need. Access to the daemon namespace
+// is not among it: jobs report its lack, and those without pull secrets do not need it.
+func ForControllers(names []string) []Need {
+	needs := []Need{need("", "events", "create", "patch")}
+	add := func(wanted bool, more ...Need) {
+		if wanted {
+			needs = append(needs, more...)
+		}
+	}
+	runs := func(name string) bool { return slices.Contains(names, name) }
+
+	add(runs("cloneset"),
+		need(berth, "clonesets", "list", "watch", "patch"),
+		need(berth, "clonesets/status", "patch"),
+		need("", "pods", "get", "list", "watch", "create", "patch", "delete"),
+		need("", "pods/status", "patch"),
+		need("apps", "controllerrevisions", "get", "list", "watch", "create", "patch", "delete"))
+	add(runs("nodeimage"),
+		need("", "nodes", "get", "list", "watch"),
+		need(berth, "nodeimages", "list", "watch", "create", "patch", "delete"),
+		need(berth, "nodeimages/status", "patch"),
+		need(berth, "imagepulljobs", "list", "watch"))
+	add(runs("imagepulljob"),
+		need(berth, "imagepulljobs", "patch", "delete"),
+		need(berth, "imagepulljobs/status", "patch"),
+		need(berth, "nodeimages", "get"),
+		need("", "pods", "list", "watch"))
+	add(runs("imagelistpulljob"),
+		need(berth, "imagelistpulljobs", "list", "watch", "patch", "delete"),
+		need(berth, "imagelistpulljobs/status", "patch"),
+		need(berth, "imagepulljobs", "list", "watch", "create", "delete"))
+	add(runs("cloneset") && runs("imagepulljob"), need(berth, "imagepulljobs", "create"), need("", "serviceaccounts", "get"))
+	return needs
+}
+
+// ForDaemon returns what a node's daemon needs.
+func ForDaemon(node string) []Need {
+	return []Need{
+		{Group: berth, Resource: "nodeimages", Verbs: []string{"list", "watch"}, Name: node},
+		{Group: berth, Resource: "nodeimages/status", Verbs: []string{"patch"}, Name: node},
+	}
 }
 
 // ForLease returns what leader election needs.

@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
@@ -29,6 +30,9 @@ import (
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	"github.com/berth-project/berth/pkg/client/informers/externalversions"
 	"github.com/berth-project/berth/pkg/controller/cloneset"
+	"github.com/berth-project/berth/pkg/controller/imagelistpulljob"
+	"github.com/berth-project/berth/pkg/controller/imagepulljob"
+	"github.com/berth-project/berth/pkg/controller/nodeimage"
 )
 
 // Controller is one reconcile loop.
@@ -51,11 +55,16 @@ type Config struct {
 	Controllers []string
 	// Workers is how many objects each controller syncs at once; 0 means 8.
 	Workers int
+
+	// DaemonNamespace holds the copies of pull secrets; empty means v1alpha1.DefaultDaemonNamespace.
+	DaemonNamespace string
+	// NodeImageCreationDelay is how long a node must be Ready before it gets a NodeImage.
+	NodeImageCreationDelay time.Duration
 }
 
 // Names lists all controllers.
 func Names() []string {
-	return []string{cloneset.Name}
+	return []string{cloneset.Name, imagepulljob.Name, imagelistpulljob.Name, nodeimage.Name}
 }
 
 // Select resolves a list in which "*" means all controllers, "name" adds one and "-name"
@@ -73,6 +82,9 @@ func Select(list []string) ([]string, error) {
 	if len(selected) == 0 {
 		return nil, errors.New("no controller is selected")
 	}
+	if slices.Contains(selected, imagepulljob.Name) && !slices.Contains(selected, nodeimage.Name) {
+		return nil, fmt.Errorf("%s needs %s in the same process, to write its requests", imagepulljob.Name, nodeimage.Name)
+	}
 	return selected, nil
 }
 
@@ -86,25 +98,41 @@ func New(config Config) ([]Controller, error) {
 		return nil, err
 	}
 	controllers := make([]Controller, len(names))
+	requests := &nodeimage.Requests{}
 	for i, name := range names {
-		if controllers[i], err = build(name, config); err != nil {
+		if controllers[i], err = build(name, config, requests, slices.Contains(names, imagepulljob.Name)); err != nil {
 			return nil, err
 		}
 	}
 	return controllers, nil
 }
 
-func build(name string, config Config) (Controller, error) {
+func build(name string, config Config, requests *nodeimage.Requests, pulling bool) (Controller, error) {
+	core, apps := config.KubeInformers.Core().V1(), config.Informers.Apps().V1alpha1()
 	switch name {
 	case cloneset.Name:
+		var images *cloneset.ImageInformers
+		if pulling {
+			images = &cloneset.ImageInformers{Nodes: core.Nodes(), NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs()}
+		}
 		return cloneset.New(cloneset.Config{
-			KubeClient: config.KubeClient,
-			Client:     config.Client,
-			CloneSets:  config.Informers.Apps().V1alpha1().CloneSets(),
-			Pods:       config.KubeInformers.Core().V1().Pods(),
-			Revisions:  config.KubeInformers.Apps().V1().ControllerRevisions(),
-			Registerer: config.Registerer,
-			Workers:    config.Workers,
+			KubeClient: config.KubeClient, Client: config.Client, Registerer: config.Registerer, Workers: config.Workers,
+			CloneSets: apps.CloneSets(), Pods: core.Pods(), Revisions: config.KubeInformers.Apps().V1().ControllerRevisions(), Images: images,
+		})
+	case imagepulljob.Name:
+		return imagepulljob.New(imagepulljob.Config{
+			KubeClient: config.KubeClient, Client: config.Client, Registerer: config.Registerer, Workers: config.Workers,
+			Nodes: core.Nodes(), NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs(), Requests: requests, DaemonNamespace: config.DaemonNamespace,
+		})
+	case imagelistpulljob.Name:
+		return imagelistpulljob.New(imagelistpulljob.Config{
+			KubeClient: config.KubeClient, Client: config.Client, Registerer: config.Registerer, Workers: config.Workers,
+			Lists: apps.ImageListPullJobs(), Jobs: apps.ImagePullJobs(),
+		})
+	case nodeimage.Name:
+		return nodeimage.New(nodeimage.Config{
+			KubeClient: config.KubeClient, Client: config.Client, Registerer: config.Registerer, Workers: config.Workers,
+			Nodes: core.Nodes(), NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs(), Requests: requests, CreationDelay: config.NodeImageCreationDelay,
 		})
 	default:
 		return nil, fmt.Errorf("unknown controller %q", name)

@@ -14,12 +14,13 @@ kind: Policy
 omitStages: [RequestReceived, ResponseStarted]
 rules:
 - level: Metadata
-  users: [berth-controller]
+  users: [berth-controller, berth-daemon]
 `
 )
 
 // Request is one of Berth's requests, as the API server logged it.
 type Request struct {
+	User User
 	Verb string
 	// Resource includes the subresource, as in pods/status.
 	Resource        string
@@ -45,6 +46,7 @@ func (c *Cluster) Requests(namespace string) ([]Request, error) {
 		}
 		var event struct {
 			Verb, RequestURI string
+			User             struct{ Username User }
 			ObjectRef        struct{ Resource, Subresource, Namespace, Name string }
 			ResponseStatus   struct{ Code int }
 		}
@@ -53,7 +55,7 @@ func (c *Cluster) Requests(namespace string) ([]Request, error) {
 		}
 		if object := event.ObjectRef; namespace == "" || object.Namespace == namespace {
 			requests = append(requests, Request{
-				Verb: event.Verb, Resource: strings.TrimSuffix(object.Resource+"/"+object.Subresource, "/"),
+				User: event.User.Username, Verb: event.Verb, Resource: strings.TrimSuffix(object.Resource+"/"+object.Subresource, "/"),
 				Namespace: object.Namespace, Name: object.Name, URI: event.RequestURI,
 				Code: event.ResponseStatus.Code, DryRun: strings.Contains(event.RequestURI, "dryRun="),
 			})

@@ -5,17 +5,43 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync"
 	"time"
+
+	"github.com/go-logr/logr"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/client/clientset/versioned"
+	"github.com/berth-project/berth/pkg/daemon"
+	"github.com/berth-project/berth/test/simnode"
 )
 
-// InstallBerth applies the CRDs and gives the Controller user its role.
+// InstallBerth applies the CRDs and gives the Controller and Daemon users their roles.
 func (c *Cluster) InstallBerth(ctx context.Context) error {
 	for _, args := range [][]string{
-		{"apply", "-f", "manifests/crds/", "-f", "manifests/controller-role.yaml"},
-		{"create", "clusterrolebinding", "berth-controller", "--clusterrole=berth-controller", "--user=" + string(Controller)},
+		{"apply", "-f", "manifests/crds/", "-f", "manifests/controller-role.yaml", "-f", "manifests/daemon-roles.yaml"},
 		{"wait", "--for=condition=Established", "crd", "--all"},
 	} {
 		if _, err := c.Kubectl(ctx, "", args...); err != nil {
+			return err
+		}
+	}
+	// Each user's roles have its name.
+	for _, user := range []User{Controller, Daemon} {
+		meta, subjects := metav1.ObjectMeta{Name: string(user)}, []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: string(user)}}
+		if _, err := c.Kube.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
+			ObjectMeta: meta, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name},
+		}, metav1.CreateOptions{}); err != nil {
+			return err
+		}
+		if _, err := c.Kube.RbacV1().RoleBindings(v1alpha1.DefaultDaemonNamespace).Create(ctx, &rbacv1.RoleBinding{
+			ObjectMeta: meta, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: meta.Name},
+		}, metav1.CreateOptions{}); err != nil {
 			return err
 		}
 	}
@@ -32,6 +58,53 @@ type Server struct {
 // StartController returns when the controller is ready; it may be a standby.
 func (c *Cluster) StartController(ctx context.Context, args ...string) (*Server, error) {
 	return c.startServer(ctx, "controller", Controller, args)
+}
+
+// StartDaemon runs the real node's daemon, which finds containerd by itself, and returns when it can pull.
+func (c *Cluster) StartDaemon(ctx context.Context, args ...string) (*Server, error) {
+	return c.startServer(ctx, "daemon", Daemon, append([]string{"--node-name=" + RealNodeName, "--docker-config="}, args...))
+}
+
+// SimulateDaemon runs the real daemon's code for a node, against a simulated runtime, until stop is called.
+func (c *Cluster) SimulateDaemon(node string, runtime *simnode.Runtime) (stop func(), err error) {
+	restConfig, err := clientcmd.BuildConfigFromFlags("", c.Kubeconfig(Daemon))
+	if err != nil {
+		return nil, err
+	}
+	config := daemon.Config{NodeName: node, RuntimeEndpoint: c.path(node + ".sock")}
+	if config.KubeClient, err = corev1client.NewForConfig(restConfig); err != nil {
+		return nil, err
+	}
+	if config.Client, err = versioned.NewForConfig(restConfig); err != nil {
+		return nil, err
+	}
+	d, err := daemon.New(config)
+	if err != nil {
+		return nil, err
+	}
+	stopRuntime, err := runtime.Serve(config.RuntimeEndpoint)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(klog.NewContext(context.Background(), logr.Discard()))
+	var running sync.WaitGroup
+	running.Go(func() { _ = d.Run(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+		stopRuntime()
+	}, nil
+}
+
+// AwaitDaemon returns when the node's NodeImage shows a daemon that can pull.
+func (c *Cluster) AwaitDaemon(ctx context.Context, node string) error {
+	return c.Process("kube-apiserver").await(ctx, func(ctx context.Context) error {
+		nodeImage, err := c.Berth.AppsV1alpha1().NodeImages().Get(ctx, node, metav1.GetOptions{})
+		if err == nil && (nodeImage.Status.Daemon == nil || !nodeImage.Status.Daemon.CanPull) {
+			err = fmt.Errorf("the daemon of %s reports %+v", node, nodeImage.Status.Daemon)
+		}
+		return err
+	})
 }
 
 func (c *Cluster) startServer(ctx context.Context, program string, user User, args []string) (*Server, error) {

@@ -27,6 +27,8 @@ const (
 	Admin User = "admin"
 	// Controller has the roles in manifests/. Its requests are in the audit log.
 	Controller User = "berth-controller"
+	// Daemon likewise has the daemon's roles.
+	Daemon User = "berth-daemon"
 	// Nobody has no role.
 	Nobody User = "nobody"
 )
@@ -55,7 +57,7 @@ func (c *Cluster) writeCredentials() error {
 	}
 	c.certificate, c.tokens = certificate, map[User]string{}
 	var tokens strings.Builder
-	for user, group := range map[User]string{Admin: "system:masters", Controller: "berth", Nobody: "berth"} {
+	for user, group := range map[User]string{Admin: "system:masters", Controller: "berth", Daemon: "berth", Nobody: "berth"} {
 		c.tokens[user] = rand.Text()
 		fmt.Fprintf(&tokens, "%s,%s,%s,%s\n", c.tokens[user], user, user, group)
 		if err := c.WriteKubeconfig(c.Kubeconfig(user), user, c.address); err != nil {

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/berth-project/berth/test/sandbox"
+	"github.com/berth-project/berth/test/simnode"
 )
 
 // StartShowcase starts what the examples need: the best node that the sandbox allows,
@@ -25,8 +26,25 @@ func StartShowcase(ctx context.Context, s *sandbox.Sandbox, out io.Writer) (*Clu
 		return nil, err
 	}
 	_, _ = fmt.Fprintln(out, "==> Starting Berth")
-	_, err = c.StartController(ctx)
-	return c, err
+	if _, err := c.StartController(ctx); err != nil {
+		return nil, err
+	}
+	if options.RealNode {
+		if _, err := c.StartDaemon(ctx); err != nil {
+			return nil, err
+		}
+		return c, c.AwaitDaemon(ctx, RealNodeName)
+	}
+	for i := range options.SimulatedNodes {
+		// These end with the process.
+		if _, err := c.SimulateDaemon(simnode.Name(i), &simnode.Runtime{Resolve: c.Registry.Digest}); err != nil {
+			return nil, err
+		}
+		if err := c.AwaitDaemon(ctx, simnode.Name(i)); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
 }
 
 // PushExampleImages makes web:v1 to web:v3 pullable by those short names.

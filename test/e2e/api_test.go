@@ -183,11 +183,12 @@ func TestFieldsWithoutEffectAreReported(t *testing.T) {
 
 func TestExamplesRun(t *testing.T) {
 	s := onRealNode(t)
-	get(s.kubectl("", "apply", "-f", "examples/cloneset.yaml", "-f", "examples/cloneset-canary.yaml"))(s)
+	get(s.kubectl("", "apply", "-f", "examples/cloneset.yaml", "-f", "examples/cloneset-canary.yaml", "-f", "examples/imagelistpulljob.yaml"))(s)
 	set{s, "web"}.awaitDone()
 	canary := set{s, "canary"}
 	canary.awaitDone()
 	canary.edit(image("web:v2"))
 	canary.awaitProgress(v1alpha1.ReasonProgressPartitionAvailable)
 	canary.awaitCounts(4, 4, 1)
+	s.awaitList("next-releases", [3]int32{2, 2, 2}, "web:v2", "web:v3")
 }

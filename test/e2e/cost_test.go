@@ -4,6 +4,8 @@ import (
 	"maps"
 	"strings"
 	"testing"
+
+	"github.com/berth-project/berth/test/cluster"
 )
 
 // countRequests counts the controller's requests in this namespace, by verb and resource.
@@ -11,6 +13,9 @@ func (s *scene) countRequests() map[string]int {
 	s.Helper()
 	counts := map[string]int{}
 	for _, r := range get(s.Requests(s.namespace))(s) {
+		if r.User != cluster.Controller {
+			continue
+		}
 		if r.DryRun {
 			r.Verb = "dry-run"
 		}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -15,6 +16,8 @@ import (
 var (
 	shared           *cluster.Cluster
 	sharedController *cluster.Server
+	// sharedDaemon serves the real node. The shared simulated nodes have none.
+	sharedDaemon *cluster.Server
 )
 
 const simulatedNodes = 3
@@ -38,6 +41,11 @@ func runAll(ctx context.Context, s *sandbox.Sandbox, m *testing.M) (err error) {
 	if sharedController, err = shared.StartController(ctx); err != nil {
 		return err
 	}
+	if s.NoRealNode == "" {
+		if err := startSharedDaemon(ctx); err != nil {
+			return err
+		}
+	}
 	if code := m.Run(); code != 0 {
 		return fmt.Errorf("tests failed; the controller's log ends:\n%s", sharedController.Tail())
 	}
@@ -48,4 +56,23 @@ func runAll(ctx context.Context, s *sandbox.Sandbox, m *testing.M) (err error) {
 		fmt.Println("The tests that need a real node were SKIPPED:", s.NoRealNode)
 	}
 	return nil
+}
+
+// startSharedDaemon gives the daemon a credential provider for the repository "by-plugin".
+func startSharedDaemon(ctx context.Context) (err error) {
+	const version = "credentialprovider.kubelet.k8s.io/v1"
+	config := fmt.Sprintf(`{"apiVersion": "kubelet.config.k8s.io/v1", "kind": "CredentialProviderConfig", "providers":
+		[{"name": "provider", "apiVersion": %q, "matchImages": [%q], "defaultCacheDuration": "1m"}]}`, version, shared.Registry.Image("by-plugin"))
+	script := fmt.Sprintf(`#!/bin/sh
+echo '{"apiVersion": %q, "kind": "CredentialProviderResponse", "cacheKeyType": "Image", "auth": {%q: {"username": "user", "password": "from-plugin"}}}'`,
+		version, shared.Registry.Host)
+	if err := errors.Join(os.WriteFile(shared.Dir+"/providers.json", []byte(config), 0o600), os.WriteFile(shared.Dir+"/provider", []byte(script), 0o700)); err != nil {
+		return err
+	}
+	sharedDaemon, err = shared.StartDaemon(ctx, "--max-concurrent-pulls=16",
+		"--image-credential-provider-config=providers.json", "--image-credential-provider-bin-dir="+shared.Dir)
+	if err != nil {
+		return err
+	}
+	return shared.AwaitDaemon(ctx, cluster.RealNodeName)
 }

@@ -35,6 +35,11 @@ func TestControllerSaysWhyItCannotStart(t *testing.T) {
 	s.must(s.InstallBerth(s.ctx))
 	s.expectExit("controller", as(cluster.Nobody), 1, "lack permission", "pods/status", "leases in namespace default")
 
+	s.expectExit("daemon", as(cluster.Daemon), 1, "--node-name")
+	s.expectExit("daemon", append(as(cluster.Nobody), "--node-name=a"), 1, "lack permission", "nodeimages/status")
+	s.expectExit("daemon", append(as(cluster.Daemon), "--node-name=a", "--runtime-endpoint=tcp://localhost:1"), 1, "tcp://localhost:1")
+	s.expectExit("controller", []string{"--controllers=imagepulljob"}, 1, "needs nodeimage")
+
 	closedPort, path := cluster.FreeAddress(), s.Dir+"/closed.kubeconfig"
 	s.must(s.WriteKubeconfig(path, cluster.Admin, closedPort))
 	s.expectExit("controller", []string{"--kubeconfig", path}, 1, "cannot reach", closedPort)
@@ -79,7 +84,7 @@ func TestLeadersTakeTurns(t *testing.T) {
 	if pods := s.pods(); len(pods) == 200 {
 		s.Error("no pod became Ready before the last was created")
 	}
-	if strings.Contains(get(cluster.Get(s.ctx, second.URL+"/metrics"))(s), "berth_reconcile_total") {
+	if strings.Contains(get(cluster.Get(s.ctx, second.URL+"/metrics"))(s), "berth_reconcile_total{") {
 		s.Error("the standby is working")
 	}
 

@@ -44,11 +44,13 @@ func newScene(t *testing.T, c *cluster.Cluster, real bool) *scene {
 	t.Cleanup(func() {
 		ctx := context.WithoutCancel(s.ctx)
 		if t.Failed() {
-			state, _ := c.Kubectl(ctx, "", "get", "-n", s.namespace, "clone,pods,events", "-o", "wide")
+			state, _ := c.Kubectl(ctx, "", "get", "-n", s.namespace, "clone,pods,imagepulljobs,imagelistpulljobs,events", "-o", "wide")
 			t.Log(state)
 		}
 		if c == shared {
 			s.must(shared.Simulated.Set(ctx, s.namespace, simnode.Behaviour{}))
+			s.must(c.Berth.AppsV1alpha1().ImageListPullJobs(s.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+			s.must(c.Berth.AppsV1alpha1().ImagePullJobs(s.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 			s.must(c.Berth.AppsV1alpha1().CloneSets(s.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 		}
 	})

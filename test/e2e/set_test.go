@@ -27,12 +27,12 @@ func (s *scene) sets() berthclient.CloneSetInterface {
 	return s.Berth.AppsV1alpha1().CloneSets(s.namespace)
 }
 
-// newSet creates "web": pods of web:v1 that update in place, one at a time.
+// newSet creates "web": pods of web:v1 that update in place, one at a time, without pulling first.
 func (s *scene) newSet(count int32, edits ...edit) set {
 	s.Helper()
 	labels := func() map[string]string { return map[string]string{"app": "web"} }
 	object := &v1alpha1.CloneSet{
-		ObjectMeta: metav1.ObjectMeta{Name: "web"},
+		ObjectMeta: metav1.ObjectMeta{Name: "web", Annotations: map[string]string{v1alpha1.PullFirstAnnotation: "false"}},
 		Spec: v1alpha1.CloneSetSpec{
 			Replicas: &count,
 			Selector: &metav1.LabelSelector{MatchLabels: labels()},
@@ -187,6 +187,12 @@ func grace(seconds int32) edit {
 func minReady(seconds int32) edit {
 	return func(c *v1alpha1.CloneSet) { c.Spec.MinReadySeconds = seconds }
 }
+
+func annotation(key, value string) edit {
+	return func(c *v1alpha1.CloneSet) { c.Annotations[key] = value }
+}
+
+func pullFirst(c *v1alpha1.CloneSet) { delete(c.Annotations, v1alpha1.PullFirstAnnotation) }
 
 func podLabel(key, value string) edit {
 	return func(c *v1alpha1.CloneSet) { metav1.SetMetaDataLabel(&c.Spec.Template.ObjectMeta, key, value) }

@@ -33,8 +33,9 @@ type Registry struct {
 	server  *http.Server
 	program v1.Layer
 
-	mu      sync.Mutex
-	digests map[string]string
+	mu           sync.Mutex
+	digests      map[string]string
+	repositories map[string]*Repository
 }
 
 // Start serves a registry whose images run the static program at path.
@@ -52,8 +53,8 @@ func Start(ctx context.Context, path string) (*Registry, error) {
 		return nil, err
 	}
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	r := &Registry{Host: "localhost:" + port, program: layer, digests: map[string]string{}}
-	r.server = &http.Server{Handler: registry.New(registry.Logger(log.New(io.Discard, "", 0))), ReadHeaderTimeout: 10 * time.Second}
+	r := &Registry{Host: "localhost:" + port, program: layer, digests: map[string]string{}, repositories: map[string]*Repository{}}
+	r.server = &http.Server{Handler: r.guard(registry.New(registry.Logger(log.New(io.Discard, "", 0)))), ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = r.server.Serve(listener) }()
 	return r, nil
 }
@@ -88,7 +89,7 @@ func (r *Registry) push(ctx context.Context, repositoryAndTag string, config v1.
 	if image, err = mutate.AppendLayers(image, r.program); err != nil {
 		return "", err
 	}
-	if err := remote.Write(tag, image, remote.WithContext(ctx)); err != nil {
+	if err := remote.Write(tag, image, remote.WithContext(ctx), remote.WithUserAgent(pusher)); err != nil {
 		return "", fmt.Errorf("pushing %s: %w", tag, err)
 	}
 	digest, err := image.Digest()

@@ -42,6 +42,8 @@ func polishFile(path string) error {
 		for _, version := range crd.Spec.Versions {
 			edit(version.Schema.OpenAPIV3Schema, polishCloneSetSpec, "spec")
 		}
+	} else {
+		polishImageKind(&crd.Spec)
 	}
 	if data, err = yaml.Marshal(crd); err != nil {
 		return err

@@ -28,12 +28,66 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &appsv1alpha1.CloneSetStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("CloneSetUpdateStrategy"):
 		return &appsv1alpha1.CloneSetUpdateStrategyApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("CompletionPolicy"):
+		return &appsv1alpha1.CompletionPolicyApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("DaemonStatus"):
+		return &appsv1alpha1.DaemonStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("FailedImageStatus"):
+		return &appsv1alpha1.FailedImageStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ImageListPullJob"):
+		return &appsv1alpha1.ImageListPullJobApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ImageListPullJobSpec"):
+		return &appsv1alpha1.ImageListPullJobSpecApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ImageListPullJobStatus"):
+		return &appsv1alpha1.ImageListPullJobStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ImagePullJob"):
+		return &appsv1alpha1.ImagePullJobApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ImagePullJobNodeSelector"):
+		return &appsv1alpha1.ImagePullJobNodeSelectorApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ImagePullJobPodSelector"):
+		return &appsv1alpha1.ImagePullJobPodSelectorApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ImagePullJobSpec"):
+		return &appsv1alpha1.ImagePullJobSpecApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ImagePullJobStatus"):
+		return &appsv1alpha1.ImagePullJobStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ImagePullJobTemplate"):
+		return &appsv1alpha1.ImagePullJobTemplateApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ImageSpec"):
+		return &appsv1alpha1.ImageSpecApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ImageStatus"):
+		return &appsv1alpha1.ImageStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ImageTagPullPolicy"):
+		return &appsv1alpha1.ImageTagPullPolicyApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ImageTagSpec"):
+		return &appsv1alpha1.ImageTagSpecApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ImageTagStatus"):
+		return &appsv1alpha1.ImageTagStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("InPlaceUpdateStrategy"):
 		return &appsv1alpha1.InPlaceUpdateStrategyApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("JobProgress"):
+		return &appsv1alpha1.JobProgressApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Lifecycle"):
 		return &appsv1alpha1.LifecycleApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("LifecycleHook"):
 		return &appsv1alpha1.LifecycleHookApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("NodeError"):
+		return &appsv1alpha1.NodeErrorApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("NodeImage"):
+		return &appsv1alpha1.NodeImageApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("NodeImageSpec"):
+		return &appsv1alpha1.NodeImageSpecApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("NodeImageStatus"):
+		return &appsv1alpha1.NodeImageStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("PullClaim"):
+		return &appsv1alpha1.PullClaimApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("PullPolicy"):
+		return &appsv1alpha1.PullPolicyApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("PullResult"):
+		return &appsv1alpha1.PullResultApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ReferenceObject"):
+		return &appsv1alpha1.ReferenceObjectApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("SandboxConfig"):
+		return &appsv1alpha1.SandboxConfigApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("UpdatePriorityOrderTerm"):
 		return &appsv1alpha1.UpdatePriorityOrderTermApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("UpdatePriorityStrategy"):

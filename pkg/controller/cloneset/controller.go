@@ -5,18 +5,17 @@ package cloneset
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	appsinformers "k8s.io/client-go/informers/apps/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
+	"github.com/berth-project/berth/internal/clonesetplan"
 	"github.com/berth-project/berth/internal/events"
 	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/owner"
@@ -29,11 +28,7 @@ import (
 // Name identifies the controller in flags, logs and metrics.
 const Name = "cloneset"
 
-const (
-	kind = owner.Kind("CloneSet")
-	// eventBatch lets the pod events of one wave share a sync.
-	eventBatch = 20 * time.Millisecond
-)
+const kind = clonesetplan.Kind
 
 // Config is what the controller needs from its host.
 type Config struct {
@@ -45,6 +40,8 @@ type Config struct {
 	Pods coreinformers.PodInformer
 	// Revisions must hold at least those that CloneSets own.
 	Revisions appsinformers.ControllerRevisionInformer
+	// Images is nil if the image controllers do not run. Rollouts then do not pull first.
+	Images *ImageInformers
 
 	// Registerer takes the metrics; nil means none.
 	Registerer prometheus.Registerer
@@ -64,6 +61,7 @@ type Controller struct {
 	pods       cache.TypedIndexer[*corev1.Pod]
 	revisions  cache.TypedIndexer[*appsv1.ControllerRevision]
 	cachedPods inplace.PodAdapter
+	images     *imageCaches
 
 	loop     *loop.Loop
 	events   events.Recorder
@@ -94,18 +92,15 @@ func New(config Config) (*Controller, error) {
 		revisions:  revisions.GetTypedIndexer(),
 		cachedPods: inplace.NewInformerAdapter(config.Pods.Lister(), config.KubeClient.CoreV1()),
 	}
+	sources := []loop.Source{loop.WatchSelf(sets), owner.Watch(pods, kind), owner.Watch(revisions, kind)}
 	var err error
-	c.loop, err = loop.New(loop.Config{
-		Name:       Name,
-		Workers:    config.Workers,
-		Registerer: config.Registerer,
-		Sync:       c.sync,
-		Sources: []loop.Source{
-			loop.WatchSelf(sets),
-			loop.WatchEach(pods, enqueueOwner[*corev1.Pod]),
-			loop.WatchEach(revisions, enqueueOwner[*appsv1.ControllerRevision]),
-		},
-	})
+	if config.Images != nil {
+		if c.images, err = newImageCaches(config.Images); err != nil {
+			return nil, err
+		}
+		sources = append(sources, c.images.sources...)
+	}
+	c.loop, err = loop.New(loop.Config{Name: Name, Workers: config.Workers, Registerer: config.Registerer, Sync: c.sync, Sources: sources})
 	return c, err
 }
 
@@ -114,17 +109,5 @@ func (c *Controller) Name() string { return Name }
 
 // Run reconciles until ctx ends, and returns when its workers have stopped.
 func (c *Controller) Run(ctx context.Context) error {
-	recorder, stop, err := events.Start(ctx, c.kube.CoreV1(), "cloneset-controller")
-	if err != nil {
-		return err
-	}
-	defer stop()
-	c.events = recorder
-	return c.loop.Run(ctx)
-}
-
-func enqueueOwner[T metav1.Object](queue loop.Queue, object T) {
-	if ref := kind.ControllerOf(object); ref != nil {
-		queue.AddAfter(cache.NewObjectName(object.GetNamespace(), ref.Name), eventBatch)
-	}
+	return c.events.During(ctx, c.kube.CoreV1(), "cloneset-controller", c.loop.Run)
 }

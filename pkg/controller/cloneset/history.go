@@ -98,7 +98,7 @@ func (p *pass) createRevision(ctx context.Context, template *corev1.PodTemplateS
 				Name:            revision.Name(p.set.Name, data, p.collisionCount),
 				Labels:          maps.Clone(template.Labels),
 				Annotations:     maps.Clone(p.set.Annotations),
-				OwnerReferences: []metav1.OwnerReference{clonesetplan.ControllerRef(p.set)},
+				OwnerReferences: []metav1.OwnerReference{kind.ControllerRef(p.set)},
 			},
 			Data:     runtime.RawExtension{Raw: data},
 			Revision: number,
@@ -131,17 +131,13 @@ func (p *pass) claimRevision(ctx context.Context, object *appsv1.ControllerRevis
 	meta := object.ObjectMeta.DeepCopy()
 	metav1.SetMetaDataLabel(meta, revision.HashLabel, revision.Hash(object.Name))
 	if !metav1.IsControlledBy(object, p.set) {
-		meta.OwnerReferences = append(meta.OwnerReferences, clonesetplan.ControllerRef(p.set))
+		meta.OwnerReferences = append(meta.OwnerReferences, kind.ControllerRef(p.set))
 	}
-	data, err := jsonpatch.For(object).AtVersion(object.ResourceVersion).
-		Add("/metadata/labels", meta.Labels).Add("/metadata/ownerReferences", meta.OwnerReferences).Add("/revision", number).Marshal()
-	if err != nil {
+	patch := jsonpatch.For(object).AtVersion(object.ResourceVersion).
+		Add("/metadata/labels", meta.Labels).Add("/metadata/ownerReferences", meta.OwnerReferences).Add("/revision", number)
+	claimed, err := jsonpatch.Send(ctx, p.kube.AppsV1().ControllerRevisions(object.Namespace), patch)
+	if p.memory.revisions.Created(claimed, err); err != nil {
 		return nil, err
-	}
-	claimed, err := p.kube.AppsV1().ControllerRevisions(object.Namespace).Patch(ctx, object.Name, types.JSONPatchType, data, metav1.PatchOptions{})
-	p.memory.revisions.Created(claimed, err)
-	if err != nil {
-		return nil, jsonpatch.AsConflict(err, appsv1.Resource("controllerrevisions"), object.Name)
 	}
 	return revision.Decode(claimed), nil
 }
@@ -151,9 +147,7 @@ func (p *pass) pruneRevisions(ctx context.Context, obsolete []*revision.Revision
 		if r.DeletionTimestamp != nil {
 			continue
 		}
-		err := p.kube.AppsV1().ControllerRevisions(r.Namespace).Delete(ctx, r.Name, metav1.DeleteOptions{
-			Preconditions: &metav1.Preconditions{UID: &r.UID, ResourceVersion: &r.ResourceVersion},
-		})
+		err := p.kube.AppsV1().ControllerRevisions(r.Namespace).Delete(ctx, r.Name, owner.IfUnchanged(r))
 		p.memory.revisions.Deleted(r.ControllerRevision, err)
 		if err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("deleting revision %s: %w", r.Name, err)

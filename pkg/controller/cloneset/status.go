@@ -9,8 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-project/berth/internal/jsonpatch"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -49,9 +47,9 @@ func sameMilestone(a, b *v1alpha1.CloneSetStatus) bool {
 
 // warnOfNewObstacles covers what the plan found. Failed writes have events of their own.
 func (p *pass) warnOfNewObstacles(before, after *v1alpha1.CloneSetStatus) {
-	planned := []string{v1alpha1.ReasonInvalidSpec, v1alpha1.ReasonInPlaceUpdateNotPossible, v1alpha1.ReasonPodStalled}
+	planned := []string{v1alpha1.ReasonInvalidSpec, v1alpha1.ReasonInPlaceUpdateNotPossible, v1alpha1.ReasonPodStalled, v1alpha1.ReasonImageNotFound}
 	for _, c := range after.Conditions {
-		obstacle := c.Type == v1alpha1.CloneSetConditionUnsupportedFields ||
+		obstacle := c.Type == v1alpha1.CloneSetConditionUnsupportedFields || c.Type == v1alpha1.CloneSetConditionInvalidAnnotation ||
 			(c.Type == v1alpha1.CloneSetConditionProgressing && c.Status == corev1.ConditionFalse && slices.Contains(planned, c.Reason))
 		if old := before.Condition(c.Type); obstacle && (old == nil || old.Reason != c.Reason || old.Message != c.Message) {
 			p.events.Warning(p.set, c.Reason, c.Message)
@@ -74,15 +72,12 @@ func (p *pass) writePodsToDelete(ctx context.Context, remaining []string) error 
 }
 
 func (p *pass) patchSet(ctx context.Context, path string, value any, subresources ...string) error {
-	data, err := jsonpatch.For(p.set).AtVersion(p.set.ResourceVersion).Add(path, value).Marshal()
-	if err != nil {
-		return err
-	}
-	patched, err := p.client.AppsV1alpha1().CloneSets(p.set.Namespace).Patch(ctx, p.set.Name, types.JSONPatchType, data, metav1.PatchOptions{}, subresources...)
+	patch := jsonpatch.For(p.set).AtVersion(p.set.ResourceVersion).Add(path, value)
+	patched, err := jsonpatch.Send(ctx, p.client.AppsV1alpha1().CloneSets(p.set.Namespace), patch, subresources...)
 	if apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
-		return jsonpatch.AsConflict(err, v1alpha1.Resource("clonesets"), p.set.Name)
+		return err
 	}
 	p.set = patched
 	p.memory.set.Wrote(patched)

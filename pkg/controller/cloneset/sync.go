@@ -26,10 +26,13 @@ type memory struct {
 	set       ownwrites.Latest[*v1alpha1.CloneSet]
 	pods      *ownwrites.Ledger[*corev1.Pod]
 	revisions *ownwrites.Ledger[*appsv1.ControllerRevision]
+	jobs      *ownwrites.Ledger[*v1alpha1.ImagePullJob]
 
 	decoded         map[types.UID]*revision.Revision
 	verdict         verdict
 	statusWrittenAt time.Time
+	// noPullsUntil is set when the API server refuses a pull job.
+	noPullsUntil time.Time
 }
 
 // pass is one sync of one set.
@@ -55,11 +58,12 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 		return &memory{
 			pods:      ownwrites.NewLedger[*corev1.Pod](c.clock),
 			revisions: ownwrites.NewLedger[*appsv1.ControllerRevision](c.clock),
+			jobs:      ownwrites.NewLedger[*v1alpha1.ImagePullJob](c.clock),
 		}
 	})
 	p := &pass{Controller: c, set: m.set.Or(cached), memory: m}
 	err = p.run(ctx)
-	if m.pods.Behind() || m.revisions.Behind() {
+	if m.pods.Behind() || m.revisions.Behind() || m.jobs.Behind() {
 		p.wake.At(c.clock.Now().Add(ownwrites.Patience))
 	}
 	return p.wake.After(c.clock.Now()), err
@@ -74,6 +78,7 @@ func (p *pass) run(ctx context.Context) error {
 	p.wake.At(plan.WakeAt)
 
 	result := p.act(ctx, &plan)
+	result.note(p.writePullJobs(ctx, plan.PullJobs))
 	result.note(p.pruneRevisions(ctx, plan.ObsoleteRevisions))
 	result.note(p.writeStatus(ctx, plan.Status(result.failures)))
 	result.note(p.writePodsToDelete(ctx, plan.PodsToDelete))
@@ -93,6 +98,9 @@ func (p *pass) observe(ctx context.Context) (clonesetplan.Snapshot, error) {
 	p.updater = inplace.Updater{Pods: recordingAdapter{adapter, p.memory}, Clock: p.clock}
 	snapshot.Pods = pods
 	if snapshot.History, err = p.readHistory(ctx); err != nil {
+		return snapshot, err
+	}
+	if snapshot.Pulls, err = p.observePulls(ctx); err != nil {
 		return snapshot, err
 	}
 	return snapshot, p.resolveUpdateRevision(ctx, &snapshot)
@@ -124,6 +132,6 @@ func (p *pass) plan(ctx context.Context, snapshot clonesetplan.Snapshot) clonese
 		p.dryRun(ctx, snapshot.Update)
 	}
 	p.wake.At(v.retryAt)
-	snapshot.Refusal = v.refusal
+	snapshot.Refusal, snapshot.AdmittedImages = v.refusal, v.images
 	return clonesetplan.Make(snapshot, p.clock.Now())
 }

@@ -22,7 +22,9 @@ const longestDryRunDelay = time.Minute
 type verdict struct {
 	revision types.UID
 	accepted bool
-	refusal  string
+	// images are the containers' images as admission left them.
+	images  map[string]string
+	refusal string
 	// retryAt is zero if only another template can change the answer.
 	retryAt time.Time
 	delay   time.Duration
@@ -44,10 +46,15 @@ func (v *verdict) refuse(pod *corev1.Pod, err error, now time.Time) {
 func (p *pass) dryRun(ctx context.Context, update *revision.Revision) {
 	// No real ID has a vowel, so this name is free.
 	pod := clonesetplan.Creation{Revision: update}.Pod(p.set, "trial", p.clock.Now())
-	_, err := p.kube.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	admitted, err := p.kube.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	// Quota is the last check, and a full one is no obstacle to updating in place or to deleting first.
 	if err == nil || apierrors.IsAlreadyExists(err) || (apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")) {
-		p.memory.verdict = verdict{revision: update.UID, accepted: true}
+		p.memory.verdict = verdict{revision: update.UID, accepted: true, images: map[string]string{}}
+		if err == nil {
+			for _, container := range slices.Concat(admitted.Spec.InitContainers, admitted.Spec.Containers) {
+				p.memory.verdict.images[container.Name] = container.Image
+			}
+		}
 		return
 	}
 	p.memory.verdict.refuse(pod, err, p.clock.Now())

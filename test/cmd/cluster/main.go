@@ -39,7 +39,8 @@ The cluster is running. In another terminal, as the same user:
   export PATH=%s:$PATH
   kubectl apply -f examples/cloneset.yaml
   kubectl patch clone web --type=json -p '[{"op":"replace","path":"/spec/template/spec/containers/0/image","value":"web:v2"}]'
-  kubectl get clone,pods
+  kubectl apply -f examples/imagepulljob.yaml
+  kubectl get clone,pods,imagepulljobs
 
 Its images are web:v1, web:v2 and web:v3; it has no way to any other registry.
 Logs are in %s. Ctrl-C removes everything.

@@ -30,7 +30,7 @@ func (d demo) updateInPlace(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	heading("Changing the image")
+	heading("Changing the image, this time correctly")
 	watch, err := observe.Pods(ctx, d.Kube, namespace, narrator(len(before)))
 	if err != nil {
 		return err

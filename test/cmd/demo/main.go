@@ -45,7 +45,12 @@ func run(ctx context.Context, s *sandbox.Sandbox) error {
 	if err := d.kubectl(ctx, "get", "clone", setName); err != nil {
 		return err
 	}
-	return d.updateInPlace(ctx)
+	for _, scene := range []func(context.Context) error{d.pullAhead, d.mistypeTag, d.updateInPlace} {
+		if err := scene(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func heading(text string) { fmt.Printf("\n==> %s\n", text) }

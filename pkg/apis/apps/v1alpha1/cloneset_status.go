@@ -61,6 +61,8 @@ const (
 	CloneSetConditionFailedScale CloneSetConditionType = "FailedScale"
 	// CloneSetConditionFailedUpdate exists while pods cannot be updated.
 	CloneSetConditionFailedUpdate CloneSetConditionType = "FailedUpdate"
+	// CloneSetConditionInvalidAnnotation exists while an option has a bad value, and so takes its default.
+	CloneSetConditionInvalidAnnotation CloneSetConditionType = "InvalidAnnotation"
 	// CloneSetConditionUnsupportedFields exists while the spec sets fields that have no effect in this release.
 	CloneSetConditionUnsupportedFields CloneSetConditionType = "UnsupportedFields"
 )
@@ -84,6 +86,7 @@ const (
 const (
 	ReasonInvalidSpec              = "InvalidSpec"
 	ReasonInPlaceUpdateNotPossible = "InPlaceUpdateNotPossible"
+	ReasonImageNotFound            = "ImageNotFound"
 	ReasonPodStalled               = "PodStalled"
 	ReasonScaleUpLimited           = "ScaleUpLimited"
 	ReasonFailedCreate             = "FailedCreate"

@@ -26,6 +26,31 @@ const (
 	FailedPredecessorsAnnotation = "berth.dev/failed-predecessors"
 )
 
+// CloneSet annotations.
+const (
+	// PullFirstAnnotation set to "false" drains pods without waiting for their nodes to have the new image.
+	PullFirstAnnotation = "berth.dev/pull-first"
+	// ImagePreDownloadParallelismAnnotation is how many nodes pull at once: a number, or a percentage of replicas.
+	ImagePreDownloadParallelismAnnotation = "apps.kruise.io/image-predownload-parallelism"
+	// ImagePreDownloadTimeoutAnnotation is the seconds for one attempt to pull.
+	ImagePreDownloadTimeoutAnnotation = "apps.kruise.io/image-predownload-timeout-seconds"
+	// ImagePreDownloadMinUpdatedReadyAnnotation is how many updated pods must be ready before
+	// nodes beyond the next wave pull: a number, or a percentage of replicas.
+	ImagePreDownloadMinUpdatedReadyAnnotation = "apps.kruise.io/image-predownload-min-updated-ready-pods"
+)
+
+// Keys of the image kinds.
+const (
+	// RetryFailedAnnotation set to "true" makes a Never job try its failed nodes again with backoff, not daily.
+	RetryFailedAnnotation = "berth.dev/retry-failed"
+	// SecretCopiesFinalizer holds an ImagePullJob until the copies of its pull secrets are released.
+	SecretCopiesFinalizer = "apps.kruise.io/deletion-protection"
+	// FakeNodeImageLabel, with any value, keeps a NodeImage that has no node.
+	FakeNodeImageLabel = "apps.kruise.io/fake-nodeimage"
+	// DefaultDaemonNamespace holds the copies of pull secrets.
+	DefaultDaemonNamespace = "kruise-daemon-config"
+)
+
 // Readiness gates, present on every CloneSet pod.
 const (
 	// InPlaceUpdateReady is False from the start of an in-place update to its completion.

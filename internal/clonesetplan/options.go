@@ -1,0 +1,74 @@
+package clonesetplan
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// options are the set's annotations. One with a bad value takes its default.
+type options struct {
+	pullFirst          bool
+	pullParallelism    int
+	pullTimeoutSeconds int
+	// pullAheadAfter is how many updated pods must be ready before nodes beyond the next wave pull.
+	pullAheadAfter int
+
+	problems []string
+}
+
+func readOptions(annotations map[string]string, l limits) options {
+	r := optionReader{annotations: annotations}
+	o := options{
+		pullFirst: r.boolean(v1alpha1.PullFirstAnnotation, true),
+		// Twice a wave keeps the pulls ahead of the rollout.
+		pullParallelism:    max(r.count(v1alpha1.ImagePreDownloadParallelismAnnotation, 1, &l.replicas, 2*min(l.wave(), l.replicas, 1<<29)), 1),
+		pullTimeoutSeconds: r.count(v1alpha1.ImagePreDownloadTimeoutAnnotation, 1, nil, 300),
+		pullAheadAfter:     r.count(v1alpha1.ImagePreDownloadMinUpdatedReadyAnnotation, 0, &l.replicas, 0),
+	}
+	o.problems = r.problems
+	return o
+}
+
+type optionReader struct {
+	annotations map[string]string
+	problems    []string
+}
+
+func (r *optionReader) refuse(key, want string) {
+	r.problems = append(r.problems, fmt.Sprintf("%s is %q, not %s, so its default applies", key, r.annotations[key], want))
+}
+
+func (r *optionReader) boolean(key string, fallback bool) bool {
+	switch text, found := r.annotations[key]; {
+	case text == "true" || text == "false":
+		return text == "true"
+	case found:
+		r.refuse(key, `"true" or "false"`)
+	}
+	return fallback
+}
+
+// count reads a whole number or, if there is a total, a percentage of that.
+func (r *optionReader) count(key string, least int64, total *int, fallback int) int {
+	text, found := r.annotations[key]
+	if !found {
+		return fallback
+	}
+	digits, percentage := strings.CutSuffix(text, "%")
+	number, err := strconv.ParseInt(digits, 10, 32)
+	switch {
+	case err != nil || number < least || (percentage && total == nil):
+		r.refuse(key, fmt.Sprintf("a whole number of %d or more", least))
+		return fallback
+	case percentage:
+		scaled, _ := scale(intstr.FromString(text), *total, true)
+		return scaled
+	default:
+		return int(number)
+	}
+}

@@ -1,0 +1,47 @@
+// Package imageref splits an image reference into the name and tag that key a NodeImage.
+package imageref
+
+import (
+	_ "crypto/sha256" // digests parse only if their algorithm is linked in
+	_ "crypto/sha512"
+	"fmt"
+	"strings"
+
+	"github.com/distribution/reference"
+)
+
+// Key is an image in Docker's short form. Tag may be a digest.
+type Key struct {
+	Name, Tag string
+}
+
+// Parse normalizes a reference. A digest wins over a tag, and no tag means latest.
+func Parse(image string) (Key, error) {
+	named, err := reference.ParseNormalizedNamed(image)
+	if err != nil {
+		return Key{}, fmt.Errorf("invalid image reference %q: %w", image, err)
+	}
+	key := Key{Name: reference.FamiliarName(named), Tag: "latest"}
+	if digested, ok := named.(reference.Digested); ok {
+		key.Tag = digested.Digest().String()
+	} else if tagged, ok := named.(reference.Tagged); ok {
+		key.Tag = tagged.Tag()
+	}
+	return key, nil
+}
+
+// String returns the reference to give a runtime.
+func (k Key) String() string {
+	if strings.Contains(k.Tag, ":") {
+		return k.Name + "@" + k.Tag
+	}
+	return k.Name + ":" + k.Tag
+}
+
+// Repository returns the name with its registry, as credentials are matched against it.
+func (k Key) Repository() string {
+	if named, err := reference.ParseNormalizedNamed(k.Name); err == nil {
+		return named.Name()
+	}
+	return k.Name
+}

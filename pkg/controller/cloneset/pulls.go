@@ -1,0 +1,127 @@
+package cloneset
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/berth-project/berth/internal/clonesetplan"
+	"github.com/berth-project/berth/internal/jsonpatch"
+	"github.com/berth-project/berth/internal/loop"
+	"github.com/berth-project/berth/internal/owner"
+	"github.com/berth-project/berth/internal/ownwrites"
+	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthinformers "github.com/berth-project/berth/pkg/client/informers/externalversions/apps/v1alpha1"
+	berthlisters "github.com/berth-project/berth/pkg/client/listers/apps/v1alpha1"
+)
+
+// goWithoutPullsFor is how long a rollout does without pulling first after a job was refused.
+const goWithoutPullsFor = time.Minute
+
+// ImageInformers let a rollout wait until a pod's node has the new image.
+type ImageInformers struct {
+	Nodes      coreinformers.NodeInformer
+	NodeImages berthinformers.NodeImageInformer
+	Jobs       berthinformers.ImagePullJobInformer
+}
+
+type imageCaches struct {
+	nodes      corelisters.NodeLister
+	nodeImages berthlisters.NodeImageLister
+	jobs       cache.TypedIndexer[*v1alpha1.ImagePullJob]
+	sources    []loop.Source
+}
+
+func newImageCaches(informers *ImageInformers) (*imageCaches, error) {
+	if informers.Nodes == nil || informers.NodeImages == nil || informers.Jobs == nil {
+		return nil, errors.New("cloneset: ImageInformers needs all three informers")
+	}
+	jobs, jobLister := berthinformers.ToTypedImagePullJobInformer(informers.Jobs).TypedInformer(), informers.Jobs.Lister()
+	answered := func(queue loop.Queue, before, after *v1alpha1.NodeImage) {
+		for _, ref := range pulltask.ChangedOwners(before, after) {
+			if job, err := jobLister.ImagePullJobs(ref.Namespace).Get(ref.Name); err == nil {
+				kind.Enqueue(queue, job)
+			}
+		}
+	}
+	return &imageCaches{
+		nodes: informers.Nodes.Lister(), nodeImages: informers.NodeImages.Lister(), jobs: jobs.GetTypedIndexer(),
+		sources: []loop.Source{
+			owner.Watch(jobs, kind),
+			loop.Watch(berthinformers.ToTypedNodeImageInformer(informers.NodeImages).TypedInformer(), answered),
+			// Nodes queue nothing; the first sync only waits for their cache.
+			loop.Watch(coreinformers.ToTypedNodeInformer(informers.Nodes).TypedInformer(), func(loop.Queue, *corev1.Node, *corev1.Node) {}),
+		},
+	}, owner.AddIndex(jobs, kind)
+}
+
+func (p *pass) pullJobs() owner.Jobs {
+	return owner.Jobs{Client: p.client.AppsV1alpha1().ImagePullJobs(p.set.Namespace), Ledger: p.memory.jobs}
+}
+
+func (p *pass) observePulls(ctx context.Context) (*clonesetplan.Pulls, error) {
+	if p.images == nil {
+		return nil, nil
+	}
+	jobs, err := p.pullJobs().Read(ctx, p.images.jobs, kind, p.set)
+	return &clonesetplan.Pulls{
+		Jobs:    jobs,
+		Refused: p.clock.Now().Before(p.memory.noPullsUntil),
+		Node: func(name string) (*corev1.Node, *v1alpha1.NodeImage) {
+			node, _ := p.images.nodes.Get(name)
+			nodeImage, _ := p.images.nodeImages.Get(name)
+			return node, nodeImage
+		},
+	}, err
+}
+
+func (p *pass) writePullJobs(ctx context.Context, changes clonesetplan.PullJobs) (err error) {
+	for _, job := range changes.Delete {
+		err = errors.Join(err, p.pullJobs().Delete(ctx, job))
+	}
+	for _, job := range changes.Widen {
+		patch := jsonpatch.For(job).Add("/spec/selector", job.Spec.Selector).Add("/spec/parallelism", job.Spec.Parallelism)
+		patched, patchErr := jsonpatch.Send(ctx, p.pullJobs().Client, patch)
+		p.memory.jobs.Changed(patched, patchErr)
+		err = errors.Join(err, patchErr)
+	}
+	for _, job := range changes.Create {
+		err = errors.Join(err, p.createPullJob(ctx, job))
+	}
+	return err
+}
+
+func (p *pass) createPullJob(ctx context.Context, job *v1alpha1.ImagePullJob) error {
+	spec := &p.set.Spec.Template.Spec
+	name := cmp.Or(spec.ServiceAccountName, spec.DeprecatedServiceAccount, "default")
+	account, err := p.kube.CoreV1().ServiceAccounts(p.set.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if err == nil {
+		for _, secret := range account.ImagePullSecrets {
+			if secret.Name != "" && !slices.Contains(job.Spec.PullSecrets, secret.Name) {
+				job.Spec.PullSecrets = append(job.Spec.PullSecrets, secret.Name)
+			}
+		}
+	} else if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+		return fmt.Errorf("reading the service account's pull secrets: %w", err)
+	}
+
+	err = p.pullJobs().Create(ctx, job)
+	if err == nil {
+		p.events.Normal(p.set, "CreatedImagePullJob", fmt.Sprintf("Created ImagePullJob %s to pull %s ahead of the rollout", job.Name, job.Spec.Image))
+	} else if ownwrites.Refused(err) {
+		p.memory.noPullsUntil = p.clock.Now().Add(goWithoutPullsFor)
+		p.events.Warning(p.set, "FailedCreateImagePullJob", "The rollout goes on without pulling first: "+err.Error())
+	}
+	return err
+}

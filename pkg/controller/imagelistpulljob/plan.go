@@ -1,0 +1,145 @@
+package imagelistpulljob
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-project/berth/internal/events"
+	"github.com/berth-project/berth/internal/jobstatus"
+	"github.com/berth-project/berth/internal/loop"
+	"github.com/berth-project/berth/internal/objectname"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+type plan struct {
+	create, delete []*v1alpha1.ImagePullJob
+	// status lacks the progress, which statusAfter adds.
+	status v1alpha1.ImageListPullJobStatus
+	wake   loop.Wake
+}
+
+// makePlan decides a pass of an unfinished list.
+func makePlan(list *v1alpha1.ImageListPullJob, children []*v1alpha1.ImagePullJob, now time.Time) plan {
+	template, _ := json.Marshal(list.Spec.ImagePullJobTemplate) // plain data always encodes
+	p := plan{status: v1alpha1.ImageListPullJobStatus{Desired: int32(len(list.Spec.Images)), TemplateHash: digest(string(template))}}
+	var noted []string
+	if list.Status.TemplateHash == p.status.TemplateHash {
+		noted = list.Status.FinishedImages
+	}
+
+	byImage, taken := map[string]*v1alpha1.ImagePullJob{}, map[string]bool{}
+	for _, child := range slices.SortedFunc(slices.Values(children), func(a, b *v1alpha1.ImagePullJob) int { return cmp.Compare(a.Name, b.Name) }) {
+		image := child.Spec.Image
+		switch taken[child.Name] = true; {
+		case child.DeletionTimestamp != nil:
+		case byImage[image] != nil, !slices.Contains(list.Spec.Images, image),
+			!equality.Semantic.DeepEqual(&child.Spec.ImagePullJobTemplate, &list.Spec.ImagePullJobTemplate),
+			// A child goes at its TTL only once the stored status has its result.
+			slices.Contains(noted, image) && jobstatus.Expired(child, &child.Status.JobProgress, &child.Spec.CompletionPolicy, now, &p.wake):
+			p.delete = append(p.delete, child)
+		default:
+			byImage[image] = child
+		}
+	}
+
+	for _, image := range list.Spec.Images {
+		if slices.Contains(noted, image) {
+			p.countFinished(image, failureIn(&list.Status, image))
+		} else if child := byImage[image]; child != nil {
+			p.count(child)
+		} else if job := newChild(list, image, p.status.TemplateHash); !taken[job.Name] {
+			p.create = append(p.create, job)
+		}
+	}
+	return p
+}
+
+func digest(text string) string { return fmt.Sprintf("%.5x", sha256.Sum256([]byte(text))) }
+
+// newChild gives the job a name that a repeated creation would collide with.
+func newChild(list *v1alpha1.ImageListPullJob, image, templateHash string) *v1alpha1.ImagePullJob {
+	return &v1alpha1.ImagePullJob{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:            objectname.Join(list.Name, digest(string(list.UID)+templateHash+image)),
+			Labels:          map[string]string{appsv1.ControllerRevisionHashLabelKey: templateHash},
+			OwnerReferences: []metav1.OwnerReference{kind.ControllerRef(list)},
+		},
+		Spec: v1alpha1.ImagePullJobSpec{Image: image, ImagePullJobTemplate: list.Spec.ImagePullJobTemplate},
+	}
+}
+
+func (p *plan) count(child *v1alpha1.ImagePullJob) {
+	s, failure := &child.Status, failureOf(child)
+	if s.CompletionTime != nil {
+		p.countFinished(child.Spec.Image, failure)
+		return
+	}
+	if s.Active > 0 {
+		p.status.Active++
+	}
+	if failure != nil {
+		p.status.FailedImageStatuses = append(p.status.FailedImageStatuses, *failure)
+	}
+	if s.StartTime != nil && child.Spec.CompletionPolicy.Type == v1alpha1.Never && s.Succeeded+s.Failed == s.Desired {
+		if p.status.Completed++; failure == nil {
+			p.status.Succeeded++
+		}
+	}
+}
+
+func (p *plan) countFinished(image string, failure *v1alpha1.FailedImageStatus) {
+	p.status.FinishedImages = append(p.status.FinishedImages, image)
+	if p.status.Completed++; failure == nil {
+		p.status.Succeeded++
+	} else {
+		p.status.FailedImageStatuses = append(p.status.FailedImageStatuses, *failure)
+	}
+}
+
+func failureOf(child *v1alpha1.ImagePullJob) *v1alpha1.FailedImageStatus {
+	s := &child.Status
+	if s.Failed == 0 && !meta.IsStatusConditionTrue(s.Conditions, v1alpha1.JobFailed) {
+		return nil
+	}
+	cause := s.Message
+	if len(s.Errors) > 0 {
+		cause = fmt.Sprintf("%d of %d nodes failed, first %s: %s", s.Failed, s.Desired, s.Errors[0].Node, s.Errors[0].Message)
+	}
+	return &v1alpha1.FailedImageStatus{ImagePullJob: child.Name, Name: child.Spec.Image, Message: events.Clip("see ImagePullJob " + child.Name + ": " + cause)}
+}
+
+func failureIn(status *v1alpha1.ImageListPullJobStatus, image string) *v1alpha1.FailedImageStatus {
+	if i := slices.IndexFunc(status.FailedImageStatuses, func(f v1alpha1.FailedImageStatus) bool { return f.Name == image }); i >= 0 {
+		return &status.FailedImageStatuses[i]
+	}
+	return nil
+}
+
+// statusAfter completes the status, given how the writes went.
+func (p *plan) statusAfter(list *v1alpha1.ImageListPullJob, failure error, now time.Time) v1alpha1.ImageListPullJobStatus {
+	s := p.status
+	reason, message := v1alpha1.ReasonRunning, fmt.Sprintf("%d of %d images succeeded", s.Succeeded, s.Desired)
+	if len(s.FailedImageStatuses) > 0 {
+		message += fmt.Sprintf("; %s failed: %s", s.FailedImageStatuses[0].Name, s.FailedImageStatuses[0].Message)
+	}
+	switch {
+	case failure != nil:
+		message += "; " + failure.Error()
+	case list.Spec.CompletionPolicy.Type == v1alpha1.Never || s.Completed < s.Desired:
+	case s.Succeeded < s.Desired:
+		reason = v1alpha1.ReasonPullFailed
+	default:
+		reason = v1alpha1.ReasonPulled
+	}
+	s.JobProgress = jobstatus.Next(list, &list.Status.JobProgress, reason, message, now)
+	return s
+}

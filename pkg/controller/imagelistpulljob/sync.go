@@ -1,0 +1,111 @@
+package imagelistpulljob
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/berth-project/berth/internal/jobstatus"
+	"github.com/berth-project/berth/internal/jsonpatch"
+	"github.com/berth-project/berth/internal/loop"
+	"github.com/berth-project/berth/internal/owner"
+	"github.com/berth-project/berth/internal/ownwrites"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// memory is what the controller keeps of a list between syncs.
+type memory struct {
+	list ownwrites.Latest[*v1alpha1.ImageListPullJob]
+	jobs *ownwrites.Ledger[*v1alpha1.ImagePullJob]
+}
+
+// pass is one sync of one list.
+type pass struct {
+	*Controller
+	list   *v1alpha1.ImageListPullJob
+	memory *memory
+	now    time.Time
+	wake   loop.Wake
+}
+
+func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
+	cached, _ := c.lists.ImageListPullJobs(key.Namespace).Get(key.Name)
+	if cached == nil || cached.DeletionTimestamp != nil {
+		c.memories.Forget(key)
+		return 0, nil
+	}
+	m := c.memories.Of(cached, func() *memory { return &memory{jobs: ownwrites.NewLedger[*v1alpha1.ImagePullJob](c.config.Clock)} })
+	p := &pass{Controller: c, list: m.list.Or(cached), memory: m, now: c.config.Clock.Now()}
+	err := p.run(ctx)
+	if apierrors.IsNotFound(err) {
+		err = nil
+	}
+	if m.jobs.Behind() {
+		p.wake.At(p.now.Add(ownwrites.Patience))
+	}
+	return p.wake.After(p.now), err
+}
+
+func (p *pass) run(ctx context.Context) error {
+	lists := p.config.Client.AppsV1alpha1().ImageListPullJobs(p.list.Namespace)
+	if p.list.Status.CompletionTime != nil {
+		if jobstatus.Expired(p.list, &p.list.Status.JobProgress, &p.list.Spec.CompletionPolicy, p.now, &p.wake) {
+			return lists.Delete(ctx, p.list.Name, owner.IfUnchanged(p.list))
+		}
+		return nil
+	}
+
+	jobs := owner.Jobs{Client: p.config.Client.AppsV1alpha1().ImagePullJobs(p.list.Namespace), Ledger: p.memory.jobs}
+	children, err := jobs.Read(ctx, p.jobs, kind, p.list)
+	if err != nil {
+		return err
+	}
+	plan := makePlan(p.list, children, p.now)
+	p.wake.At(plan.wake.Time())
+
+	actErr := p.act(ctx, jobs, plan)
+	if status := plan.statusAfter(p.list, actErr, p.now); !equality.Semantic.DeepEqual(&p.list.Status, &status) {
+		if err := p.patch(ctx, "/status", status, "status"); err != nil {
+			return errors.Join(actErr, err)
+		}
+	}
+	if meta := p.list.ObjectMeta.DeepCopy(); actErr == nil && meta.Labels[appsv1.ControllerRevisionHashLabelKey] != plan.status.TemplateHash {
+		metav1.SetMetaDataLabel(meta, appsv1.ControllerRevisionHashLabelKey, plan.status.TemplateHash)
+		return p.patch(ctx, "/metadata/labels", meta.Labels)
+	}
+	return actErr
+}
+
+// act stops at the first error, since the next write would meet it too.
+func (p *pass) act(ctx context.Context, jobs owner.Jobs, plan plan) error {
+	for _, job := range plan.delete {
+		if err := jobs.Delete(ctx, job); err != nil {
+			return fmt.Errorf("deleting the job for %s: %w", job.Spec.Image, err)
+		}
+		p.events.Normal(p.list, "Successful delete ImagePullJob", "Deleted ImagePullJob "+job.Name)
+	}
+	for _, job := range plan.create {
+		if err := jobs.Create(ctx, job); err != nil {
+			return fmt.Errorf("creating the job for %s: %w", job.Spec.Image, err)
+		}
+		p.events.Normal(p.list, "Successful create ImagePullJob", "Created ImagePullJob "+job.Name)
+	}
+	return nil
+}
+
+func (p *pass) patch(ctx context.Context, path string, value any, subresources ...string) error {
+	patch := jsonpatch.For(p.list).AtVersion(p.list.ResourceVersion).Add(path, value)
+	patched, err := jsonpatch.Send(ctx, p.config.Client.AppsV1alpha1().ImageListPullJobs(p.list.Namespace), patch, subresources...)
+	if err == nil {
+		p.list = patched
+		p.memory.list.Wrote(patched)
+	}
+	return err
+}

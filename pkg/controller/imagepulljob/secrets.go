@@ -1,0 +1,110 @@
+package imagepulljob
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/berth-project/berth/internal/loop"
+	"github.com/berth-project/berth/internal/narrowwatch"
+	"github.com/berth-project/berth/internal/pullsecrets"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// The copies are not watched, so they are checked this often; sooner if one could not be made.
+const (
+	checkCopiesEvery = 5 * time.Minute
+	retryCopiesEvery = 10 * time.Second
+)
+
+// secretState is the outcome of the last look at a job's pull secrets.
+type secretState struct {
+	// sources identifies what was looked at: each Secret's version, or what was wrong with it.
+	sources    []string
+	validUntil time.Time
+
+	references []v1alpha1.ReferenceObject
+	problems   []string
+}
+
+// syncSecrets brings the copies up to date. A Secret that cannot be used does not hold the job back; the status names it.
+func (p *pass) syncSecrets(ctx context.Context) error {
+	usable, next, err := p.readSecrets()
+	if err != nil || len(next.sources) == 0 {
+		return err
+	}
+	if state := &p.memory.secrets; slices.Equal(state.sources, next.sources) && p.now.Before(state.validUntil) {
+		p.wake.At(state.validUntil)
+		return nil
+	}
+
+	// The finalizer comes first, so that no copy exists without something to remove it.
+	if len(usable) > 0 && p.copies.Needed(p.job.Namespace) && !slices.Contains(p.job.Finalizers, v1alpha1.SecretCopiesFinalizer) {
+		if err := p.patch(ctx, "/metadata/finalizers", append(slices.Clone(p.job.Finalizers), v1alpha1.SecretCopiesFinalizer)); err != nil {
+			return err
+		}
+	}
+	next.validUntil = p.now.Add(checkCopiesEvery)
+	for _, secret := range usable {
+		reference, err := p.copies.Ensure(ctx, secret, p.key)
+		if pullsecrets.Refused(err) {
+			next.problems = append(next.problems, fmt.Sprintf("pull secret %q cannot be copied: %v", secret.Name, err))
+			next.validUntil = p.now.Add(retryCopiesEvery)
+		} else if err != nil {
+			return fmt.Errorf("copying pull secret %s: %w", secret.Name, err)
+		}
+		next.references = append(next.references, reference)
+	}
+	p.memory.secrets = next
+	p.wake.At(next.validUntil)
+	return nil
+}
+
+func (p *pass) readSecrets() (usable []*corev1.Secret, state secretState, err error) {
+	names := slices.Compact(slices.DeleteFunc(slices.Clone(p.job.Spec.PullSecrets), func(name string) bool { return name == "" }))
+	scopes := make([]narrowwatch.Scope, len(names))
+	for i, name := range names {
+		scopes[i] = narrowwatch.Scope{Namespace: p.job.Namespace, Fields: fields.OneTermEqualSelector("metadata.name", name).String()}
+	}
+	for i, watch := range p.secrets.Hold(p.key, scopes...) {
+		var problem string
+		switch found, err := watch.List(); {
+		case errors.Is(err, loop.ErrCacheBehind):
+			return nil, state, err
+		case err != nil:
+			problem = fmt.Sprintf("pull secret %q cannot be read: %v", names[i], err)
+		case len(found) != 1 || found[0].Name != names[i]:
+			problem = fmt.Sprintf("pull secret %q is not found", names[i])
+		case !pullsecrets.IsDockerConfig(found[0]):
+			problem = fmt.Sprintf("pull secret %q has type %s, not a Docker config", names[i], found[0].Type)
+		default:
+			usable, state.sources = append(usable, found[0]), append(state.sources, found[0].ResourceVersion)
+			continue
+		}
+		state.problems, state.sources = append(state.problems, problem), append(state.sources, problem)
+		// Daemons look for the copy at each attempt, so a pull under way gets a Secret that comes late.
+		state.references = append(state.references, p.copies.Reference(cache.NewObjectName(p.job.Namespace, names[i])))
+	}
+	return usable, state, nil
+}
+
+func (p *pass) releaseSecrets(ctx context.Context) error {
+	if len(p.job.Spec.PullSecrets) > 0 {
+		if err := p.copies.Prune(ctx, func(job, source cache.ObjectName) bool { return job != p.key && p.usesSecret(job, source) }); err != nil {
+			return fmt.Errorf("releasing pull secrets: %w", err)
+		}
+	}
+	others := slices.DeleteFunc(slices.Clone(p.job.Finalizers), func(f string) bool { return f == v1alpha1.SecretCopiesFinalizer })
+	return p.patch(ctx, "/metadata/finalizers", others)
+}
+
+func (c *Controller) usesSecret(key, source cache.ObjectName) bool {
+	job, _ := c.jobs.ImagePullJobs(key.Namespace).Get(key.Name)
+	return unfinished(job) && job.Namespace == source.Namespace && slices.Contains(job.Spec.PullSecrets, source.Name)
+}

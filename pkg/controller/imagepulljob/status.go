@@ -1,0 +1,106 @@
+package imagepulljob
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/berth-project/berth/internal/events"
+	"github.com/berth-project/berth/internal/jobstatus"
+	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+const (
+	mostFailedNodes = 1000
+	mostErrors      = 10
+)
+
+func (p *planner) invalidStatus() v1alpha1.ImagePullJobStatus {
+	message := events.Clip(p.invalid)
+	return v1alpha1.ImagePullJobStatus{
+		JobProgress: jobstatus.Next(p.job, &p.job.Status.JobProgress, v1alpha1.ReasonInvalidSpec, message, p.now), Message: message,
+	}
+}
+
+func (p *planner) summarize(targets []target, verdicts []verdict, unknown []string) v1alpha1.ImagePullJobStatus {
+	unfinished := slices.ContainsFunc(verdicts, func(v verdict) bool { return v.state == waiting || v.state == active })
+	running, overdue := p.forever || unfinished || p.unreadable != "", false
+	if deadline := p.job.Spec.CompletionPolicy.ActiveDeadlineSeconds; running && !p.forever && deadline != nil {
+		overdue = p.reached(p.start.Add(pulltask.Seconds(*deadline)))
+	}
+
+	s := v1alpha1.ImagePullJobStatus{Desired: int32(len(targets))}
+	obstructed := map[string][]string{}
+	for i, v := range verdicts {
+		if overdue && (v.state == waiting || v.state == active) {
+			v = failure(v1alpha1.PullTimedOut, strings.TrimSuffix(pulltask.DeadlineMessage+": "+v.obstacle, ": "))
+		}
+		count(&s, targets[i].name, v)
+		if v.obstacle != "" {
+			obstructed[v.obstacle] = append(obstructed[v.obstacle], targets[i].name)
+		}
+	}
+
+	reason, headline := v1alpha1.ReasonPulled, "job has completed"
+	switch {
+	case overdue:
+		reason, headline = v1alpha1.ReasonDeadlineExceeded, "job exceeds activeDeadlineSeconds"
+	case running && s.Desired == 0:
+		reason, headline = v1alpha1.ReasonRunning, "job is running, no progress"
+	case running:
+		reason, headline = v1alpha1.ReasonRunning, fmt.Sprintf("job is running, progress %.1f%%", 100*float64(s.Succeeded+s.Failed)/float64(s.Desired))
+	case s.Failed > 0:
+		reason = v1alpha1.ReasonPullFailed
+	case s.Desired == 0:
+		reason = v1alpha1.ReasonNoMatchingNodes
+	}
+	s.Message = events.Clip(strings.Join(append([]string{headline}, p.remarks(&s, unknown, obstructed, unfinished)...), "; "))
+
+	detail := s.Message
+	if len(s.Errors) > 0 {
+		detail += fmt.Sprintf("; %d of %d nodes failed, first %s: %s", s.Failed, s.Desired, s.Errors[0].Node, s.Errors[0].Message)
+	}
+	s.JobProgress = jobstatus.Next(p.job, &p.job.Status.JobProgress, reason, detail, p.now)
+	return s
+}
+
+func count(s *v1alpha1.ImagePullJobStatus, node string, v verdict) {
+	switch v.state {
+	case waiting:
+	case active:
+		s.Active++
+	case succeeded:
+		s.Succeeded++
+	case failed:
+		if s.Failed++; s.Failed <= mostFailedNodes {
+			s.FailedNodes = append(s.FailedNodes, node)
+		}
+		if s.Failed <= mostErrors {
+			s.Errors = append(s.Errors, v1alpha1.NodeError{Node: node, Reason: v.failure.Reason, Message: events.Clip(v.failure.Message)})
+		}
+	}
+}
+
+// remarks are what the counts do not say.
+func (p *planner) remarks(s *v1alpha1.ImagePullJobStatus, unknown []string, obstructed map[string][]string, unfinished bool) (remarks []string) {
+	switch {
+	case p.unreadable != "":
+		remarks = append(remarks, p.unreadable)
+	case len(unknown) > 0:
+		remarks = append(remarks, "no node that can pull matches the name "+events.Sample(unknown))
+	case s.Desired == 0 && p.job.Spec.PodSelector != nil:
+		remarks = append(remarks, "no node matches: none runs a pod that podSelector selects")
+	case s.Desired == 0:
+		remarks = append(remarks, "no node matches the selector")
+	}
+	if unfinished && p.parallelism() == 0 {
+		remarks = append(remarks, "paused, because parallelism is 0")
+	}
+	remarks = append(remarks, p.secretProblems...)
+	for _, cause := range slices.Sorted(maps.Keys(obstructed)) {
+		remarks = append(remarks, fmt.Sprintf("waiting for %s: %s", events.Sample(obstructed[cause]), cause))
+	}
+	return remarks
+}

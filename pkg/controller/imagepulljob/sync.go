@@ -1,0 +1,202 @@
+package imagepulljob
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/berth-project/berth/internal/jobstatus"
+	"github.com/berth-project/berth/internal/jsonpatch"
+	"github.com/berth-project/berth/internal/loop"
+	"github.com/berth-project/berth/internal/narrowwatch"
+	"github.com/berth-project/berth/internal/owner"
+	"github.com/berth-project/berth/internal/ownwrites"
+	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+const (
+	// countInterval is the least time between status writes that change only counts or messages.
+	countInterval = time.Second
+	// listKind deletes its own children, once it has noted how they ended.
+	listKind = owner.Kind("ImageListPullJob")
+)
+
+// memory is what the controller keeps of a job between syncs.
+type memory struct {
+	uid             types.UID
+	job             ownwrites.Latest[*v1alpha1.ImagePullJob]
+	secrets         secretState
+	statusWrittenAt time.Time
+	// silentAt maps a node to the version at which the API server confirmed that it has not answered.
+	silentAt map[string]string
+}
+
+// pass is one sync of one job.
+type pass struct {
+	*Controller
+	key    cache.ObjectName
+	job    *v1alpha1.ImagePullJob
+	memory *memory
+	now    time.Time
+	wake   loop.Wake
+}
+
+func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
+	if key == sweepKey {
+		return 0, c.copies.Prune(ctx, c.usesSecret)
+	}
+	cached, _ := c.jobs.ImagePullJobs(key.Namespace).Get(key.Name)
+	if old := c.memories.Peek(key); old != nil && (cached == nil || cached.UID != old.uid) {
+		c.letGo(key, old)
+		c.memories.Forget(key)
+	}
+	if cached == nil {
+		return 0, nil
+	}
+	m := c.memories.Of(cached, func() *memory { return &memory{uid: cached.UID, silentAt: map[string]string{}} })
+	p := &pass{Controller: c, key: key, job: m.job.Or(cached), memory: m, now: c.config.Clock.Now()}
+
+	var err error
+	if unfinished(p.job) {
+		err = p.advance(ctx)
+	}
+	if err == nil && !unfinished(p.job) {
+		err = p.cleanUp(ctx)
+	}
+	if apierrors.IsNotFound(err) {
+		err = nil
+	}
+	return p.wake.After(p.now), err
+}
+
+// letGo withdraws a job's requests and ends its watches.
+func (c *Controller) letGo(key cache.ObjectName, m *memory) {
+	c.config.Requests.Post(m.uid, nil)
+	c.pods.Hold(key)
+	c.secrets.Hold(key)
+}
+
+func (p *pass) advance(ctx context.Context) error {
+	s, err := p.observe(ctx)
+	if err != nil {
+		return err
+	}
+	plan := makePlan(s, p.now)
+	p.wake.At(plan.wakeAt)
+	if err := p.confirmSilence(ctx, plan.silent); err != nil {
+		return err
+	}
+	p.config.Requests.Post(p.job.UID, plan.requests)
+	return p.writeStatus(ctx, plan.status)
+}
+
+func (p *pass) observe(ctx context.Context) (s snapshot, err error) {
+	// The requests come first: one that is gone from the board is then certain to be in the cache.
+	s.requests = p.config.Requests.OfJob(p.job.UID)
+	if s.invalid = validate(&p.job.Spec); s.invalid == "" {
+		if s.podNodes, s.unreadable, err = p.podNodes(); err != nil {
+			return s, err
+		}
+		if err := p.syncSecrets(ctx); err != nil {
+			return s, err
+		}
+	}
+	s.job, s.secrets, s.secretProblems = p.job, p.memory.secrets.references, p.memory.secrets.problems
+	var nodesErr error
+	s.nodes, nodesErr = p.nodes.List(labels.Everything())
+	s.nodeImages, err = p.nodeImages.List(labels.Everything())
+	return s, errors.Join(nodesErr, err)
+}
+
+// podNodes returns the nodes of the pods that the job selects, or why they cannot be read.
+func (p *pass) podNodes() (nodes []string, unreadable string, err error) {
+	if p.job.Spec.PodSelector == nil {
+		p.pods.Hold(p.key)
+		return nil, "", nil
+	}
+	selector, err := metav1.LabelSelectorAsSelector(&p.job.Spec.PodSelector.LabelSelector)
+	if err != nil {
+		return nil, "", err
+	}
+	pods, err := p.pods.Hold(p.key, narrowwatch.Scope{Namespace: p.job.Namespace, Labels: selector.String()})[0].List()
+	if errors.Is(err, loop.ErrCacheBehind) {
+		return nil, "", err
+	} else if err != nil {
+		return nil, "the pods cannot be read: " + err.Error(), nil
+	}
+	for _, pod := range pods {
+		if pod.Spec.NodeName != "" && podstate.Active(pod) {
+			nodes = append(nodes, pod.Spec.NodeName)
+		}
+	}
+	return nodes, "", nil
+}
+
+// confirmSilence keeps a lagging cache from freeing the slot of a node that has answered.
+func (p *pass) confirmSilence(ctx context.Context, silent []*v1alpha1.NodeImage) error {
+	for _, cached := range silent {
+		if p.memory.silentAt[cached.Name] == cached.ResourceVersion {
+			continue
+		}
+		live, err := p.config.Client.AppsV1alpha1().NodeImages().Get(ctx, cached.Name, metav1.GetOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+		if err == nil && !equality.Semantic.DeepEqual(&live.Status, &cached.Status) {
+			p.wake.At(p.now.Add(time.Second))
+			return loop.ErrCacheBehind
+		}
+		p.memory.silentAt[cached.Name] = cached.ResourceVersion
+	}
+	return nil
+}
+
+func (p *pass) writeStatus(ctx context.Context, status v1alpha1.ImagePullJobStatus) error {
+	if equality.Semantic.DeepEqual(&p.job.Status, &status) {
+		return nil
+	}
+	next := p.memory.statusWrittenAt.Add(countInterval)
+	if p.now.Before(next) && status.CompletionTime == nil && status.ObservedGeneration == p.job.Status.ObservedGeneration {
+		p.wake.At(next)
+		return nil
+	}
+	if err := p.patch(ctx, "/status", status, "status"); err != nil {
+		return fmt.Errorf("writing the status: %w", err)
+	}
+	p.memory.statusWrittenAt = p.now
+	return nil
+}
+
+func (p *pass) patch(ctx context.Context, path string, value any, subresources ...string) error {
+	patch := jsonpatch.For(p.job).AtVersion(p.job.ResourceVersion).Add(path, value)
+	patched, err := jsonpatch.Send(ctx, p.config.Client.AppsV1alpha1().ImagePullJobs(p.job.Namespace), patch, subresources...)
+	if err == nil {
+		p.job = patched
+		p.memory.job.Wrote(patched)
+	}
+	return err
+}
+
+// cleanUp releases what an ended or deleted job holds, and deletes it after its TTL.
+func (p *pass) cleanUp(ctx context.Context) error {
+	p.letGo(p.key, p.memory)
+	if slices.Contains(p.job.Finalizers, v1alpha1.SecretCopiesFinalizer) {
+		if err := p.releaseSecrets(ctx); err != nil {
+			return err
+		}
+	}
+	if listKind.ControllerOf(p.job) != nil || !jobstatus.Expired(p.job, &p.job.Status.JobProgress, &p.job.Spec.CompletionPolicy, p.now, &p.wake) {
+		return nil
+	}
+	return p.config.Client.AppsV1alpha1().ImagePullJobs(p.job.Namespace).Delete(ctx, p.job.Name, owner.IfUnchanged(p.job))
+}

@@ -1,0 +1,171 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/berth-project/berth/internal/cri"
+	"github.com/berth-project/berth/internal/events"
+	"github.com/berth-project/berth/internal/imageref"
+	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// outcome is how one attempt ended. It succeeded if it has no reason.
+type outcome struct {
+	imageID string
+	reason  v1alpha1.PullFailureReason
+	message string
+	// final says that trying again is pointless, and runtimeGone that the runtime may have been at fault.
+	final, runtimeGone bool
+}
+
+// pull makes a task's attempts. A worker is held only during an attempt, not in the pause after it.
+func (d *Daemon) pull(ctx context.Context, t *task) {
+	policy := pulltask.PolicyOf(t.spec)
+	timeoutSeconds, retries := pulltask.Attempts(&policy.PullPolicy)
+	var startedAt time.Time
+	// inTime also ends at the deadline, which runs from the first attempt.
+	inTime := ctx
+
+	var last outcome
+	for failures := int64(0); d.takeWorker(inTime); {
+		if startedAt.IsZero() {
+			startedAt = time.Now()
+			if policy.ActiveDeadlineSeconds != nil {
+				var cancel context.CancelFunc
+				inTime, cancel = context.WithTimeout(ctx, pulltask.Seconds(*policy.ActiveDeadlineSeconds))
+				defer cancel()
+			}
+			d.update(t, func(s *v1alpha1.ImageTagStatus) { s.Phase, s.StartTime = v1alpha1.ImagePhasePulling, stamp(startedAt) })
+		}
+		last = d.attempt(inTime, t, pulltask.Seconds(timeoutSeconds))
+		d.releaseWorker()
+		if last.reason == "" || ctx.Err() != nil {
+			break
+		}
+		if last.runtimeGone && d.health.isDown(inTime) {
+			continue // a restart of the runtime costs no attempt
+		}
+		d.metrics.failedAttempts.WithLabelValues(string(last.reason)).Inc()
+		if failures++; last.final || failures > retries {
+			break
+		}
+		d.update(t, func(s *v1alpha1.ImageTagStatus) { s.Message = events.Clip(last.message) })
+		select {
+		case <-time.After(min(time.Second<<min(failures-1, 5), pulltask.LongestPause)):
+		case <-inTime.Done():
+		}
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	if last.reason != "" && inTime.Err() != nil {
+		last.reason, last.message = v1alpha1.PullTimedOut, pulltask.DeadlineMessage
+	}
+	d.finish(ctx, t, last, time.Since(startedAt))
+}
+
+func stamp(t time.Time) *metav1.Time { return new(metav1.NewTime(t).Rfc3339Copy()) }
+
+func (d *Daemon) takeWorker(ctx context.Context) bool {
+	d.metrics.waiting.Inc()
+	defer d.metrics.waiting.Dec()
+	if d.health.awaitRuntime(ctx); ctx.Err() != nil {
+		return false
+	}
+	select {
+	case d.slots <- struct{}{}:
+		d.metrics.active.Inc()
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (d *Daemon) releaseWorker() {
+	d.metrics.active.Dec()
+	<-d.slots
+}
+
+func (d *Daemon) attempt(ctx context.Context, t *task, timeout time.Duration) outcome {
+	image := t.image.String()
+	if _, err := imageref.Parse(image); err != nil {
+		return outcome{reason: v1alpha1.PullError, message: err.Error(), final: true}
+	}
+	deadline := time.Now().Add(timeout)
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	if t.spec.ImagePullPolicy == corev1.PullIfNotPresent {
+		if id, _ := d.runtime.ImageID(ctx, image); id != "" {
+			return outcome{imageID: id}
+		}
+	}
+	result := d.tryCredentials(ctx, t)
+	// The runtime has the deadline too, and may be the first to notice.
+	if result.reason != "" && (errors.Is(ctx.Err(), context.DeadlineExceeded) || !time.Now().Before(deadline)) {
+		return outcome{reason: v1alpha1.PullTimedOut, message: fmt.Sprintf("pulling image %s is canceled: it took more than %v", image, timeout)}
+	}
+	return result
+}
+
+// tryCredentials pulls with each login in turn, until one works.
+func (d *Daemon) tryCredentials(ctx context.Context, t *task) (result outcome) {
+	logins, skipped, err := d.credentialsFor(ctx, t)
+	if err != nil {
+		return outcome{reason: v1alpha1.PullError, message: err.Error()}
+	}
+	var messages []string
+	for _, login := range logins {
+		err := d.runtime.Pull(ctx, t.image.String(), login, t.sandbox)
+		if err == nil {
+			id, _ := d.runtime.ImageID(ctx, t.image.String())
+			return outcome{imageID: id}
+		}
+		reason, message := cri.Explain(err)
+		messages = append(messages, login.Redact(message))
+		// Some registries hide what a login may not see, so the other logins still get their turn.
+		if result.reason != v1alpha1.PullNotFound {
+			result.reason = reason
+		}
+		if result.runtimeGone = cri.Unavailable(err); result.runtimeGone {
+			break
+		}
+	}
+	result.final = result.reason == v1alpha1.PullNotFound && !result.runtimeGone
+	result.message = strings.Join(append(slices.Compact(messages), skipped...), "; ")
+	return result
+}
+
+func (d *Daemon) finish(ctx context.Context, t *task, last outcome, took time.Duration) {
+	result := v1alpha1.PullResult{Phase: v1alpha1.ImagePhaseSucceeded, CompletionTime: stamp(time.Now())}
+	if last.reason != "" {
+		result.Phase, result.Reason, result.Message = v1alpha1.ImagePhaseFailed, last.reason, events.Clip(last.message)
+	}
+	label := strings.ToLower(string(result.Phase))
+	d.metrics.pulls.WithLabelValues(label).Inc()
+	d.metrics.duration.WithLabelValues(label).Observe(took.Seconds())
+	klog.FromContext(ctx).Info("Pull ended", "image", t.image, "phase", result.Phase, "took", took, "message", result.Message)
+
+	if nodeImage := d.cached(); nodeImage != nil && last.reason != "" {
+		pulltask.ReportFailure(d.events, nodeImage, t.image, result.Message)
+	} else if nodeImage != nil {
+		d.events.Normal(nodeImage, "PullImageSucceed", fmt.Sprintf("Image %s is on the node after %v", t.image, took.Round(time.Millisecond)))
+	}
+	d.update(t, func(s *v1alpha1.ImageTagStatus) {
+		if s.PullResult = result; last.reason == "" {
+			s.Progress = 100
+		}
+		if last.imageID != "" {
+			s.ImageID = t.image.Name + "@" + last.imageID
+		}
+	})
+}
