@@ -1,0 +1,127 @@
+package credentials
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+func users(logins []Credential) string {
+	var names []string
+	for _, login := range logins {
+		names = append(names, login.Username)
+	}
+	return strings.Join(names, " ")
+}
+
+func TestLookupFollowsTheKubeletsRules(t *testing.T) {
+	keyring := Keyring{}
+	for user, pattern := range map[string]string{
+		"host": "https://reg.example/v2/", "path": "reg.example/team", "glob": "*.example", "port": "reg.example:5000", "hub": "https://index.docker.io/v1/",
+	} {
+		keyring.add(pattern, Credential{Username: user})
+	}
+	for repository, want := range map[string]string{
+		"reg.example/team/app":    "path host glob",
+		"reg.example/other":       "host glob",
+		"reg.example:5000/app":    "port",
+		"other.example/app":       "glob",
+		"deep.reg.example/app":    "",
+		"reg.example.evil/app":    "",
+		"docker.io/library/nginx": "hub",
+	} {
+		if got := users(keyring.Lookup(repository)); got != want {
+			t.Errorf("%s gets %q, want %q", repository, got, want)
+		}
+	}
+}
+
+func secret(secretType corev1.SecretType, text string) *corev1.Secret {
+	return &corev1.Secret{Type: secretType, Data: map[string][]byte{corev1.DockerConfigJsonKey: []byte(text), corev1.DockerConfigKey: []byte(text)}}
+}
+
+func TestSecretFormats(t *testing.T) {
+	keyring := Keyring{}
+	err := errors.Join(
+		keyring.AddSecret(secret(corev1.SecretTypeDockerConfigJson, "\ufeff"+`{"auths":{"r.example":{"auth":"YTpiOmM="}}}`)), // a:b:c
+		keyring.AddSecret(secret(corev1.SecretTypeDockercfg, `{"r.example":{"username":"old","password":"p"}}`)),
+		keyring.AddSecret(secret(corev1.SecretTypeOpaque, `{"auths":{"r.example":{"username":"ignored"}}}`)))
+	if got := keyring.Lookup("r.example/a"); err != nil || users(got) != "a old" || got[0].Password != "b:c" {
+		t.Errorf("got %s, %v", users(got), err)
+	}
+}
+
+func TestNothingQuotesACredential(t *testing.T) {
+	login := Credential{"user", "hunter2"}
+	texts := []string{fmt.Sprintf("%v %+v", login, []Credential{login}), login.Redact("hunter2 was sent as dXNlcjpodW50ZXIy")}
+	for _, config := range []string{`{"auths":hunter2}`, `{"auths":{"a":{"auth":"hunter2"}}}`, `{"auths":{"a":"hunter2"}}`} {
+		err := Keyring{}.AddConfig([]byte(config))
+		if err == nil {
+			t.Fatalf("%s is accepted", config)
+		}
+		texts = append(texts, err.Error())
+	}
+	if all := strings.Join(texts, "\n"); strings.Contains(all, "hunter2") || strings.Contains(all, "dXNlcjpodW50ZXIy") {
+		t.Error(all)
+	}
+}
+
+// loadPlugin has a script that notes each request in the file "calls".
+func loadPlugin(t *testing.T, provider, script string) (plugins []*Plugin, calls func() string, err error) {
+	dir := t.TempDir()
+	if err := errors.Join(
+		os.WriteFile(filepath.Join(dir, "p"), []byte("#!/bin/sh\ncat >> \"$(dirname \"$0\")/calls\"\n"+script), 0o700),
+		os.WriteFile(filepath.Join(dir, "config"), []byte("kind: CredentialProviderConfig\nproviders:\n- {"+provider+"}"), 0o600),
+	); err != nil {
+		t.Fatal(err)
+	}
+	plugins, err = LoadPlugins(filepath.Join(dir, "config"), dir)
+	return plugins, func() string {
+		text, _ := os.ReadFile(filepath.Join(dir, "calls"))
+		return string(text)
+	}, err
+}
+
+const provider = `name: p, apiVersion: credentialprovider.kubelet.k8s.io/v1, matchImages: ["*.example"], defaultCacheDuration: 1h`
+
+func TestPluginAnswersAreCachedByTheirKeyType(t *testing.T) {
+	for answer, want := range map[string]int{`"Image"`: 3, `"Registry"`: 2, `"Global"`: 1, `"Global","cacheDuration":"0s"`: 4} {
+		plugins, calls, err := loadPlugin(t, provider+`, args: [arg], env: [{name: V, value: env}]`,
+			`echo '{"apiVersion":"credentialprovider.kubelet.k8s.io/v1","kind":"CredentialProviderResponse","cacheKeyType":`+answer+`,"auth":{"*.example":{"username":"'$1-$V'"}}}'`)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, repository := range []string{"a.example/x", "a.example/x", "a.example/y", "b.example/x", "other.test/x"} {
+			if got, err := plugins[0].Lookup(t.Context(), repository); err != nil || (users(got) == "arg-env") != strings.Contains(repository, "example") {
+				t.Errorf("%s gets %s, %v", repository, users(got), err)
+			}
+		}
+		if got := strings.Count(calls(), `"CredentialProviderRequest"`); got != want || !strings.Contains(calls(), `"image":"a.example/x"`) {
+			t.Errorf("with %s the plugin ran %d times, want %d", answer, got, want)
+		}
+	}
+}
+
+func TestBadPlugins(t *testing.T) {
+	for _, script := range []string{"echo hunter2", "echo hunter2 >&2; exit 1"} {
+		plugins, _, _ := loadPlugin(t, provider, script)
+		if _, err := plugins[0].Lookup(t.Context(), "a.example/x"); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s gives %v", script, err)
+		}
+	}
+	for cause, config := range map[string]string{
+		"matchImage":   strings.Replace(provider, "matchImages", "matchImage", 1),
+		"v9":           strings.Replace(provider, "/v1", "/v9", 1),
+		"no such file": strings.Replace(provider, "name: p", "name: q", 1),
+		"../p":         strings.Replace(provider, "name: p", "name: ../p", 1),
+	} {
+		if _, _, err := loadPlugin(t, config, ""); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s gives %v", config, err)
+		}
+	}
+}
