@@ -40,3 +40,7 @@ rules:
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
+# To learn which containers to restart.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]

@@ -82,7 +82,9 @@ func (p *process) run(ctx context.Context) error {
 	defer stop()
 
 	klog.FromContext(ctx).Info("Starting", "version", version.String(), "controllers", names)
-	return p.election.Lead(ctx, restConfig, func(ctx context.Context) error { return p.lead(ctx, controllers) })
+	return p.election.Lead(ctx, restConfig, func(ctx context.Context) error {
+		return controller.AfterOpenKruise(ctx, p.config.KubeClient, func(ctx context.Context) error { return p.lead(ctx, controllers) })
+	})
 }
 
 func (p *process) needs(names []string) (needs []preflight.Need) {

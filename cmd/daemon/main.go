@@ -28,6 +28,7 @@ func main() {
 	flags.StringVar(&config.RuntimeEndpoint, "runtime-endpoint", "", "The CRI socket, as a path or a unix:// URL. Default: that of containerd, k3s, CRI-O or cri-dockerd.")
 	flags.StringVar(&config.Namespace, "daemon-namespace", v1alpha1.DefaultDaemonNamespace, "Namespace that holds the copies of pull secrets.")
 	flags.IntVar(&config.ConcurrentPulls, "max-concurrent-pulls", daemon.DefaultConcurrentPulls, "Images to pull at once.")
+	flags.BoolVar(&config.RestartContainers, "restart-containers", true, "Restart containers for in-place updates that change no image. Needs permission to watch pods.")
 	flags.StringVar(&config.DockerConfig, "docker-config", defaultDockerConfig(), "A Docker config.json with the node's own credentials, used if it exists.")
 	flags.StringVar(&config.CredentialProviderConfig, "image-credential-provider-config", "", "A kubelet CredentialProviderConfig.")
 	flags.StringVar(&config.CredentialProviderDir, "image-credential-provider-bin-dir", "", "Folder of the credential provider plugins.")
@@ -54,7 +55,7 @@ func run(ctx context.Context, command *server.Command, config daemon.Config) err
 	if err != nil {
 		return err
 	}
-	if err := preflight.Check(ctx, restConfig, preflight.ForDaemon(config.NodeName)); err != nil {
+	if err := preflight.Check(ctx, restConfig, preflight.ForDaemon(config.NodeName, config.RestartContainers)); err != nil {
 		return err
 	}
 

@@ -32,10 +32,13 @@ func Kube(client kubernetes.Interface) informers.SharedInformerFactory {
 	return informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(trim), informers.WithTweakListOptions(current("")))
 }
 
-// NarrowToCloneSets limits the factory's pods and revisions to those that may be a CloneSet's.
+// NarrowToCloneSets limits the factory's pods, claims and revisions to those that may be a CloneSet's.
 func NarrowToCloneSets(factory informers.SharedInformerFactory) {
 	factory.InformerFor(&corev1.Pod{}, func(client kubernetes.Interface, resync time.Duration) cache.SharedIndexInformer {
 		return coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, resync, cache.Indexers{}, current(v1alpha1.InstanceIDLabel))
+	})
+	factory.InformerFor(&corev1.PersistentVolumeClaim{}, func(client kubernetes.Interface, resync time.Duration) cache.SharedIndexInformer {
+		return coreinformers.NewFilteredPersistentVolumeClaimInformer(client, metav1.NamespaceAll, resync, cache.Indexers{}, current(v1alpha1.InstanceIDLabel))
 	})
 	factory.InformerFor(&appsv1.ControllerRevision{}, func(client kubernetes.Interface, resync time.Duration) cache.SharedIndexInformer {
 		return appsinformers.NewFilteredControllerRevisionInformer(client, metav1.NamespaceAll, resync, cache.Indexers{}, current(revision.HashLabel))

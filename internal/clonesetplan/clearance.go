@@ -48,8 +48,8 @@ func (p *planner) mayRestart(m *member) bool {
 	case c.state == imageDoubtful:
 		return p.imagesProven || !p.trialRunning
 	default:
-		if p.plan.conditions.pulling == "" {
-			p.plan.conditions.pulling = fmt.Sprintf("node %s to pull %s", m.Spec.NodeName, c.image)
+		if p.plan.conditions.pending == "" {
+			p.plan.conditions.pending = fmt.Sprintf("node %s to pull %s", m.Spec.NodeName, c.image)
 		}
 		p.wakeAt(p.now.Add(recheckPullsEvery))
 		return false

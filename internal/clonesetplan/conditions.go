@@ -34,9 +34,14 @@ type conditionInputs struct {
 	holdup      holdup
 
 	// blocked is why an old pod cannot be updated.
-	blocked                                    Failure
-	refusal, scaleLimited, backingOff, pulling string
-	badOptions                                 []string
+	blocked Failure
+	// pending is something other than a pod that the set waits for.
+	refusal, scaleLimited, backingOff, pending string
+	// overdue says that the progress deadline has passed, and returningTo where an automatic rollback goes.
+	overdue     bool
+	returningTo string
+
+	badOptions []string
 }
 
 type condition = v1alpha1.CloneSetCondition
@@ -70,38 +75,57 @@ func (p *Plan) Status(failures Failures) v1alpha1.CloneSetStatus {
 	if len(c.badOptions) > 0 {
 		add(v1alpha1.CloneSetConditionInvalidAnnotation, true, "InvalidAnnotation", strings.Join(c.badOptions, "; "))
 	}
-	if fields := unsupportedFields(&c.set.Spec); len(fields) > 0 {
-		add(v1alpha1.CloneSetConditionUnsupportedFields, true, "UnsupportedFields", "this release does not act on "+strings.Join(fields, ", "))
-	}
 	return status
 }
 
 // ScaleLimited says why pods are missing on purpose, or "".
 func (p *Plan) ScaleLimited() string { return p.conditions.scaleLimited }
 
-func (c *conditionInputs) progress(s *v1alpha1.CloneSetStatus, failures Failures) (progressing bool, reason, message string) {
+// rest says why the set is where its spec wants it for now; "" if it is not.
+func (c *conditionInputs) rest(s *v1alpha1.CloneSetStatus) (reason, message string) {
 	strategy := &c.set.Spec.UpdateStrategy
-	waitingFor := ""
+	switch settled := !c.outstanding && s.UpdatedReplicas < s.Replicas; {
+	case !c.outstanding && s.UpdatedAvailableReplicas == s.Replicas:
+		return v1alpha1.ReasonCloneSetAvailable, "CloneSet is available"
+	case strategy.Paused:
+		return v1alpha1.ReasonCloneSetPaused, "CloneSet is paused"
+	case settled && c.limits.partition > 0 && s.UpdatedAvailableReplicas >= s.ExpectedUpdatedReplicas:
+		message = "CloneSet has been paused due to partition ready"
+		if excess := s.UpdatedReplicas - s.ExpectedUpdatedReplicas; excess > 0 && s.CurrentRevision != s.UpdateRevision {
+			message += fmt.Sprintf("; %d more pods are updated than the partition allows, and stay so without %s", excess, v1alpha1.PartitionRollbackAnnotation)
+		}
+		return v1alpha1.ReasonProgressPartitionAvailable, message
+	case settled && strategy.Type == v1alpha1.OnDeleteCloneSetUpdateStrategyType && s.UpdatedReplicas < s.ExpectedUpdatedReplicas && !c.holdup.stalled:
+		return v1alpha1.ReasonWaitingForPodDeletion, "updateStrategy.type is OnDelete: old pods are updated when they are deleted"
+	default:
+		return "", ""
+	}
+}
+
+func (c *conditionInputs) progress(s *v1alpha1.CloneSetStatus, failures Failures) (progressing bool, reason, message string) {
+	failure, waitingFor := cmp.Or(failures.Update, failures.Scale), ""
 	if c.holdup.message != "" {
 		waitingFor = "; waiting for " + c.holdup.message
-	} else if c.pulling != "" && s.AvailableReplicas == s.Replicas {
-		waitingFor = "; waiting for " + c.pulling
+	} else if c.pending != "" && s.AvailableReplicas == s.Replicas {
+		waitingFor = "; waiting for " + c.pending
 	}
-	switch failure := cmp.Or(failures.Update, failures.Scale); {
+	timedOut := "CloneSet revision " + s.UpdateRevision + " has timed out progressing"
+	if c.overdue && failure.Message != "" {
+		waitingFor = "; " + failure.Message
+	}
+	switch reason, message := c.rest(s); {
+	case c.returningTo != "":
+		return false, v1alpha1.ReasonRolledBack, timedOut + "; pods are rolled back to revision " + c.returningTo + " until the template changes" + waitingFor
+	case c.overdue:
+		return false, v1alpha1.ReasonProgressDeadlineExceeded, timedOut + waitingFor
 	case failure != Failure{}:
 		return false, failure.Reason, failure.Message
-	case !c.outstanding && s.UpdatedAvailableReplicas == s.Replicas:
-		return true, v1alpha1.ReasonCloneSetAvailable, "CloneSet is available"
-	case strategy.Paused:
-		return true, v1alpha1.ReasonCloneSetPaused, "CloneSet is paused" + waitingFor
-	case !c.outstanding && c.limits.partition > 0 && s.UpdatedReplicas < s.Replicas && s.UpdatedAvailableReplicas >= s.ExpectedUpdatedReplicas:
-		return true, v1alpha1.ReasonProgressPartitionAvailable, "CloneSet has been paused due to partition ready" + waitingFor
+	case reason != "":
+		return true, reason, message + waitingFor
 	case c.holdup.stalled:
 		return false, v1alpha1.ReasonPodStalled, c.holdup.message
 	case c.scaleLimited != "" && c.limits.scaleUnavailable == 0:
 		return false, v1alpha1.ReasonScaleUpLimited, c.scaleLimited
-	case !c.outstanding && strategy.Type == v1alpha1.OnDeleteCloneSetUpdateStrategyType && s.UpdatedReplicas < s.ExpectedUpdatedReplicas:
-		return true, v1alpha1.ReasonWaitingForPodDeletion, "updateStrategy.type is OnDelete: old pods are updated when they are deleted" + waitingFor
 	default:
 		return true, v1alpha1.ReasonCloneSetUpdated, "CloneSet is progressing" + waitingFor
 	}

@@ -24,6 +24,13 @@ const (
 func (p *planner) clearFinished(missing int) (predecessors []int, waiting int) {
 	slices.SortFunc(p.finished, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	for _, pod := range p.finished {
+		// Its hook's controller must be told, or a finalizer would keep the pod for good.
+		if holds(p.hooks.PreDelete, pod) {
+			if stateOf(pod) != v1alpha1.LifecycleStatePreparingDelete {
+				p.plan.Actions = append(p.plan.Actions, Action{Verb: Maintain, Pod: pod, Upkeep: p.upkeep(pod, v1alpha1.LifecycleStatePreparingDelete)})
+			}
+			continue
+		}
 		failures, _ := strconv.Atoi(pod.Annotations[v1alpha1.FailedPredecessorsAnnotation])
 		if failures = min(max(failures, 0), 30); p.now.Sub(pod.CreationTimestamp.Time) > failureMemory {
 			failures = 0
@@ -37,7 +44,9 @@ func (p *planner) clearFinished(missing int) (predecessors []int, waiting int) {
 			continue
 		}
 		predecessors = append(predecessors, failures+1)
-		p.plan.Actions = append(p.plan.Actions, Action{Verb: Delete, Pod: pod, Cause: "it " + describeEnd(pod)})
+		p.plan.Actions = append(p.plan.Actions, Action{
+			Verb: Delete, Pod: pod, Cause: "it " + describeEnd(pod), ClaimMark: p.markClaims(pod, p.defaultFate(), failures+1),
+		})
 	}
 	return predecessors, waiting
 }

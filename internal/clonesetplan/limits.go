@@ -81,14 +81,18 @@ type budget struct {
 
 func newBudget(l limits, active []*member) budget {
 	floor := l.replicas - l.maxUnavailable
-	b := budget{spareAvailable: -floor, spareReady: -floor, updates: len(active) - floor}
+	b := budget{spareAvailable: -floor, spareReady: -floor, updates: -floor}
 	for _, m := range active {
+		if m.leaving {
+			continue
+		}
+		if m.available || !m.updated {
+			b.updates++
+		}
 		if m.available {
 			b.spareAvailable++
-		} else if m.updated {
-			b.updates--
 		}
-		if m.ready {
+		if m.ready && !m.charged() {
 			b.spareReady++
 		}
 	}
@@ -97,6 +101,9 @@ func newBudget(l limits, active []*member) budget {
 
 // take charges for taking the pod out of service, if the budget allows it.
 func (b *budget) take(m *member) bool {
+	if m.charged() {
+		return !m.serving || b.spareReady >= 0 // others may have failed since
+	}
 	if (m.available && b.spareAvailable <= 0) || (m.ready && b.spareReady <= 0) {
 		return false
 	}

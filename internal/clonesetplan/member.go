@@ -21,18 +21,27 @@ type member struct {
 	revision *revision.Revision // nil if it is missing
 	progress inplace.Progress
 
-	updated, ready, available bool
-	readySince                time.Time
-	specified                 bool
+	// A serving pod is Ready, and a ready one has no update under way either.
+	updated, serving, ready, available bool
+	// leaving is a pod that a preDelete hook holds, or has just let go.
+	leaving bool
+	// preparing is set for a pod that should stay in PreparingUpdate.
+	preparing  bool
+	readySince time.Time
+	specified  bool
 	// extra is a pod that stands in during an in-place rollout.
 	extra     bool
 	hasAction bool
-	// clearance is filled in on first use.
+	// route and clearance are filled in on first use.
+	route     *route
 	clearance *clearance
 }
 
-func (m *member) state() v1alpha1.LifecycleState {
-	return v1alpha1.LifecycleState(m.Labels[v1alpha1.LifecycleStateLabel])
+func (m *member) state() v1alpha1.LifecycleState { return stateOf(m.Pod) }
+
+// charged reports whether an earlier pass took the pod from the budget, though it may still serve.
+func (m *member) charged() bool {
+	return m.updating() || m.state() == v1alpha1.LifecycleStatePreparingUpdate
 }
 
 func (m *member) updating() bool { return m.progress.Phase != inplace.PhaseIdle }
@@ -61,10 +70,15 @@ func (p *planner) classify() (strays []*corev1.Pod) {
 func (p *planner) newMember(pod *corev1.Pod) *member {
 	m := &member{Pod: pod, revision: p.History.Named(pod.Labels[appsv1.ControllerRevisionHashLabelKey])}
 	m.updated = m.revision != nil && m.revision == p.Update
-	m.progress = inplace.Policy{}.Inspect(pod, p.ownTarget(m), p.now)
+	m.leaving = m.state() == v1alpha1.LifecycleStatePreparingDelete
+	if m.progress = (inplace.Policy{}).Inspect(pod, p.ownTarget(m), p.now); m.progress.Phase == inplace.PhaseDraining {
+		m.progress = inplace.Policy{}.Inspect(pod, p.resumeTarget(m), p.now)
+	}
 
 	ready := podstate.Condition(pod, corev1.PodReady)
-	m.ready = ready != nil && ready.Status == corev1.ConditionTrue && pod.Status.Phase == corev1.PodRunning && !m.updating()
+	m.serving = ready != nil && ready.Status == corev1.ConditionTrue && pod.Status.Phase == corev1.PodRunning &&
+		!podstate.Is(pod, v1alpha1.InPlaceUpdateReady, corev1.ConditionFalse) && !podstate.Is(pod, v1alpha1.KruisePodReady, corev1.ConditionFalse)
+	m.ready = m.serving && !m.updating()
 	if m.ready {
 		m.readySince = ready.LastTransitionTime.Time
 		availableAt := m.readySince.Add(p.limits.minReady)
@@ -78,10 +92,11 @@ func (p *planner) newMember(pod *corev1.Pod) *member {
 }
 
 // groups splits the active pods. Extras are the youngest surge pods beyond replicas; any
-// other surge pod has taken the place of a lost one and stays.
+// other surge pod has taken the place of a lost one and stays, unless claims wait for that place.
 func (p *planner) groups() (specified, core, extras []*member) {
 	for _, m := range p.active {
 		switch {
+		case m.leaving:
 		case m.specified:
 			specified = append(specified, m)
 		case m.Annotations[v1alpha1.SurgeAnnotation] != "":
@@ -91,12 +106,20 @@ func (p *planner) groups() (specified, core, extras []*member) {
 		}
 	}
 	slices.SortFunc(extras, youngerFirst)
-	count := min(len(extras), max(len(core)+len(extras)-p.limits.replicas, 0))
+	count := min(len(extras), max(len(core)+p.vacancies(len(core))+len(extras)-p.limits.replicas, 0))
 	core, extras = append(core, extras[count:]...), extras[:count]
+	for _, m := range core {
+		m.extra = false
+	}
 	for _, m := range extras {
 		m.extra = true
 	}
 	return specified, core, extras
+}
+
+// vacancies counts the missing pods whose claims are kept for their replacements.
+func (p *planner) vacancies(core int) int {
+	return min(p.claims.kept(), max(p.limits.replicas-core, 0))
 }
 
 func count(members []*member, matches func(*member) bool) (n int) {

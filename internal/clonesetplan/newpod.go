@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-project/berth/internal/launchorder"
 	"github.com/berth-project/berth/internal/objectname"
 	"github.com/berth-project/berth/internal/owner"
 	"github.com/berth-project/berth/internal/podstate"
@@ -34,7 +35,9 @@ func (c Creation) Pod(set *v1alpha1.CloneSet, id string, now time.Time) *corev1.
 	}
 	metav1.SetMetaDataLabel(&pod.ObjectMeta, v1alpha1.InstanceIDLabel, id)
 	maps.Copy(pod.Labels, inplace.DefaultRevisionLabels(c.Revision.Name))
-	setState(pod, v1alpha1.LifecycleStatePreparingNormal, now)
+	hooks{}.enter(pod, v1alpha1.LifecycleStatePreparingNormal, now)
+	c.addClaimVolumes(pod, set, id)
+	launchorder.AddBarriers(pod)
 	if c.Surge {
 		pod.Annotations[v1alpha1.SurgeAnnotation] = "true"
 	}

@@ -2,11 +2,16 @@ package clonesetplan
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/berth-project/berth/internal/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -18,17 +23,27 @@ type options struct {
 	// pullAheadAfter is how many updated pods must be ready before nodes beyond the next wave pull.
 	pullAheadAfter int
 
+	noDrain                                       []string
+	retainClaims, partitionRollback, autoRollback bool
+
 	problems []string
 }
 
-func readOptions(annotations map[string]string, l limits) options {
-	r := optionReader{annotations: annotations}
+func readOptions(set *v1alpha1.CloneSet, l limits) options {
+	r := optionReader{annotations: set.Annotations}
 	o := options{
 		pullFirst: r.boolean(v1alpha1.PullFirstAnnotation, true),
 		// Twice a wave keeps the pulls ahead of the rollout.
 		pullParallelism:    max(r.count(v1alpha1.ImagePreDownloadParallelismAnnotation, 1, &l.replicas, 2*min(l.wave(), l.replicas, 1<<29)), 1),
 		pullTimeoutSeconds: r.count(v1alpha1.ImagePreDownloadTimeoutAnnotation, 1, nil, 300),
 		pullAheadAfter:     r.count(v1alpha1.ImagePreDownloadMinUpdatedReadyAnnotation, 0, &l.replicas, 0),
+		noDrain:            r.containers(v1alpha1.NoDrainContainersAnnotation, &set.Spec.Template.Spec),
+		retainClaims:       r.either(v1alpha1.PVCRetentionAnnotation, "Retain", "Delete", false),
+		partitionRollback:  r.boolean(v1alpha1.PartitionRollbackAnnotation, false),
+		autoRollback:       r.boolean(v1alpha1.AutoRollbackAnnotation, false),
+	}
+	if _, on := progressDeadline(&set.Spec); o.autoRollback && !on {
+		o.autoRollback, r.problems = false, append(r.problems, v1alpha1.AutoRollbackAnnotation+" needs spec.progressDeadlineSeconds")
 	}
 	o.problems = r.problems
 	return o
@@ -44,13 +59,26 @@ func (r *optionReader) refuse(key, want string) {
 }
 
 func (r *optionReader) boolean(key string, fallback bool) bool {
+	return r.either(key, "true", "false", fallback)
+}
+
+func (r *optionReader) either(key, yes, no string, fallback bool) bool {
 	switch text, found := r.annotations[key]; {
-	case text == "true" || text == "false":
-		return text == "true"
+	case text == yes || text == no:
+		return text == yes
 	case found:
-		r.refuse(key, `"true" or "false"`)
+		r.refuse(key, fmt.Sprintf("%q or %q", yes, no))
 	}
 	return fallback
+}
+
+func (r *optionReader) containers(key string, spec *corev1.PodSpec) []string {
+	names := strings.FieldsFunc(r.annotations[key], func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
+	if slices.ContainsFunc(names, func(name string) bool { return podstate.Container(spec, name) == nil }) {
+		r.refuse(key, "a list of the template's containers")
+		return nil
+	}
+	return names
 }
 
 // count reads a whole number or, if there is a total, a percentage of that.

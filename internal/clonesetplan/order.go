@@ -2,7 +2,9 @@ package clonesetplan
 
 import (
 	"cmp"
+	"math"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -12,40 +14,76 @@ import (
 // sortForDeletion puts first the pods that the set misses least.
 func (p *planner) sortForDeletion(members []*member) {
 	slices.SortFunc(members, leastEstablishedFirst)
-	crowding := crowdingByNode(members)
+	crowding := p.crowding(members)
 	slices.SortStableFunc(members, func(a, b *member) int {
 		return cmp.Or(
 			leastStartedFirst(a, b),
 			trueFirst(!a.available, !b.available),
 			trueFirst(!a.ready, !b.ready),
+			cmp.Compare(deletionCost(a), deletionCost(b)),
 			cmp.Compare(crowding[b], crowding[a]),
 		)
 	})
 }
 
-// crowdingByNode gives the k pods of a node k−1 … 0, in their order.
-func crowdingByNode(members []*member) map[*member]int {
-	crowding := make(map[*member]int, len(members))
-	perNode := map[string]int{}
-	for _, m := range slices.Backward(members) {
-		crowding[m] = perNode[m.Spec.NodeName]
-		perNode[m.Spec.NodeName]++
+func deletionCost(m *member) int64 {
+	if text, found := m.Annotations[corev1.PodDeletionCost]; found {
+		if cost, err := strconv.ParseInt(text, 10, 32); err == nil {
+			return cost
+		}
+	}
+	return 0
+}
+
+// crowding gives the k pods of a node k … 1, in their order. With topology spread
+// constraints it does so for each one's domains instead, and a key with more domains weighs more.
+func (p *planner) crowding(members []*member) map[*member]float64 {
+	crowding := make(map[*member]float64, len(members))
+	rank := func(domainOf func(*member) string) {
+		ranks, perDomain := make([]int, len(members)), map[string]int{}
+		for i, m := range slices.Backward(members) {
+			if domain := domainOf(m); domain != "" {
+				perDomain[domain]++
+				ranks[i] = perDomain[domain]
+			}
+		}
+		for i, m := range members {
+			crowding[m] += float64(ranks[i]) * math.Log(float64(len(perDomain)+2))
+		}
+	}
+	constraints := p.Set.Spec.Template.Spec.TopologySpreadConstraints
+	if len(constraints) == 0 || p.NodeLabels == nil {
+		rank(func(m *member) string { return m.Spec.NodeName })
+		return crowding
+	}
+	for _, constraint := range constraints {
+		rank(func(m *member) string { return p.NodeLabels(m.Spec.NodeName)[constraint.TopologyKey] })
 	}
 	return crowding
 }
 
-// sortForUpdate puts first the pods that are already out of service, then those whose nodes have the new images.
-func (p *planner) sortForUpdate(members []*member) {
-	slices.SortFunc(members, func(a, b *member) int {
+// inUpdateOrder puts first the pods that an update has begun on, then follows the user's
+// priority and scatter. Where those leave a choice, it takes the pods that do not serve, then
+// those whose nodes have the new images.
+func (p *planner) inUpdateOrder(old, core []*member) []*member {
+	slices.SortFunc(old, func(a, b *member) int {
 		return cmp.Or(
-			trueFirst(p.routeOf(a).method != blocked, p.routeOf(b).method != blocked),
-			trueFirst(a.updating(), b.updating()),
 			leastStartedFirst(a, b),
 			trueFirst(!a.ready, !b.ready),
 			cmp.Compare(p.clearanceOf(a).state, p.clearanceOf(b).state),
 			leastEstablishedFirst(a, b),
 		)
 	})
+	sortByPriority(old, p.Set.Spec.UpdateStrategy.PriorityStrategy)
+	old = scatter(old, core, p.Set.Spec.UpdateStrategy.ScatterStrategy)
+	slices.SortStableFunc(old, func(a, b *member) int {
+		return cmp.Or(
+			trueFirst(p.direction == retreating && a.revision == p.template, p.direction == retreating && b.revision == p.template),
+			trueFirst(p.routeOf(a).method != blocked, p.routeOf(b).method != blocked),
+			trueFirst(a.charged(), b.charged()),
+		)
+	})
+	return old
 }
 
 func leastEstablishedFirst(a, b *member) int {

@@ -9,10 +9,13 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/berth-project/berth/internal/launchorder"
 	"github.com/berth-project/berth/internal/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/inplace"
@@ -25,8 +28,13 @@ const mostCreations = 500
 type Snapshot struct {
 	Set *v1alpha1.CloneSet
 	// Pods are all that the set controls, terminating and finished ones too.
-	Pods    []*corev1.Pod
-	History revision.History
+	Pods []*corev1.Pod
+	// Claims are those that the set controls. UnusedIDs name the ones whose pods could not be created.
+	Claims    []*corev1.PersistentVolumeClaim
+	UnusedIDs sets.Set[string]
+	// NodeLabels, if set, lets scale-in heed topology spread constraints.
+	NodeLabels func(node string) map[string]string
+	History    revision.History
 	// Update is the template's revision; nil if the template could not be stored.
 	Update *revision.Revision
 	// Refusal says why the spec cannot be rolled out; empty if it can.
@@ -43,6 +51,8 @@ type Verb string
 const (
 	// Maintain makes the edits in Action.Upkeep.
 	Maintain Verb = "Maintain"
+	// Launch lets the next containers start.
+	Launch Verb = "Launch"
 	// Release gives up a pod that has left the selector.
 	Release Verb = "Release"
 	// Advance moves on an in-place update.
@@ -65,6 +75,10 @@ type Action struct {
 	Target inplace.Target
 	// Upkeep is set for Maintain.
 	Upkeep Upkeep
+	// Launch is set for Launch.
+	Launch *launchorder.Step
+	// ClaimMark must be stored before a deletion.
+	ClaimMark ClaimMark
 	// OnlyIfUnchanged says that a deletion is within the budget only while the pod stays unavailable.
 	OnlyIfUnchanged bool
 }
@@ -72,6 +86,9 @@ type Action struct {
 // Creation is a pod to create.
 type Creation struct {
 	Revision *revision.Revision
+	// ID is empty unless the pod takes over existing claims.
+	ID       string
+	Existing []*corev1.PersistentVolumeClaim
 	// Surge marks a pod that goes again when the in-place rollout is over.
 	Surge bool
 	// FailedPredecessors counts the pods that failed in a row in this one's place.
@@ -82,6 +99,7 @@ type Creation struct {
 type Plan struct {
 	Actions   []Action
 	Creations []Creation
+	Claims    ClaimChanges
 	PullJobs  PullJobs
 	// ObsoleteRevisions are beyond the history limit.
 	ObsoleteRevisions []*revision.Revision
@@ -101,12 +119,18 @@ type planner struct {
 	selector labels.Selector
 	limits   limits
 	options  options
+	hooks    hooks
 	current  *revision.Revision
+	// template is the template's revision. During a rollback, Update is the one that pods go to instead.
+	template  *revision.Revision
+	direction direction
 
 	active   []*member
 	finished []*corev1.Pod
+	claims   claims
 	budget   budget
 	routes   map[*revision.Revision]route
+	resumed  map[*revision.Revision]inplace.Change
 	// imagesProven says that some pod runs the new images, and trialRunning that one is trying to.
 	imagesProven, trialRunning bool
 	plan                       Plan
@@ -119,8 +143,13 @@ func Make(snapshot Snapshot, now time.Time) Plan {
 		now:      now,
 		limits:   resolveLimits(&snapshot.Set.Spec),
 		routes:   map[*revision.Revision]route{},
+		resumed:  map[*revision.Revision]inplace.Change{},
 	}
-	p.options = readOptions(p.Set.Annotations, p.limits)
+	p.template, p.options = p.Update, readOptions(p.Set, p.limits)
+	if p.Set.Spec.Lifecycle != nil {
+		p.hooks = hooks(*p.Set.Spec.Lifecycle)
+	}
+	p.plan.conditions.limits, p.plan.conditions.refusal = p.limits, p.Refusal
 	p.plan.PodsToDelete = p.Set.Spec.ScaleStrategy.PodsToDelete
 	// Without a selector the spec is unreadable, and not even replicas can be trusted.
 	selector, err := metav1.LabelSelectorAsSelector(p.Set.Spec.Selector)
@@ -136,7 +165,9 @@ func Make(snapshot Snapshot, now time.Time) Plan {
 	if p.Set.DeletionTimestamp == nil {
 		if readable {
 			p.release(strays)
+			p.surveyClaims()
 			p.converge()
+			p.tendClaims()
 			p.pruneHistory()
 			p.prunePodsToDelete()
 		}
@@ -149,14 +180,19 @@ func Make(snapshot Snapshot, now time.Time) Plan {
 // converge spends the budget in order of precedence: what the user asked to delete, what
 // is too many, what is out of date. Creation is independent, so it cannot block these.
 func (p *planner) converge() {
-	p.budget = newBudget(p.limits, p.active)
+	_, staying, _ := p.groups()
+	p.chooseDirection(staying)
+	p.revive()
 	specified, core, extras := p.groups()
+	p.budget = newBudget(p.limits, p.active)
 	surge := p.surgeFor(core, extras)
 
+	p.deleteReleased(len(core))
 	p.deleteSpecified(specified)
 	kept := p.scaleIn(core, len(core)-p.limits.replicas-surge.replacements)
 	extras = p.dropExtras(extras, surge.extras)
 	p.rollOut(kept)
+	p.replaceObstructed(kept)
 	p.pullAhead(kept)
 	p.scaleOut(kept, len(core), surge, len(extras))
 }
@@ -170,7 +206,7 @@ func (p *Plan) TouchesOldPods() bool {
 // moves reports whether the plan creates, deletes or starts to update a pod.
 func (p *Plan) moves() bool {
 	return len(p.Creations) > 0 || slices.ContainsFunc(p.Actions, func(a Action) bool {
-		return a.Verb == UpdateInPlace || a.Verb == Recreate || a.Verb == Delete
+		return a.Verb == UpdateInPlace || a.Verb == Recreate || a.Verb == Delete || a.Upkeep.prepares()
 	})
 }
 

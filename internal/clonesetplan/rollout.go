@@ -19,8 +19,7 @@ func (p *planner) due(core []*member) []*member {
 	if !p.canUpdate() || p.Set.Spec.UpdateStrategy.Paused || count(core, isOld) <= p.limits.partition {
 		return nil
 	}
-	old := filter(core, isOld)
-	p.sortForUpdate(old)
+	old := p.inUpdateOrder(filter(core, isOld), core)
 	return old[:len(old)-p.limits.partition]
 }
 
@@ -28,7 +27,7 @@ func (p *planner) due(core []*member) []*member {
 type surge struct {
 	// replacements run ahead of the old pods that they replace, and stay.
 	replacements int
-	// extras stand in for pods that restart in place, and go afterwards.
+	// extras stand in for pods that restart in place or hand on their claims, and go afterwards.
 	extras int
 }
 
@@ -39,6 +38,8 @@ func (p *planner) surgeFor(core, extras []*member) surge {
 	var replacing, restarting, cleared int
 	for _, m := range p.due(core) {
 		switch method := p.routeOf(m).method; {
+		case method == replace && p.handsOnClaims(m):
+			restarting, cleared = restarting+1, cleared+1
 		case method == replace:
 			replacing++
 		case method == restart && !m.updating() && p.clearanceOf(m).state != imageMissing:
@@ -49,7 +50,7 @@ func (p *planner) surgeFor(core, extras []*member) surge {
 	}
 	// Old pods beyond replicas are scaled in, not restarted.
 	restarting = max(restarting-max(len(core)-p.limits.replicas, 0), 0)
-	standingIn := min(len(extras), count(core, isUnavailable)+restarting)
+	standingIn := min(len(extras), count(core, isUnavailable)+p.vacancies(len(core))+restarting)
 
 	s := surge{replacements: min(p.limits.maxSurge, replacing)}
 	s.extras = min(p.limits.maxSurge-s.replacements, max(min(restarting, cleared), standingIn))
@@ -62,36 +63,60 @@ func (p *planner) rollOut(core []*member) {
 	p.imagesProven = slices.ContainsFunc(p.active, func(m *member) bool { return m.updated && m.ready })
 	p.trialRunning = slices.ContainsFunc(core, isUpdated)
 	room := p.limits.replicas - p.limits.partition - count(core, isUpdated)
+	// In an order of the user's, no serving pod overtakes one that has to wait.
+	ordered, queueing := p.Set.Spec.UpdateStrategy.PriorityStrategy != nil || len(p.Set.Spec.UpdateStrategy.ScatterStrategy) > 0, false
 	for _, m := range p.due(core) {
 		p.plan.conditions.outstanding = true
-		switch r := p.routeOf(m); {
+		r := p.routeOf(m)
+		m.preparing = r.method == restart && p.clearanceOf(m).state != imageMissing
+		switch {
 		case m.hasAction:
 		case r.method == blocked:
-			p.block(v1alpha1.ReasonInPlaceUpdateNotPossible, fmt.Sprintf("pod %s cannot be updated and updateStrategy.type is InPlaceOnly: %s", m.Name, r.cause))
+			p.blockInPlaceOnly(m, r.cause)
 		case r.method != replace && room <= 0:
+			m.preparing = false
 		case r.method == relabel:
 			room--
 			p.update(m, r)
-		case r.method == restart && !p.mayRestart(m):
-		case p.budget.updates > 0 && p.budget.take(m):
+		case queueing && m.ready && !m.charged():
+		case (r.method != restart || p.mayRestart(m)) && p.budget.updates > 0 && p.budget.take(m):
 			room--
 			p.trialRunning = true
 			p.budget.updates--
 			p.update(m, r)
+		default:
+			queueing = ordered
 		}
 	}
+}
+
+// replaceObstructed recreates the pods whose in-place updates cannot complete.
+func (p *planner) replaceObstructed(core []*member) {
+	for _, m := range core {
+		switch {
+		case m.hasAction || m.progress.Obstacle == "":
+		case p.notInPlace("").method == blocked:
+			p.blockInPlaceOnly(m, m.progress.Obstacle)
+		case p.canUpdate() && !p.Set.Spec.UpdateStrategy.Paused && p.budget.take(m):
+			p.retire(m, Recreate, m.progress.Obstacle)
+		}
+	}
+}
+
+func (p *planner) blockInPlaceOnly(m *member, cause string) {
+	p.block(v1alpha1.ReasonInPlaceUpdateNotPossible, fmt.Sprintf("pod %s cannot be updated and updateStrategy.type is InPlaceOnly: %s", m.Name, cause))
 }
 
 // rescue brings back the pods that an abandoned revision left out of service, once the
 // template is reverted. A partition does not hold them, and a pause does not either if
 // they have yet to restart.
 func (p *planner) rescue(core []*member) {
-	if !p.canUpdate() || p.Update != p.current {
+	if !p.canUpdate() || p.direction == retreating || (p.direction == forward && p.Update != p.current) {
 		return
 	}
 	for _, m := range core {
 		held := p.Set.Spec.UpdateStrategy.Paused && m.progress.Phase != inplace.PhaseDraining
-		if m.updated || m.ready || held {
+		if m.updated || m.ready || held || m.state() == v1alpha1.LifecycleStatePreparingUpdate {
 			continue
 		}
 		r := p.routeOf(m)
@@ -105,10 +130,20 @@ func (p *planner) rescue(core []*member) {
 	}
 }
 
+// update starts an update that the budget has allowed, or the hook that comes before it.
 func (p *planner) update(m *member, r route) {
-	if r.method == replace {
-		p.act(m, Action{Verb: Recreate, Cause: r.cause, OnlyIfUnchanged: !m.ready})
-	} else {
+	hook, state := p.hooks.InPlaceUpdate, m.state()
+	switch hooked := r.method == restart && !m.updating(); {
+	case r.method == replace:
+		p.retire(m, Recreate, r.cause)
+	case hooked && holds(hook, m.Pod) && state == v1alpha1.LifecycleStatePreparingUpdate:
+		m.preparing = true
+	// The hook's controller has not finished with the last update, so it must see this one begin.
+	case hooked && (holds(hook, m.Pod) || (state == v1alpha1.LifecycleStateUpdated && !armed(hook, m.Pod))):
+		upkeep := p.upkeep(m.Pod, v1alpha1.LifecycleStatePreparingUpdate)
+		upkeep.Arm = state == v1alpha1.LifecycleStateUpdated
+		p.act(m, Action{Verb: Maintain, Upkeep: upkeep})
+	default:
 		p.act(m, Action{Verb: UpdateInPlace, Target: p.target(p.Update, r.change)})
 	}
 }

@@ -3,8 +3,12 @@ package clonesetplan
 import (
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/berth-project/berth/internal/podstate"
 	"github.com/berth-project/berth/internal/podtemplate"
 	"github.com/berth-project/berth/internal/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -15,8 +19,8 @@ import (
 type method int
 
 const (
-	relabel method = iota // in place, with nothing restarted
-	restart               // in place, out of service
+	relabel method = iota // in place, with no container touched
+	restart               // in place, with a container restarted or resized
 	replace
 	blocked // it would have to be replaced, which the strategy forbids
 )
@@ -27,19 +31,44 @@ type route struct {
 	cause  string // why not in place
 }
 
-// routeOf compares each pair of revisions once.
+// routeOf compares each pair of revisions once, and then sees what the change does to this pod.
 func (p *planner) routeOf(m *member) route {
-	r, known := p.routes[m.revision]
-	if !known {
-		r = p.routeFrom(m.revision)
-		p.routes[m.revision] = r
+	if m.route == nil {
+		r, known := p.routes[m.revision]
+		if !known {
+			r = p.routeFrom(m.revision)
+			p.routes[m.revision] = r
+		}
+		m.route = new(p.fit(r, m))
 	}
-	if r.method == restart {
-		if err := inplace.Check(m.Pod, r.change); err != nil {
+	return *m.route
+}
+
+func (p *planner) fit(r route, m *member) route {
+	if r.method != restart {
+		return r
+	}
+	effect := r.change.EffectOn(m.Pod, p.Update.Template)
+	if !effect.Disturbs() {
+		return route{method: relabel, change: r.change}
+	}
+	if !podstate.HasGate(m.Pod, v1alpha1.InPlaceUpdateReady) {
+		if err := inplace.Check(m.Pod, p.target(p.Update, r.change)); err != nil {
 			return p.notInPlace(err.Error())
 		}
 	}
+	if effect.NeedsDaemon != "" && m.Spec.NodeName != "" && !p.hasDaemon(m.Spec.NodeName) {
+		return p.notInPlace(effect.NeedsDaemon + " needs a container restart, and the pod's node has no daemon to make it")
+	}
 	return r
+}
+
+func (p *planner) hasDaemon(node string) bool {
+	if p.Pulls == nil {
+		return false
+	}
+	_, nodeImage := p.Pulls.Node(node)
+	return nodeImage != nil && nodeImage.Status.Daemon != nil && nodeImage.Status.Daemon.RestartsContainers
 }
 
 func (p *planner) routeFrom(from *revision.Revision) route {
@@ -53,14 +82,11 @@ func (p *planner) routeFrom(from *revision.Revision) route {
 		}
 		return route{method: replace, cause: fmt.Sprintf("%s changed and updateStrategy.type is ReCreate", field)}
 	}
-	switch change, err := (inplace.Policy{}).Diff(from.Template, p.Update.Template); {
-	case err != nil:
+	change, err := inplace.DefaultChange(from.Template, p.Update.Template)
+	if err != nil {
 		return p.notInPlace(err.Error())
-	case change.Restarts():
-		return route{method: restart, change: change}
-	default:
-		return route{method: relabel, change: change}
 	}
+	return route{method: restart, change: change}
 }
 
 func (p *planner) notInPlace(cause string) route {
@@ -71,13 +97,37 @@ func (p *planner) notInPlace(cause string) route {
 }
 
 func (p *planner) target(to *revision.Revision, change inplace.Change) inplace.Target {
-	return inplace.Target{Revision: to.Name, Template: to.Template, Change: change, GracePeriod: p.limits.grace}
+	hooks, now := p.hooks, p.now
+	return inplace.Target{
+		Revision: to.Name, Template: to.Template, Change: change, GracePeriod: p.limits.grace, NoDrain: p.options.noDrain,
+		Decorate: func(pod *corev1.Pod, phase inplace.Phase) { hooks.followUpdate(pod, phase, now) },
+	}
 }
 
 // ownTarget is the revision that the pod's label names.
 func (p *planner) ownTarget(m *member) inplace.Target {
-	if m.revision == nil {
-		return inplace.Target{Revision: m.Labels[appsv1.ControllerRevisionHashLabelKey], GracePeriod: p.limits.grace}
+	if m.revision != nil {
+		return p.target(m.revision, inplace.Change{})
 	}
-	return p.target(m.revision, inplace.Change{})
+	missing := &appsv1.ControllerRevision{ObjectMeta: metav1.ObjectMeta{Name: m.Labels[appsv1.ControllerRevisionHashLabelKey]}}
+	return p.target(&revision.Revision{ControllerRevision: missing}, inplace.Change{})
+}
+
+// resumeTarget adds what a pod whose annotations were lost was most likely doing: the
+// change from the current revision, or at least its metadata.
+func (p *planner) resumeTarget(m *member) inplace.Target {
+	target := p.ownTarget(m)
+	if target.Template == nil || p.current == nil || p.current.Template == nil {
+		return target
+	}
+	change, known := p.resumed[m.revision]
+	if !known {
+		var err error
+		if change, err = inplace.DefaultChange(p.current.Template, target.Template); err != nil {
+			change, _ = inplace.DefaultChange(&corev1.PodTemplateSpec{ObjectMeta: p.current.Template.ObjectMeta}, &corev1.PodTemplateSpec{ObjectMeta: target.Template.ObjectMeta})
+		}
+		p.resumed[m.revision] = change
+	}
+	target.Change = change
+	return target
 }

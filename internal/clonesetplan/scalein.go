@@ -1,13 +1,68 @@
 package clonesetplan
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
 
 func (p *planner) delete(m *member, cause string) bool {
 	if !p.budget.remove(m) {
 		return false
 	}
-	p.act(m, Action{Verb: Delete, Cause: cause, OnlyIfUnchanged: !m.ready})
+	p.retire(m, Delete, cause)
 	return true
+}
+
+// retire deletes a pod that the budget has allowed to go, or begins its preDelete hook.
+func (p *planner) retire(m *member, verb Verb, cause string) {
+	if holds(p.hooks.PreDelete, m.Pod) {
+		p.act(m, Action{Verb: Maintain, Upkeep: p.upkeep(m.Pod, v1alpha1.LifecycleStatePreparingDelete)})
+		return
+	}
+	fate := fateDelete
+	if verb == Recreate && p.handsOnClaims(m) {
+		fate = fateKeep
+	}
+	p.act(m, Action{Verb: verb, Cause: cause, OnlyIfUnchanged: !m.serving && !m.leaving, ClaimMark: p.markClaims(m.Pod, fate, 0)})
+}
+
+func (p *planner) handsOnClaims(m *member) bool {
+	return p.options.retainClaims && len(p.claims.byID[m.Labels[v1alpha1.InstanceIDLabel]]) > 0
+}
+
+// deleteReleased deletes the pods that their preDelete hook has let go.
+func (p *planner) deleteReleased(core int) {
+	for _, m := range p.active {
+		if m.leaving && !holds(p.hooks.PreDelete, m.Pod) {
+			verb := Delete
+			if replaced := core+p.claims.kept() < p.limits.replicas; replaced && !m.specified && m.Annotations[v1alpha1.SurgeAnnotation] == "" {
+				verb, core = Recreate, core+1
+			}
+			p.retire(m, verb, "its preDelete hook has let it go")
+		}
+	}
+}
+
+// revive keeps the held pods that the set needs after all, and would not delete again at once.
+func (p *planner) revive() {
+	if marksNotReady(p.hooks.PreDelete) || marksNotReady(p.hooks.InPlaceUpdate) {
+		return
+	}
+	staying := func(m *member) bool { return !m.leaving && !m.specified }
+	missing, old := p.limits.replicas-count(p.active, staying), count(p.active, func(m *member) bool { return staying(m) && !m.updated })
+	for _, m := range p.active {
+		if missing <= 0 || !m.leaving || m.specified || m.progress.Obstacle != "" || !holds(p.hooks.PreDelete, m.Pod) {
+			continue
+		}
+		if !m.updated && p.canUpdate() && old >= p.limits.partition && p.routeOf(m).method == replace {
+			continue
+		}
+		if m.leaving, missing = false, missing-1; !m.updated {
+			old++
+		}
+		p.act(m, Action{Verb: Maintain, Upkeep: p.upkeep(m.Pod, v1alpha1.LifecycleStatePreparingNormal)})
+	}
 }
 
 func (p *planner) deleteSpecified(specified []*member) {
@@ -39,7 +94,7 @@ func (p *planner) scaleIn(core []*member, excess int) (kept []*member) {
 	slices.SortStableFunc(order, func(a, b *member) int { return trueFirst(!a.ready, !b.ready) })
 
 	for _, m := range append(order, canary...) {
-		if excess > 0 && p.delete(m, "scaling in") {
+		if excess > 0 && !m.hasAction && p.delete(m, "scaling in") {
 			excess--
 		} else {
 			kept = append(kept, m)
@@ -54,7 +109,7 @@ func (p *planner) dropExtras(extras []*member, wanted int) (kept []*member) {
 	p.sortForDeletion(extras)
 	excess := len(extras) - wanted
 	for _, m := range extras {
-		if (excess > 0 || (!m.updated && !m.ready)) && p.delete(m, "its surge is over") {
+		if (excess > 0 || (!m.updated && !m.ready)) && !m.hasAction && p.delete(m, "its surge is over") {
 			excess--
 		} else {
 			kept = append(kept, m)

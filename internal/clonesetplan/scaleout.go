@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/berth-project/berth/internal/revision"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 // scaleOut creates what is missing. coreCount is from before this pass's deletions,
@@ -11,10 +12,14 @@ import (
 func (p *planner) scaleOut(kept []*member, coreCount int, s surge, extras int) {
 	missing := max(p.limits.replicas+s.replacements-coreCount, 0)
 	predecessors, waiting := p.clearFinished(missing)
-	missing -= waiting
+	missing -= max(waiting, p.awaitReservations(missing))
 
-	wanted := min(missing+max(s.extras-extras, 0), p.limits.replicas+p.limits.maxSurge-len(p.active))
-	unavailable := count(p.active, func(m *member) bool { return !m.available && !m.specified })
+	counted := p.active
+	if p.Set.Labels[v1alpha1.ExcludePreparingDeleteLabel] == "true" {
+		counted = filter(counted, func(m *member) bool { return !m.leaving })
+	}
+	wanted := min(missing+max(s.extras-extras, 0), p.limits.replicas+p.limits.maxSurge-len(counted))
+	unavailable := count(counted, func(m *member) bool { return !m.available && (!m.specified || m.leaving) })
 	allowed := min(wanted, max(p.limits.scaleUnavailable-unavailable, 0), mostCreations)
 	if wanted > 0 && allowed == 0 {
 		p.plan.conditions.scaleLimited = fmt.Sprintf("scaleStrategy.maxUnavailable is %d, so no pod is created now", p.limits.scaleUnavailable)
@@ -25,6 +30,9 @@ func (p *planner) scaleOut(kept []*member, coreCount int, s surge, extras int) {
 
 	oldSide := p.oldSide(kept)
 	oldMissing := p.limits.partition - count(kept, isOld)
+	if p.direction != forward {
+		oldMissing = 0
+	}
 	for i := range allowed {
 		creation := Creation{Revision: p.Update, Surge: i >= missing}
 		if p.Refusal != "" || (i < oldMissing && !creation.Surge && oldSide != nil) {
@@ -36,6 +44,7 @@ func (p *planner) scaleOut(kept []*member, coreCount int, s surge, extras int) {
 		if i < len(predecessors) {
 			creation.FailedPredecessors = predecessors[i]
 		}
+		p.reuseClaims(&creation, i)
 		p.plan.Creations = append(p.plan.Creations, creation)
 	}
 }

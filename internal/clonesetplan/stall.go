@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-project/berth/internal/launchorder"
 	"github.com/berth-project/berth/internal/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/inplace"
@@ -45,10 +46,12 @@ func (p *planner) findHoldup() holdup {
 }
 
 func unavailableSince(m *member) time.Time {
-	if ready := podstate.Condition(m.Pod, corev1.PodReady); ready != nil && ready.LastTransitionTime.After(m.CreationTimestamp.Time) {
-		return ready.LastTransitionTime.Time
+	entered, _ := time.Parse(time.RFC3339, m.Annotations[v1alpha1.LifecycleTimestampAnnotation])
+	changes := []time.Time{m.CreationTimestamp.Time, entered}
+	if ready := podstate.Condition(m.Pod, corev1.PodReady); ready != nil {
+		changes = append(changes, ready.LastTransitionTime.Time)
 	}
-	return m.CreationTimestamp.Time
+	return slices.MaxFunc(changes, time.Time.Compare)
 }
 
 // podFault returns what the scheduler or the kubelet reports as wrong, or "".
@@ -64,8 +67,12 @@ func podFault(pod *corev1.Pod) string {
 		switch {
 		// After a failed pull the kubelet also backs off from restarting, and calls that a crash loop.
 		case waiting != nil && waiting.Reason == "CrashLoopBackOff" && ranOnlyBeforeUpdate(pod, &status):
+			if _, stoppedOnPurpose := pod.Labels[v1alpha1.RestartingLabel]; stoppedOnPurpose {
+				continue
+			}
 			return fmt.Sprintf("container %s has not started with image %s, and the kubelet is backing off; look for ErrImagePull in the pod's events",
 				status.Name, podstate.Container(&pod.Spec, status.Name).Image)
+		case waiting != nil && waiting.Reason == "CreateContainerConfigError" && strings.Contains(waiting.Message, launchorder.BarrierName(pod)):
 		case waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason):
 			return withDetail("container "+status.Name+" is waiting", waiting.Reason, waiting.Message)
 		// One exit is what an update looks like; the second is the application's own.
@@ -84,6 +91,12 @@ func ranOnlyBeforeUpdate(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
 
 // podDelay says what a pod with no fault is waiting for.
 func podDelay(m *member) string {
+	if hook := map[v1alpha1.LifecycleState]string{
+		v1alpha1.LifecycleStatePreparingUpdate: "inPlaceUpdate", v1alpha1.LifecycleStateUpdated: "inPlaceUpdate",
+		v1alpha1.LifecycleStatePreparingDelete: "preDelete", v1alpha1.LifecycleStatePreparingNormal: "preNormal",
+	}[m.state()]; hook != "" && (m.ready || hook != "preNormal") {
+		return fmt.Sprintf("in state %s, for its %s hook", m.state(), hook)
+	}
 	switch {
 	case m.ready:
 		return "ready, but not yet for minReadySeconds"

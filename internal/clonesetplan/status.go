@@ -4,10 +4,11 @@ import "github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 
 // summarize describes the snapshot, not the state that the plan's actions lead to.
 func (p *planner) summarize() {
-	s := &p.plan.status
+	s, c := &p.plan.status, &p.plan.conditions
 	*s = v1alpha1.CloneSetStatus{
 		ObservedGeneration:      p.Set.Generation,
-		ExpectedUpdatedReplicas: int32(p.limits.replicas - p.limits.partition),
+		ExpectedUpdatedReplicas: int32(c.limits.replicas - c.limits.partition),
+		LastAvailableRevision:   p.Set.Status.LastAvailableRevision,
 		CollisionCount:          p.Set.Status.CollisionCount,
 	}
 	if p.selector != nil {
@@ -16,7 +17,7 @@ func (p *planner) summarize() {
 	tally := func(counted bool, m *member, all, updated *int32) {
 		if counted {
 			*all++
-			if m.updated {
+			if m.revision != nil && m.revision == p.template {
 				*updated++
 			}
 		}
@@ -24,22 +25,26 @@ func (p *planner) summarize() {
 	for _, m := range p.active {
 		tally(true, m, &s.Replicas, &s.UpdatedReplicas)
 		tally(m.ready, m, &s.ReadyReplicas, &s.UpdatedReadyReplicas)
+		if m.serving && !m.ready { // it is being updated in service
+			s.ReadyReplicas++
+		}
 		tally(m.available, m, &s.AvailableReplicas, &s.UpdatedAvailableReplicas)
 	}
 
 	if p.current != nil {
 		s.CurrentRevision = p.current.Name
 	}
-	if p.Update != nil {
-		s.UpdateRevision = p.Update.Name
-		if p.Refusal == "" && s.UpdatedReplicas == s.Replicas && int(s.UpdatedReadyReplicas) >= p.limits.replicas {
-			s.CurrentRevision = p.Update.Name
+	if p.template != nil {
+		s.UpdateRevision = p.template.Name
+		if c.refusal == "" && p.direction == forward && s.UpdatedReplicas == s.Replicas && int(s.UpdatedReadyReplicas) >= p.limits.replicas {
+			if s.CurrentRevision = p.template.Name; s.Replicas > 0 && s.UpdatedAvailableReplicas == s.Replicas {
+				s.LastAvailableRevision = p.template.Name
+			}
 		}
 	}
 
-	c := &p.plan.conditions
-	c.set, c.now, c.limits, c.refusal = p.Set, p.now, p.limits, p.Refusal
-	c.outstanding = c.outstanding || len(p.active) != p.limits.replicas || count(p.active, func(m *member) bool { return m.specified }) > 0
-	c.badOptions = p.options.problems
+	c.set, c.now, c.badOptions = p.Set, p.now, p.options.problems
+	c.outstanding = c.outstanding || len(p.active) != p.limits.replicas || count(p.active, func(m *member) bool { return m.specified || m.leaving }) > 0
 	c.holdup = p.findHoldup()
+	p.trackDeadline()
 }

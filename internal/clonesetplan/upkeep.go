@@ -1,19 +1,19 @@
 package clonesetplan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-project/berth/internal/launchorder"
 	"github.com/berth-project/berth/internal/podstate"
 	"github.com/berth-project/berth/internal/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
-	"github.com/berth-project/berth/pkg/inplace"
 )
 
 var readinessGates = []corev1.PodConditionType{v1alpha1.InPlaceUpdateReady, v1alpha1.KruisePodReady}
@@ -21,8 +21,11 @@ var readinessGates = []corev1.PodConditionType{v1alpha1.InPlaceUpdateReady, v1al
 // Upkeep is the bookkeeping that a pod lacks. All of it fits one write to the pod's status.
 type Upkeep struct {
 	OpenGates bool
-	// State is the lifecycle state to enter; empty to stay.
+	// State is the lifecycle state to be in, with its readiness holds; empty if the pod is.
 	State v1alpha1.LifecycleState
+	// Arm puts back the marks of the inPlaceUpdate hook.
+	Arm   bool
+	hooks hooks
 	// TemplateHash is set if the pod lacks that label.
 	TemplateHash string
 	// EndSurge makes a surge pod an ordinary one.
@@ -37,7 +40,10 @@ func (u Upkeep) ApplyTo(pod *corev1.Pod, now time.Time) {
 		}
 	}
 	if u.State != "" {
-		setState(pod, u.State, now)
+		u.hooks.enter(pod, u.State, now)
+	}
+	if u.Arm {
+		arm(u.hooks.InPlaceUpdate, pod)
 	}
 	if u.TemplateHash != "" {
 		pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = u.TemplateHash
@@ -56,61 +62,50 @@ func unsetGates(pod *corev1.Pod) (gates []corev1.PodConditionType) {
 	return gates
 }
 
-func setState(pod *corev1.Pod, state v1alpha1.LifecycleState, now time.Time) {
-	if pod.Labels[v1alpha1.LifecycleStateLabel] != string(state) {
-		metav1.SetMetaDataLabel(&pod.ObjectMeta, v1alpha1.LifecycleStateLabel, string(state))
-		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.LifecycleTimestampAnnotation, now.UTC().Format(time.RFC3339))
-	}
-}
-
-// FollowUpdate keeps the lifecycle state in step with an in-place update's writes.
-func FollowUpdate(pod *corev1.Pod, phase inplace.Phase, now time.Time) {
-	if phase != inplace.PhaseIdle {
-		setState(pod, v1alpha1.LifecycleStateUpdating, now)
-	} else if pod.Labels[v1alpha1.LifecycleStateLabel] == string(v1alpha1.LifecycleStateUpdating) {
-		setState(pod, v1alpha1.LifecycleStateNormal, now)
-	}
+// prepares reports whether the pod enters a hook that takes it from the budget.
+func (u Upkeep) prepares() bool {
+	return u.State == v1alpha1.LifecycleStatePreparingUpdate || u.State == v1alpha1.LifecycleStatePreparingDelete
 }
 
 // tendTheRest serves the pods that no other step chose. No pause, strategy or budget holds this back.
 func (p *planner) tendTheRest() {
 	for _, m := range p.active {
-		switch {
-		case m.hasAction:
-		case m.updating() && m.progress.Due:
+		if m.hasAction {
+			continue
+		}
+		p.wakeAt(m.progress.NextAt)
+		if m.updating() && m.progress.Due {
 			p.act(m, Action{Verb: Advance, Target: p.resumeTarget(m)})
-		case m.updating():
-			p.wakeAt(m.progress.NextAt)
-		// An unscheduled pod cannot be ready, and a write would race the scheduler's.
-		case m.Spec.NodeName != "":
-			if upkeep := p.upkeepFor(m); upkeep != (Upkeep{}) {
-				p.act(m, Action{Verb: Maintain, Upkeep: upkeep})
-			}
+		} else if step := launchorder.Next(m.Pod); step != nil {
+			p.act(m, Action{Verb: Launch, Launch: step})
+		} else if upkeep := p.upkeepFor(m); upkeep != (Upkeep{hooks: p.hooks}) {
+			p.act(m, Action{Verb: Maintain, Upkeep: upkeep})
 		}
 	}
 }
 
-// resumeTarget adds what a pod whose annotations were lost most likely has to shed: the
-// metadata of the current revision.
-func (p *planner) resumeTarget(m *member) inplace.Target {
-	target := p.ownTarget(m)
-	if m.progress.Phase == inplace.PhaseDraining && target.Template != nil && p.current != nil && p.current.Template != nil {
-		from := &corev1.PodTemplateSpec{ObjectMeta: p.current.Template.ObjectMeta}
-		target.Change, _ = inplace.DefaultChange(from, &corev1.PodTemplateSpec{ObjectMeta: target.Template.ObjectMeta})
+func (p *planner) upkeepFor(m *member) Upkeep {
+	state := p.hooks.settled(m.Pod)
+	switch {
+	case m.leaving, m.preparing && m.state() == v1alpha1.LifecycleStatePreparingUpdate:
+		state = m.state()
+	// An unscheduled pod cannot be ready, and a write would race the scheduler's.
+	case m.updating(), m.Spec.NodeName == "" && m.state() == v1alpha1.LifecycleStatePreparingNormal:
+		return Upkeep{hooks: p.hooks}
 	}
-	return target
+	u := p.upkeep(m.Pod, state)
+	u.EndSurge = !m.extra && !m.specified && !m.leaving && p.selector != nil && m.Annotations[v1alpha1.SurgeAnnotation] != ""
+	return u
 }
 
-func (p *planner) upkeepFor(m *member) Upkeep {
-	u := Upkeep{
-		OpenGates: len(unsetGates(m.Pod)) > 0,
-		EndSurge:  !m.extra && !m.specified && p.selector != nil && m.Annotations[v1alpha1.SurgeAnnotation] != "",
+// upkeep returns what the pod lacks to be in a state.
+func (p *planner) upkeep(pod *corev1.Pod, state v1alpha1.LifecycleState) Upkeep {
+	u := Upkeep{hooks: p.hooks, OpenGates: len(unsetGates(pod)) > 0}
+	if _, changed := p.hooks.podReady(pod, state); changed || state != stateOf(pod) {
+		u.State = cmp.Or(state, v1alpha1.LifecycleStateNormal)
 	}
-	if m.state() != v1alpha1.LifecycleStateNormal && m.state() != "" {
-		u.State = v1alpha1.LifecycleStateNormal
-	}
-	if _, found := m.Labels[appsv1.DefaultDeploymentUniqueLabelKey]; !found {
-		u.TemplateHash = revision.Hash(m.Labels[appsv1.ControllerRevisionHashLabelKey])
+	if _, found := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]; !found {
+		u.TemplateHash = revision.Hash(pod.Labels[appsv1.ControllerRevisionHashLabelKey])
 	}
 	return u
 }
@@ -122,7 +117,10 @@ func (p *planner) release(strays []*corev1.Pod) {
 }
 
 func (p *planner) pruneHistory() {
-	inUse := sets.New(p.current, p.Update)
+	inUse := sets.New(p.current, p.template, p.Update)
+	if p.options.autoRollback {
+		inUse.Insert(p.History.Named(p.Set.Status.LastAvailableRevision))
+	}
 	for _, m := range p.active {
 		inUse.Insert(m.revision)
 	}

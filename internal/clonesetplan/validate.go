@@ -1,12 +1,15 @@
 package clonesetplan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
@@ -19,7 +22,7 @@ var (
 	}
 	// In a template, these would put every pod in a state that it cannot leave.
 	perPodLabels      = []string{v1alpha1.InstanceIDLabel, v1alpha1.SpecifiedDeleteLabel, v1alpha1.LifecycleStateLabel}
-	perPodAnnotations = []string{v1alpha1.InPlaceUpdateGraceAnnotation, v1alpha1.SurgeAnnotation}
+	perPodAnnotations = []string{v1alpha1.InPlaceUpdateGraceAnnotation, v1alpha1.SurgeAnnotation, v1alpha1.LaunchProgressAnnotation, v1alpha1.LaunchCompletedAnnotation}
 )
 
 // Validate returns what is wrong with a spec that the CRD's schema accepted, or "".
@@ -53,20 +56,27 @@ func Validate(spec *v1alpha1.CloneSetSpec) string {
 			return fmt.Sprintf("spec.template.metadata.annotations must not hold %s, which belongs on single pods", key)
 		}
 	}
+	return cmp.Or(validateClaimTemplates(spec.VolumeClaimTemplates), validatePriority(spec.UpdateStrategy.PriorityStrategy))
+}
+
+func validateClaimTemplates(templates []corev1.PersistentVolumeClaim) string {
+	for i, template := range templates {
+		if len(validation.IsDNS1123Label(template.Name)) > 0 ||
+			slices.ContainsFunc(templates[:i], func(other corev1.PersistentVolumeClaim) bool { return other.Name == template.Name }) {
+			return fmt.Sprintf("spec.volumeClaimTemplates[%d].metadata.name (%q) must be a unique, valid volume name", i, template.Name)
+		}
+	}
 	return ""
 }
 
-// unsupportedFields lists what the spec sets and this release does not act on.
-func unsupportedFields(spec *v1alpha1.CloneSetSpec) (fields []string) {
-	add := func(set bool, field string) {
-		if set {
-			fields = append(fields, field)
+func validatePriority(strategy *v1alpha1.UpdatePriorityStrategy) string {
+	if strategy == nil {
+		return ""
+	}
+	for i, term := range strategy.WeightPriority {
+		if _, err := metav1.LabelSelectorAsSelector(&term.MatchSelector); err != nil {
+			return fmt.Sprintf("spec.updateStrategy.priorityStrategy.weightPriority[%d].matchSelector: %v", i, err)
 		}
 	}
-	add(len(spec.VolumeClaimTemplates) > 0, "spec.volumeClaimTemplates")
-	add(spec.Lifecycle != nil && *spec.Lifecycle != v1alpha1.Lifecycle{}, "spec.lifecycle")
-	add(spec.ProgressDeadlineSeconds != nil, "spec.progressDeadlineSeconds")
-	add(spec.UpdateStrategy.PriorityStrategy != nil, "spec.updateStrategy.priorityStrategy")
-	add(len(spec.UpdateStrategy.ScatterStrategy) > 0, "spec.updateStrategy.scatterStrategy")
-	return fields
+	return ""
 }

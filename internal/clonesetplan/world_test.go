@@ -136,10 +136,13 @@ func (w *world) apply() (done []string) {
 		case UpdateInPlace:
 			done = append(done, "update")
 			maps.Copy(pod.Labels, inplace.DefaultRevisionLabels(action.Target.Revision))
-			w.setCondition(pod, corev1.PodReady, !action.Target.Change.Restarts() && podstate.Is(pod, corev1.PodReady, corev1.ConditionTrue))
+			w.setCondition(pod, corev1.PodReady, !action.Target.Change.EffectOn(pod, nil).Disturbs() && podstate.Is(pod, corev1.PodReady, corev1.ConditionTrue))
+			action.Target.Change.ApplyTo(pod)
+			action.Target.Decorate(pod, inplace.PhaseRestarting)
+			action.Target.Decorate(pod, inplace.PhaseIdle)
 		case Maintain:
 			action.Upkeep.ApplyTo(pod, w.now)
-		case Advance, Release:
+		case Advance, Release, Launch:
 		}
 	}
 	for _, creation := range plan.Creations {

@@ -27,12 +27,23 @@ type Patch struct {
 
 // For starts a patch that applies only to this object, not to a successor of the same name.
 func For(object metav1.Object) *Patch {
-	return (&Patch{name: object.GetName()}).Test("/metadata/uid", object.GetUID())
+	return Named(object.GetName()).Test("/metadata/uid", object.GetUID())
 }
+
+// Named starts a patch for whichever object has the name.
+func Named(name string) *Patch { return &Patch{name: name} }
 
 // AtVersion makes the patch apply only if the object has not changed at all.
 func (p *Patch) AtVersion(resourceVersion string) *Patch {
 	return p.Add("/metadata/resourceVersion", resourceVersion)
+}
+
+// AtGeneration makes the patch apply only if the spec has not changed. Some API servers give pods no generation.
+func (p *Patch) AtGeneration(generation int64) *Patch {
+	if generation == 0 {
+		return p
+	}
+	return p.Test("/metadata/generation", generation)
 }
 
 // Test requires path to hold value; nil requires it to be absent.
@@ -76,7 +87,7 @@ type Client[T any] interface {
 	Patch(ctx context.Context, name string, patchType types.PatchType, data []byte, options metav1.PatchOptions, subresources ...string) (T, error)
 }
 
-// Send applies a patch that For began. A failed test is a Conflict error.
+// Send applies a patch that For or Named began. A failed test is a Conflict error.
 func Send[T any](ctx context.Context, client Client[T], patch *Patch, subresources ...string) (patched T, err error) {
 	data, err := patch.Marshal()
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/berth-project/berth/internal/jsonpatch"
 )
@@ -21,8 +22,8 @@ const (
 	conditionsPath  = "/status/conditions"
 )
 
-// Edit is a change to one pod. Its labels, annotations, finalizers, images and
-// conditions may be changed through Pod; conditions may not be removed or reordered.
+// Edit is a change to one pod. Its labels, annotations, finalizers, images, resources
+// and conditions may be changed through Pod; conditions may not be removed or reordered.
 type Edit struct {
 	Pod *corev1.Pod
 
@@ -65,13 +66,13 @@ func (e *Edit) RequireContainer(name string) {
 }
 
 // JSONPatch encodes the edit; call it once. Conditions need the status subresource, and
-// images the pod itself. Metadata goes with either.
+// images the pod itself; metadata goes with either. Resources need the resize subresource.
 func (e *Edit) JSONPatch() ([]byte, error) {
 	labelsChanged := e.diffMap(labelsPath, e.before.Labels, e.Pod.Labels)
 	annotationsChanged := e.diffMap(annotationsPath, e.before.Annotations, e.Pod.Annotations)
 	e.diffFinalizers()
-	e.diffImages("containers", e.before.Spec.Containers, e.Pod.Spec.Containers)
-	e.diffImages("initContainers", e.before.Spec.InitContainers, e.Pod.Spec.InitContainers)
+	e.diffContainers("containers", e.before.Spec.Containers, e.Pod.Spec.Containers)
+	e.diffContainers("initContainers", e.before.Spec.InitContainers, e.Pod.Spec.InitContainers)
 	e.diffConditions(labelsChanged || annotationsChanged)
 	return e.patch.Marshal()
 }
@@ -116,11 +117,14 @@ func (e *Edit) diffFinalizers() {
 	}
 }
 
-func (e *Edit) diffImages(list string, before, after []corev1.Container) {
+func (e *Edit) diffContainers(list string, before, after []corev1.Container) {
 	for i := range before {
 		if before[i].Image != after[i].Image {
 			path := fmt.Sprintf("/spec/%s/%d/image", list, i)
 			e.patch.Test(path, before[i].Image).Replace(path, after[i].Image)
+		}
+		if !equality.Semantic.DeepEqual(&before[i].Resources, &after[i].Resources) {
+			e.patch.Replace(fmt.Sprintf("/spec/%s/%d/resources", list, i), after[i].Resources).AtGeneration(e.before.Generation)
 		}
 	}
 }
@@ -130,6 +134,10 @@ func (e *Edit) diffConditions(guardedByMetadata bool) {
 	for i := range before {
 		if before[i] != after[i] {
 			e.RequireCondition(before[i].Type)
+			// The kubelet rewords Ready at will. Other messages may be lists that several controllers edit.
+			if before[i].Type != corev1.PodReady && before[i].Message != "" {
+				e.patch.Test(fmt.Sprintf("%s/%d/message", conditionsPath, i), before[i].Message)
+			}
 			e.patch.Replace(fmt.Sprintf("%s/%d", conditionsPath, i), after[i])
 		}
 	}

@@ -2,6 +2,7 @@
 package podstate
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -23,6 +24,13 @@ func Condition(pod *corev1.Pod, conditionType corev1.PodConditionType) *corev1.P
 func Is(pod *corev1.Pod, conditionType corev1.PodConditionType, status corev1.ConditionStatus) bool {
 	condition := Condition(pod, conditionType)
 	return condition != nil && condition.Status == status
+}
+
+// ReplaceCondition is SetCondition that also stores a new reason or message.
+func ReplaceCondition(pod *corev1.Pod, condition corev1.PodCondition, now time.Time) {
+	SetCondition(pod, condition, now)
+	stored := Condition(pod, condition.Type)
+	stored.Reason, stored.Message = condition.Reason, condition.Message
 }
 
 // SetCondition stores the condition, unless the pod already has it with that status.
@@ -66,6 +74,28 @@ func Container(spec *corev1.PodSpec, name string) *corev1.Container {
 		}
 	}
 	return nil
+}
+
+// LongRunning returns the containers and the native sidecars.
+func LongRunning(spec *corev1.PodSpec) (containers []*corev1.Container) {
+	for i := range spec.InitContainers {
+		if policy := spec.InitContainers[i].RestartPolicy; policy != nil && *policy == corev1.ContainerRestartPolicyAlways {
+			containers = append(containers, &spec.InitContainers[i])
+		}
+	}
+	for i := range spec.Containers {
+		containers = append(containers, &spec.Containers[i])
+	}
+	return containers
+}
+
+// FieldOf returns the path of the named container, such as spec.containers[0].
+func FieldOf(spec *corev1.PodSpec, name string) string {
+	named := func(c corev1.Container) bool { return c.Name == name }
+	if i := slices.IndexFunc(spec.InitContainers, named); i >= 0 {
+		return fmt.Sprintf("spec.initContainers[%d]", i)
+	}
+	return fmt.Sprintf("spec.containers[%d]", slices.IndexFunc(spec.Containers, named))
 }
 
 // ContainerStatus returns the status of the named container or init container; empty if there is none.

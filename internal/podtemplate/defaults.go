@@ -38,6 +38,12 @@ func Defaulted(template *corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
 	}
 	for i := range spec.Containers {
 		defaultContainer(&spec.Containers[i], corev1.PullAlways)
+		// On the host's network a pod gets this by default, and some OpenKruise versions stored it.
+		for j, port := range spec.Containers[i].Ports {
+			if spec.HostNetwork && port.HostPort == port.ContainerPort {
+				spec.Containers[i].Ports[j].HostPort = 0
+			}
+		}
 	}
 	for i := range spec.Volumes {
 		defaultVolume(&spec.Volumes[i].VolumeSource)

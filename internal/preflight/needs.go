@@ -3,6 +3,7 @@ package preflight
 import (
 	"slices"
 
+	"github.com/berth-project/berth/internal/takeover"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -15,7 +16,10 @@ const berth = v1alpha1.GroupName
 // ForControllers returns what the named controllers need. Access to the daemon namespace
 // is not among it: jobs report its lack, and those without pull secrets do not need it.
 func ForControllers(names []string) []Need {
-	needs := []Need{need("", "events", "create", "patch")}
+	needs := []Need{
+		need("", "events", "create", "patch"),
+		{Group: "coordination.k8s.io", Resource: "leases", Verbs: []string{"get"}, Namespace: takeover.LeaseNamespace, Name: takeover.LeaseName},
+	}
 	add := func(wanted bool, more ...Need) {
 		if wanted {
 			needs = append(needs, more...)
@@ -28,6 +32,10 @@ func ForControllers(names []string) []Need {
 		need(berth, "clonesets/status", "patch"),
 		need("", "pods", "get", "list", "watch", "create", "patch", "delete"),
 		need("", "pods/status", "patch"),
+		need("", "pods/resize", "patch"),
+		need("", "persistentvolumeclaims", "list", "watch", "create", "patch", "delete"),
+		need("", "configmaps", "create", "patch"),
+		need("", "nodes", "list", "watch"),
 		need("apps", "controllerrevisions", "get", "list", "watch", "create", "patch", "delete"))
 	add(runs("nodeimage"),
 		need("", "nodes", "get", "list", "watch"),
@@ -48,11 +56,15 @@ func ForControllers(names []string) []Need {
 }
 
 // ForDaemon returns what a node's daemon needs.
-func ForDaemon(node string) []Need {
-	return []Need{
+func ForDaemon(node string, restartsContainers bool) []Need {
+	needs := []Need{
 		{Group: berth, Resource: "nodeimages", Verbs: []string{"list", "watch"}, Name: node},
 		{Group: berth, Resource: "nodeimages/status", Verbs: []string{"patch"}, Name: node},
 	}
+	if restartsContainers {
+		needs = append(needs, need("", "pods", "list", "watch"))
+	}
+	return needs
 }
 
 // ForLease returns what leader election needs.

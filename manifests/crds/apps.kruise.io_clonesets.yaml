@@ -5830,6 +5830,14 @@ spec:
               labelSelector:
                 description: The selector as a string, for the scale subresource.
                 type: string
+              lastAvailableRevision:
+                description: The last revision on which all pods were available.
+                type: string
+              lastProgressTime:
+                description: When the rollout began or last advanced; absent while
+                  no deadline runs.
+                format: date-time
+                type: string
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -5842,6 +5850,10 @@ spec:
                 description: The number of pods.
                 format: int32
                 type: integer
+              rolledBackRevision:
+                description: The update revision, while it is given up by an automatic
+                  rollback.
+                type: string
               updateRevision:
                 description: The ControllerRevision of the template.
                 type: string

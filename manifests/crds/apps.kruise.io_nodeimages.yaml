@@ -348,6 +348,10 @@ spec:
                     description: The runtime's name and version, or why it cannot
                       be used.
                     type: string
+                  restartsContainers:
+                    description: Whether the daemon restarts containers for in-place
+                      updates.
+                    type: boolean
                 required:
                 - canPull
                 - lastReportTime
@@ -769,6 +773,10 @@ spec:
                     description: The runtime's name and version, or why it cannot
                       be used.
                     type: string
+                  restartsContainers:
+                    description: Whether the daemon restarts containers for in-place
+                      updates.
+                    type: boolean
                 required:
                 - canPull
                 - lastReportTime

@@ -27,6 +27,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/berth-project/berth/internal/metrics"
+	"github.com/berth-project/berth/internal/takeover"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	"github.com/berth-project/berth/pkg/client/informers/externalversions"
 	"github.com/berth-project/berth/pkg/controller/cloneset"
@@ -113,11 +114,12 @@ func build(name string, config Config, requests *nodeimage.Requests, pulling boo
 	case cloneset.Name:
 		var images *cloneset.ImageInformers
 		if pulling {
-			images = &cloneset.ImageInformers{Nodes: core.Nodes(), NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs()}
+			images = &cloneset.ImageInformers{NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs()}
 		}
 		return cloneset.New(cloneset.Config{
 			KubeClient: config.KubeClient, Client: config.Client, Registerer: config.Registerer, Workers: config.Workers,
-			CloneSets: apps.CloneSets(), Pods: core.Pods(), Revisions: config.KubeInformers.Apps().V1().ControllerRevisions(), Images: images,
+			CloneSets: apps.CloneSets(), Pods: core.Pods(), Revisions: config.KubeInformers.Apps().V1().ControllerRevisions(),
+			Claims: core.PersistentVolumeClaims(), Nodes: core.Nodes(), Images: images,
 		})
 	case imagepulljob.Name:
 		return imagepulljob.New(imagepulljob.Config{
@@ -146,6 +148,13 @@ func Run(ctx context.Context, controllers []Controller) error {
 		group.Go(func() error { return c.Run(ctx) })
 	}
 	return group.Wait()
+}
+
+// AfterOpenKruise calls work once OpenKruise's manager has stopped renewing its lease, and logs
+// why it waits. If the manager comes back, it ends work's context and returns an error.
+// Start the informers inside work.
+func AfterOpenKruise(ctx context.Context, client kubernetes.Interface, work func(context.Context) error) error {
+	return takeover.Guard(ctx, client.CoordinationV1(), work)
 }
 
 // InstrumentClients makes the clients that are later built from config report their requests to registerer.

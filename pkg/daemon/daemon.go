@@ -1,5 +1,6 @@
 // Package daemon is the node agent. It watches its node's NodeImage, pulls what that asks
-// for through the container runtime, and reports in its status.
+// for through the container runtime, and reports in its status. It also restarts containers
+// for the in-place updates that change no image.
 package daemon
 
 import (
@@ -11,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -42,6 +44,8 @@ type Config struct {
 	RuntimeEndpoint string
 	// ConcurrentPulls is DefaultConcurrentPulls if 0.
 	ConcurrentPulls int
+	// RestartContainers needs permission to list and watch pods.
+	RestartContainers bool
 
 	// DockerConfig is the path of a config.json with the node's own credentials. It need not exist.
 	DockerConfig string
@@ -64,6 +68,8 @@ type Daemon struct {
 	health  *runtimeHealth
 	plugins []*credentials.Plugin
 	slots   chan struct{}
+	// restarter is nil unless configured.
+	restarter *restarter
 
 	// wake queues a sync, and running counts the goroutines that Run must wait for.
 	wake    func()
@@ -104,6 +110,11 @@ func New(config Config) (*Daemon, error) {
 	if d.metrics, err = newPullMetrics(config.Registerer); err != nil {
 		return nil, err
 	}
+	if config.RestartContainers {
+		if d.restarter, err = newRestarter(d); err != nil {
+			return nil, err
+		}
+	}
 	d.loop, err = loop.New(loop.Config{
 		Name: "daemon", Workers: 1, Registerer: config.Registerer, Sync: d.sync, Sources: []loop.Source{loop.WatchSelf(d.informer)},
 		Background: func(ctx context.Context, queue loop.Queue) {
@@ -119,11 +130,15 @@ func New(config Config) (*Daemon, error) {
 func (d *Daemon) Run(ctx context.Context) error {
 	defer d.runtime.Close()
 	return d.events.During(ctx, d.config.KubeClient, "kruise-daemon-imagepuller", func(ctx context.Context) error {
-		ctx, cancel := context.WithCancel(ctx)
 		defer d.running.Wait()
-		defer cancel()
+		loops, ctx := errgroup.WithContext(ctx)
 		d.running.Go(func() { d.informer.RunWithContext(ctx) })
-		return d.loop.Run(ctx)
+		loops.Go(func() error { return d.loop.Run(ctx) })
+		if d.restarter != nil {
+			d.running.Go(func() { d.restarter.pods.RunWithContext(ctx) })
+			loops.Go(func() error { return d.restarter.loop.Run(ctx) })
+		}
+		return loops.Wait()
 	})
 }
 

@@ -60,10 +60,7 @@ func (d *Daemon) pull(ctx context.Context, t *task) {
 			break
 		}
 		d.update(t, func(s *v1alpha1.ImageTagStatus) { s.Message = events.Clip(last.message) })
-		select {
-		case <-time.After(min(time.Second<<min(failures-1, 5), pulltask.LongestPause)):
-		case <-inTime.Done():
-		}
+		sleep(inTime, min(time.Second<<min(failures-1, 5), pulltask.LongestPause))
 	}
 	if ctx.Err() != nil {
 		return

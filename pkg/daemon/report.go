@@ -81,7 +81,7 @@ func (d *Daemon) status(nodeImage *v1alpha1.NodeImage, state runtimeState, now t
 		holdUntil = time.Time{}
 	}
 
-	status.Daemon = &v1alpha1.DaemonStatus{CanPull: state.canPull, Message: events.Clip(state.message), LastTransitionTime: *stamp(now)}
+	status.Daemon = &v1alpha1.DaemonStatus{CanPull: state.canPull, RestartsContainers: d.restarter != nil, Message: events.Clip(state.message), LastTransitionTime: *stamp(now)}
 	if stored := nodeImage.Status.Daemon; stored != nil {
 		if status.Daemon.LastReportTime = stored.LastReportTime; stored.CanPull == state.canPull {
 			status.Daemon.LastTransitionTime = stored.LastTransitionTime

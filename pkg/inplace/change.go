@@ -1,10 +1,8 @@
 package inplace
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -16,6 +14,8 @@ import (
 type Change struct {
 	// Images maps container names to their new images.
 	Images map[string]string
+	// Resources maps container names to the CPU and memory values that change.
+	Resources map[string]corev1.ResourceRequirements
 	// Labels and Annotations map keys to their new values; nil removes the key.
 	Labels, Annotations map[string]*string
 	// Finalizers maps a finalizer to whether the pod gains or loses it.
@@ -32,20 +32,29 @@ type NotInPlaceError struct {
 
 func (e *NotInPlaceError) Error() string { return e.Field + " " + e.Cause }
 
-// DefaultChange allows changes to the template's metadata and to its containers' images.
+// DefaultChange allows changes to the template's metadata, and to the images, CPU and
+// memory of its containers and native sidecars.
 func DefaultChange(from, to *corev1.PodTemplateSpec) (Change, error) {
 	change := metadataChange(from, to)
 	rest := from.Spec.DeepCopy()
-	for i := range min(len(rest.Containers), len(to.Spec.Containers)) {
-		if container, image := &rest.Containers[i], to.Spec.Containers[i].Image; container.Image != image {
-			container.Image = image
-			change.Images[container.Name] = image
+	for _, container := range podstate.LongRunning(rest) {
+		wanted := podstate.Container(&to.Spec, container.Name)
+		if wanted == nil {
+			continue
+		}
+		if container.Image != wanted.Image {
+			container.Image, change.Images[container.Name] = wanted.Image, wanted.Image
+		}
+		if resize, possible := resourceChange(container.Resources, wanted.Resources); possible {
+			if container.Resources = wanted.Resources; len(resize.Requests)+len(resize.Limits) > 0 {
+				change.Resources[container.Name] = resize
+			}
 		}
 	}
 	if field := podtemplate.FirstDifference(rest, &to.Spec); field != "" {
 		return Change{}, &NotInPlaceError{field, "cannot change in place"}
 	}
-	if err := change.checkEnvironment(&to.Spec); err != nil {
+	if err := change.checkResize(from, to); err != nil {
 		return Change{}, err
 	}
 	return change, nil
@@ -54,6 +63,7 @@ func DefaultChange(from, to *corev1.PodTemplateSpec) (Change, error) {
 func metadataChange(from, to *corev1.PodTemplateSpec) Change {
 	change := Change{
 		Images:      map[string]string{},
+		Resources:   map[string]corev1.ResourceRequirements{},
 		Labels:      entryChanges(from.Labels, to.Labels),
 		Annotations: entryChanges(from.Annotations, to.Annotations),
 		Finalizers:  map[string]bool{},
@@ -81,46 +91,8 @@ func entryChanges(from, to map[string]string) map[string]*string {
 	return changes
 }
 
-// checkEnvironment refuses to leave a container running with a variable that no longer
-// matches the label or annotation it came from.
-func (c Change) checkEnvironment(spec *corev1.PodSpec) error {
-	check := func(list string, containers []corev1.Container) error {
-		for i, container := range containers {
-			if _, restarts := c.Images[container.Name]; restarts {
-				continue
-			}
-			for j, env := range container.Env {
-				if c.feeds(env) {
-					return &NotInPlaceError{
-						fmt.Sprintf("spec.%s[%d].env[%d]", list, i, j),
-						fmt.Sprintf("(%s) reads %s, which changes", env.Name, env.ValueFrom.FieldRef.FieldPath),
-					}
-				}
-			}
-		}
-		return nil
-	}
-	if err := check("containers", spec.Containers); err != nil {
-		return err
-	}
-	return check("initContainers", spec.InitContainers)
-}
-
-// feeds reports whether the variable takes its value from a key that the change touches.
-func (c Change) feeds(env corev1.EnvVar) bool {
-	if env.ValueFrom == nil || env.ValueFrom.FieldRef == nil {
-		return false
-	}
-	source, key, _ := strings.Cut(strings.TrimSuffix(env.ValueFrom.FieldRef.FieldPath, "']"), "['")
-	_, label := c.Labels[key]
-	_, annotation := c.Annotations[key]
-	return (source == "metadata.labels" && label) || (source == "metadata.annotations" && annotation)
-}
-
-// Restarts reports whether the change restarts a container, and so takes the pod out of service.
-func (c Change) Restarts() bool { return len(c.Images) > 0 }
-
-// ApplyTo edits the pod. It passes over containers that the pod does not have.
+// ApplyTo edits the pod, all but its resources, which have a subresource of their own.
+// It passes over containers that the pod does not have.
 func (c Change) ApplyTo(pod *corev1.Pod) {
 	for name, image := range c.Images {
 		if container := podstate.Container(&pod.Spec, name); container != nil {
@@ -156,6 +128,7 @@ func withEntries(entries map[string]string, changes map[string]*string) map[stri
 func (c Change) then(next Change) Change {
 	return Change{
 		Images:      merged(c.Images, next.Images),
+		Resources:   mergedResources(c.Resources, next.Resources),
 		Labels:      merged(c.Labels, next.Labels),
 		Annotations: merged(c.Annotations, next.Annotations),
 		Finalizers:  merged(c.Finalizers, next.Finalizers),
@@ -169,21 +142,11 @@ func merged[V any](first, second map[string]V) map[string]V {
 	return both
 }
 
-// wholeTemplate returns the change that brings a pod to the template from any revision.
+// wholeTemplate returns the change that brings a pod to the template's images and metadata from any revision.
 func wholeTemplate(template *corev1.PodTemplateSpec) Change {
 	change := metadataChange(&corev1.PodTemplateSpec{}, template)
-	for _, container := range template.Spec.Containers {
+	for _, container := range podstate.LongRunning(&template.Spec) {
 		change.Images[container.Name] = container.Image
 	}
 	return change
-}
-
-// restartsIn reports whether the change gives any of this pod's containers another image.
-func (c Change) restartsIn(pod *corev1.Pod) bool {
-	for name, image := range c.Images {
-		if container := podstate.Container(&pod.Spec, name); container != nil && container.Image != image {
-			return true
-		}
-	}
-	return false
 }

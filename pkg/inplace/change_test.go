@@ -2,6 +2,7 @@ package inplace
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -9,35 +10,59 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-func TestDiffNamesTheFieldThatForbidsIt(t *testing.T) {
+func cpu(request, limit string) corev1.ResourceRequirements {
+	r := corev1.ResourceRequirements{Limits: corev1.ResourceList{"cpu": resource.MustParse(limit), "memory": resource.MustParse("1Gi")}}
+	if request != "" {
+		r.Requests = corev1.ResourceList{"cpu": resource.MustParse(request)}
+	}
+	return r
+}
+
+func TestWhatAChangeDoes(t *testing.T) {
 	base := templateOf("a")
-	base.Spec.InitContainers = []corev1.Container{{Name: "init", Image: "a"}}
-	base.Spec.Containers[0].Resources.Limits = corev1.ResourceList{"memory": resource.MustParse("1Gi")}
-	base.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "V", ValueFrom: &corev1.EnvVarSource{
-		FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['version']"},
-	}}}
+	base.Spec.InitContainers = []corev1.Container{
+		{Name: "init", Image: "a", Resources: cpu("", "1")},
+		{Name: "side", Image: "a", Resources: cpu("", "1"), RestartPolicy: new(corev1.ContainerRestartPolicyAlways)},
+	}
+	base.Spec.Containers[0].Resources = cpu("", "1")
+	base.Spec.Containers[0].ResizePolicy = []corev1.ContainerResizePolicy{{ResourceName: "memory", RestartPolicy: corev1.RestartContainer}}
+	base.Spec.Containers[0].Env = []corev1.EnvVar{
+		{Name: "V", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['version']"}}},
+		{Name: "CPU", ValueFrom: &corev1.EnvVarSource{ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.cpu"}}},
+	}
 	type template = corev1.PodTemplateSpec
+	app := func(t *template) *corev1.Container { return &t.Spec.Containers[0] }
 	for _, c := range []struct {
-		field string
-		edit  func(*template)
+		want string
+		edit func(*template)
 	}{
-		{"", func(t *template) { t.Spec.Containers[0].Resources.Limits["memory"] = resource.MustParse("1073741824") }},
-		{"", func(t *template) { t.Labels["version"], t.Spec.Containers[0].Image = "b", "b" }},
-		{"spec.containers[0].env[0]", func(t *template) { t.Labels["version"] = "b" }},
-		{"spec.containers[0].name", func(t *template) { t.Spec.Containers[0].Name = "other" }},
-		{"spec.containers[0].resources.limits", func(t *template) { t.Spec.Containers[0].Resources.Limits = nil }},
-		{"spec.containers", func(t *template) { t.Spec.Containers = append(t.Spec.Containers, corev1.Container{}) }},
-		{"spec.initContainers[0].image", func(t *template) { t.Spec.InitContainers[0].Image = "b" }},
-		{"spec.hostNetwork", func(t *template) { t.Spec.HostNetwork = true }},
+		{"[] false ", func(t *template) { app(t).Resources.Limits["memory"] = resource.MustParse("1073741824") }},
+		{"[app] false ", func(t *template) { t.Labels["version"], app(t).Image = "b", "b" }},
+		{"[app] false spec.containers[0].env[0]", func(t *template) { delete(t.Labels, "version") }},
+		{"[side app] false metadata.annotations['berth.dev/restarted-at']", func(t *template) { t.Annotations = map[string]string{"berth.dev/restarted-at": ""} }},
+		{"[side] false ", func(t *template) { t.Spec.InitContainers[1].Image = "b" }},
+		{"[] true ", func(t *template) { t.Spec.InitContainers[1].Resources = cpu("", "2") }},
+		{"[app] true ", func(t *template) { app(t).Resources.Limits["memory"] = resource.MustParse("2Gi") }},
+		{"[app] true ", func(t *template) { app(t).Resources, app(t).Image = cpu("", "2"), "b" }},
+		{"no: spec.containers[0].env[1]", func(t *template) { app(t).Resources = cpu("", "2") }},
+		{"no: spec.containers[0].resources", func(t *template) { app(t).Resources = cpu("500m", "1") }},
+		{"no: spec.containers[0].resources.limits", func(t *template) { app(t).Resources.Limits = nil }},
+		{"no: spec.initContainers[0].resources.limits", func(t *template) { t.Spec.InitContainers[0].Resources = cpu("", "2") }},
+		{"no: spec.initContainers[0].image", func(t *template) { t.Spec.InitContainers[0].Image = "b" }},
+		{"no: spec.containers[0].name", func(t *template) { app(t).Name = "other" }},
+		{"no: spec.containers", func(t *template) { t.Spec.Containers = append(t.Spec.Containers, corev1.Container{}) }},
+		{"no: spec.hostNetwork", func(t *template) { t.Spec.HostNetwork = true }},
 	} {
-		to, field := base.DeepCopy(), ""
+		to := base.DeepCopy()
 		c.edit(to)
-		_, err := DefaultChange(base, to)
+		change, err := DefaultChange(base, to)
+		effect := change.EffectOn(&corev1.Pod{ObjectMeta: base.ObjectMeta, Spec: base.Spec}, to)
+		got := fmt.Sprint(effect.Restarts, " ", effect.Resizes, " ", effect.NeedsDaemon)
 		if refusal, ok := errors.AsType[*NotInPlaceError](err); ok {
-			field = refusal.Field
+			got = "no: " + refusal.Field
 		}
-		if field != c.field {
-			t.Errorf("got %v, want field %q", err, c.field)
+		if got != c.want {
+			t.Errorf("got %q (%v), want %q", got, err, c.want)
 		}
 	}
 }

@@ -1,6 +1,9 @@
 package inplace
 
 import (
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -8,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/podstate"
 )
 
@@ -16,6 +20,8 @@ const (
 	clockSkew = 2 * time.Second
 	// kubeletReaction is added to the time that the kubelet may take to stop a container.
 	kubeletReaction = 10 * time.Second
+	// daemonReaction is the same for the daemon, which is then given up on.
+	daemonReaction = time.Minute
 )
 
 // evidence is what a container's status says about the image that it runs.
@@ -34,9 +40,10 @@ const (
 func takeBaseline(pod *corev1.Pod, container *corev1.Container, earlier *baseline, lost bool) baseline {
 	status := podstate.ContainerStatus(pod, container.Name)
 	b := baseline{ImageID: status.ImageID, ContainerID: status.ContainerID, RestartCount: status.RestartCount}
+	b.Resize = earlier != nil && earlier.Resize
 	switch {
 	case earlier != nil && !earlier.restarted(status):
-		b.Image = earlier.Image
+		b.Image, b.Stop = earlier.Image, earlier.Stop
 	case earlier != nil || lost:
 		if reportsImage(status, container.Image) {
 			b.Image = container.Image
@@ -52,6 +59,11 @@ func (b baseline) restarted(status *corev1.ContainerStatus) bool {
 	return status.ContainerID != b.ContainerID || status.RestartCount > b.RestartCount
 }
 
+// awaitsDaemon reports whether this instance must stop, and no change of image makes the kubelet stop it.
+func (b baseline) awaitsDaemon(container *corev1.Container, status *corev1.ContainerStatus) bool {
+	return b.Stop && !b.restarted(status) && status.State.Running != nil && (b.Image == "" || b.Image == container.Image)
+}
+
 // weigh compares the container with the live spec, which admission may have rewritten.
 func (b baseline) weigh(pod *corev1.Pod, container *corev1.Container, appliedAt time.Time) evidence {
 	status := podstate.ContainerStatus(pod, container.Name)
@@ -59,7 +71,7 @@ func (b baseline) weigh(pod *corev1.Pod, container *corev1.Container, appliedAt 
 	switch {
 	case status.State.Running == nil || podstate.KubeletLags(pod):
 		return notYet
-	case !restarted && b.Image != "" && b.Image != container.Image:
+	case !restarted && (b.Stop || (b.Image != "" && b.Image != container.Image)), b.Resize && !resized(container, status):
 		return notYet
 	case b.Conclusive && (!restarted || status.State.Running.StartedAt.After(appliedAt.Add(-clockSkew))):
 		return runsSpec
@@ -91,8 +103,10 @@ type completion struct {
 	done bool
 	// watch maps containers to ambiguous instances that the record does not have yet.
 	watch map[string]string
-	// recheckAt is when a watched instance will have outlived any attempt to stop it.
-	recheckAt time.Time
+	// recheck is when time alone changes the verdict.
+	recheck loop.Wake
+	// obstacle says why the update will not complete.
+	obstacle string
 }
 
 func checkCompletion(pod *corev1.Pod, state *stateRecord, now time.Time) completion {
@@ -100,25 +114,38 @@ func checkCompletion(pod *corev1.Pod, state *stateRecord, now time.Time) complet
 	if n := len(state.Batches); n > 0 {
 		appliedAt = state.Batches[n-1].Timestamp.Time
 	}
-	stopSeconds := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	stopTime := time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)) * time.Second
 
 	result := completion{done: true, watch: map[string]string{}}
-	for name, b := range state.Baselines {
-		container := podstate.Container(&pod.Spec, name)
+	giveUp := func(at time.Time, obstacle string) {
+		if now.Before(at) {
+			result.recheck.At(at)
+		} else {
+			result.obstacle = obstacle
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(state.Baselines)) {
+		b, container := state.Baselines[name], podstate.Container(&pod.Spec, name)
 		if container == nil {
 			continue
+		}
+		if b.awaitsDaemon(container, podstate.ContainerStatus(pod, name)) {
+			giveUp(appliedAt.Add(stopTime+daemonReaction), fmt.Sprintf("the daemon on %s has not restarted container %s", pod.Spec.NodeName, name))
+		}
+		if obstacle, at := resizeObstacle(pod); b.Resize && obstacle != "" {
+			giveUp(at, obstacle)
 		}
 		verdict := b.weigh(pod, container, appliedAt)
 		if verdict == ambiguous {
 			id := podstate.ContainerStatus(pod, name).ContainerID
-			survivedAt := b.WatchedSince.Add(time.Duration(stopSeconds)*time.Second + kubeletReaction)
+			survivedAt := b.WatchedSince.Add(stopTime + kubeletReaction)
 			switch {
 			case b.Watched != id || b.WatchedSince.IsZero():
 				result.watch[name] = id
 			case !now.Before(survivedAt):
 				verdict = runsSpec
-			case survivedAt.After(result.recheckAt):
-				result.recheckAt = survivedAt
+			default:
+				result.recheck.At(survivedAt)
 			}
 		}
 		result.done = result.done && verdict == runsSpec

@@ -1,4 +1,4 @@
-// Package inplace changes the images and metadata of running pods, for any workload controller.
+// Package inplace changes the images, resources and metadata of running pods, for any workload controller.
 //
 // [Policy.Diff] says whether a change of template can go in place. [Updater.Start] takes the pod
 // out of service through its InPlaceUpdateReady readiness gate, and [Updater.Advance], called

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -22,10 +23,11 @@ import (
 type rig struct {
 	*testing.T
 	Updater
-	clock  *clocktesting.FakeClock
-	pod    *corev1.Pod
-	target Target
-	writes int
+	clock       *clocktesting.FakeClock
+	pod         *corev1.Pod
+	target      Target
+	writes      int
+	resizeError error
 }
 
 func templateOf(image string) *corev1.PodTemplateSpec {
@@ -69,7 +71,13 @@ func (r *rig) Patch(_ context.Context, pod *corev1.Pod, patchType types.PatchTyp
 	if patched.ResourceVersion != r.pod.ResourceVersion {
 		return nil, errChanged(pod)
 	}
-	if len(subresources) > 0 {
+	if slices.Equal(subresources, []string{"resize"}) {
+		if r.resizeError != nil {
+			return nil, r.resizeError
+		}
+		patched.ObjectMeta, patched.Status = r.pod.ObjectMeta, r.pod.Status
+		patched.Generation++
+	} else if len(subresources) > 0 {
 		patched.Spec = r.pod.Spec
 	} else if patched.Status = r.pod.Status; patched.Spec.Containers[0].Image != r.image() {
 		patched.Generation++
@@ -120,6 +128,25 @@ func (r *rig) aim(image string, grace time.Duration) {
 	r.target = Target{Revision: "set-" + image, Template: templateOf(image), Change: change, GracePeriod: grace}
 }
 
+// startEdit starts the update to an edited copy of the template.
+func (r *rig) startEdit(edit func(*corev1.PodTemplateSpec), grace time.Duration) Progress {
+	r.Helper()
+	to := r.target.Template.DeepCopy()
+	edit(to)
+	change, err := r.Policy.Diff(r.target.Template, to)
+	r.must(err)
+	r.target = Target{Revision: r.target.Revision + "x", Template: to, Change: change, GracePeriod: grace, NoDrain: r.target.NoDrain}
+	result, err := r.Start(r.Context(), r.pod, r.target)
+	r.must(err)
+	return result.Progress
+}
+
+// prepare edits the template and the pod alike.
+func (r *rig) prepare(edit func(*corev1.PodSpec)) {
+	edit(&r.target.Template.Spec)
+	r.change(func(pod *corev1.Pod) { edit(&pod.Spec) })
+}
+
 func (r *rig) start(image string, grace time.Duration) Progress {
 	r.Helper()
 	r.aim(image, grace)
@@ -134,7 +161,7 @@ func (r *rig) expect(phase Phase, image string) Progress {
 	due, writes := r.Policy.Inspect(r.pod, r.target, r.clock.Now()).Due, r.writes
 	result, err := r.Advance(r.Context(), r.pod, r.target)
 	r.must(err)
-	open := podstate.Is(r.pod, gate, corev1.ConditionTrue)
+	open := !underWay(r.pod)
 	if result.Phase != phase || r.image() != image || open != (phase == PhaseIdle) || due != (r.writes > writes) {
 		r.Fatalf("want %s with image %s, got %s with %s; gate open %v, due %v, annotations %v", phase, image, result.Phase, r.image(), open, due, r.pod.Annotations)
 	}

@@ -35,13 +35,15 @@ type Target struct {
 	Revision string
 	// Template is its template. Without one, an update whose annotations were lost ends as it is.
 	Template *corev1.PodTemplateSpec
-	// Change leads to it from the pod's revision. Advance needs it only to remove labels,
-	// annotations and finalizers after the update's annotations were lost.
+	// Change leads to it from the pod's revision. Advance needs it only after the update's
+	// annotations were lost, for what the template does not tell: removals, resizes and restarts.
 	Change Change
 	// GracePeriod is how long the pod is out of service before a container restarts.
 	GracePeriod time.Duration
-	// Decorate, if set, adds the caller's labels and annotations to each write. The pod
-	// is a copy, and phase is the one that the write leaves it in.
+	// NoDrain names containers that may restart while the pod stays in service.
+	NoDrain []string
+	// Decorate, if set, adds the caller's labels and annotations to each write, and its
+	// conditions to the first and the last. The pod is a copy, and phase is the one that the write leaves it in.
 	Decorate func(pod *corev1.Pod, phase Phase)
 }
 

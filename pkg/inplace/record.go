@@ -27,9 +27,26 @@ type stateRecord struct {
 	UpdateTimestamp metav1.Time         `json:"updateTimestamp"`
 	Baselines       map[string]baseline `json:"lastContainerStatuses"` // empty until images are applied
 	UpdateImages    bool                `json:"updateImages,omitempty"`
+	UpdateResources bool                `json:"updateResources,omitempty"`
+	UpdateEnv       bool                `json:"updateEnvFromMetadata,omitempty"`
 	Batches         []batchRecord       `json:"containerBatchesRecord,omitempty"`
+
+	// NextImages and NextStops wait until the containers in PreCheck are updated and ready.
+	NextImages map[string]string `json:"nextContainerImages,omitempty"`
+	NextStops  []string          `json:"nextContainerStops,omitempty"`
+	PreCheck   preCheck          `json:"preCheckBeforeNext,omitzero"`
+	// Only OpenKruise leaves these for a later batch.
+	NextMetadata  map[string]metav1.ObjectMeta           `json:"nextContainerRefMetadata,omitempty"`
+	NextResources map[string]corev1.ResourceRequirements `json:"nextContainerResources,omitempty"`
+
+	// ResizeRefusal is the API server's answer to the parked resize.
+	ResizeRefusal string `json:"resizeRefusal,omitempty"`
 	// Parked says that a graceRecord belongs beside this one.
 	Parked bool `json:"parked,omitempty"`
+}
+
+type preCheck struct {
+	Containers []string `json:"containersRequiredReady,omitempty"`
 }
 
 type batchRecord struct {
@@ -37,7 +54,7 @@ type batchRecord struct {
 	Containers []string    `json:"containers"`
 }
 
-// baseline is a container as it was just before its image changed.
+// baseline is a container as it was just before its update.
 type baseline struct {
 	ImageID      string `json:"imageID,omitempty"` // for OpenKruise; Berth does not read it
 	ContainerID  string `json:"containerID,omitempty"`
@@ -46,6 +63,9 @@ type baseline struct {
 	Image string `json:"image,omitempty"`
 	// Conclusive means that the next instance can only have the new image.
 	Conclusive bool `json:"conclusive,omitempty"`
+	// Stop asks the node's daemon to stop this instance, and Resize awaits the spec's resources.
+	Stop   bool `json:"stop,omitempty"`
+	Resize bool `json:"resize,omitempty"`
 	// Watched is an instance whose status proves nothing, and that has run since WatchedSince.
 	Watched      string      `json:"watchedContainerID,omitempty"`
 	WatchedSince metav1.Time `json:"watchedSince,omitzero"`
@@ -53,10 +73,13 @@ type baseline struct {
 
 // graceRecord is a change that waits for its grace period to end.
 type graceRecord struct {
-	Revision        string            `json:"revision"`
-	ContainerImages map[string]string `json:"containerImages,omitempty"`
-	MetaDataPatch   []byte            `json:"metaDataPatch,omitempty"`
-	GraceSeconds    int32             `json:"graceSeconds,omitempty"`
+	Revision           string                                 `json:"revision"`
+	ContainerImages    map[string]string                      `json:"containerImages,omitempty"`
+	ContainerResources map[string]corev1.ResourceRequirements `json:"containerResources,omitempty"`
+	// Only OpenKruise parks the keys that feed variables apart from the rest.
+	ContainerMetadata map[string]metav1.ObjectMeta `json:"containerRefMetadata,omitempty"`
+	MetaDataPatch     []byte                       `json:"metaDataPatch,omitempty"`
+	GraceSeconds      int32                        `json:"graceSeconds,omitempty"`
 	// DrainTimestamp is more precise than the condition's whole seconds.
 	DrainTimestamp metav1.MicroTime `json:"drainTimestamp,omitzero"`
 }
@@ -72,7 +95,7 @@ type metadataPatch struct {
 }
 
 func (g *graceRecord) park(change Change) (err error) {
-	g.ContainerImages = change.Images
+	g.ContainerImages, g.ContainerResources = change.Images, change.Resources
 	if len(change.Labels)+len(change.Annotations)+len(change.Finalizers) == 0 {
 		return nil
 	}
@@ -97,14 +120,26 @@ func (g *graceRecord) parked() (change Change, intact bool) {
 		return Change{}, false
 	}
 	meta := patch.Metadata
-	change = Change{Images: g.ContainerImages, Labels: meta.Labels, Annotations: meta.Annotations, Finalizers: map[string]bool{}}
+	change = Change{Images: g.ContainerImages, Resources: g.ContainerResources, Labels: meta.Labels, Annotations: meta.Annotations, Finalizers: map[string]bool{}}
 	for _, finalizer := range meta.AddFinalizers {
 		change.Finalizers[finalizer] = true
 	}
 	for _, finalizer := range meta.RemoveFinalizers {
 		change.Finalizers[finalizer] = false
 	}
-	return change, len(g.ContainerImages)+len(g.MetaDataPatch) > 0
+	return change.then(settingKeys(g.ContainerMetadata)), len(g.ContainerImages)+len(g.ContainerResources)+len(g.ContainerMetadata)+len(g.MetaDataPatch) > 0
+}
+
+// next returns what waits for a later batch.
+func (s *stateRecord) next() Change {
+	return Change{Images: s.NextImages, Resources: s.NextResources}.then(settingKeys(s.NextMetadata))
+}
+
+func settingKeys(byContainer map[string]metav1.ObjectMeta) (change Change) {
+	for _, meta := range byContainer {
+		change = change.then(metadataChange(&corev1.PodTemplateSpec{}, &corev1.PodTemplateSpec{ObjectMeta: meta}))
+	}
+	return change
 }
 
 // readRecord returns nil if the annotation is missing or malformed.

@@ -9,14 +9,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-project/berth/internal/launchorder"
 	"github.com/berth-project/berth/internal/podedit"
 	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 // write is one patch of an update.
 type write struct {
 	*podedit.Edit
-	toStatus bool
+	subresources []string
 	// freeForm says that a caller's function may have changed any field.
 	freeForm bool
 }
@@ -24,36 +26,43 @@ type write struct {
 // prepare builds the write for a step. Every one depends on the records, the gate and
 // the readiness that the decision was made on.
 func (p Policy) prepare(pod *corev1.Pod, target Target, u update, d decision, now time.Time) (write, error) {
-	w := write{Edit: podedit.New(pod), toStatus: d.step != stepApply}
+	w := write{Edit: podedit.New(pod), subresources: []string{"status"}}
 	w.RequireAnnotation(stateKey)
 	w.RequireAnnotation(graceKey)
 	w.RequireCondition(gate)
+	if u.target = target; d.step != stepNote && d.step != stepOpenGate && target.drains(u.effect(pod)) {
+		w.RequireCondition(corev1.PodReady)
+	}
+	if d.batchDone {
+		u.state.Baselines, u.state.PreCheck = nil, preCheck{}
+	}
 
 	var err error
-	after := PhaseRestarting
+	after := u.phase
 	switch d.step {
 	case stepNone:
 	case stepDrain:
-		w.RequireCondition(corev1.PodReady)
-		after, err = PhaseDraining, p.drain(w.Pod, target, u, now)
+		after, err = PhaseDraining, p.drain(w.Pod, u, now)
+	case stepResize:
+		w.subresources = []string{"resize"}
+		u.pending.resize(w.Pod)
+		return w, nil
 	case stepApply:
-		w.freeForm = p.ApplyChange != nil
-		if u.phase == PhaseIdle {
-			after = PhaseIdle
-		} else if u.pending.restartsIn(pod) {
-			w.RequireCondition(corev1.PodReady)
+		if w.subresources, w.freeForm = nil, p.ApplyChange != nil; u.phase != PhaseIdle {
+			after = PhaseRestarting
 		}
-		err = p.apply(w, target, u, now)
-	case stepWatch:
+		err = p.apply(w, u, now)
+	case stepNote:
 		for name, id := range d.watch {
 			b := u.state.Baselines[name]
 			b.Watched, b.WatchedSince = id, metav1.NewTime(now)
 			u.state.Baselines[name] = b
 		}
-		err = writeRecord(w.Pod, stateKey, &u.state)
+		err = p.putOnRevision(w.Pod, u)
 	case stepOpenGate:
 		after = PhaseIdle
-		podstate.SetCondition(w.Pod, corev1.PodCondition{Type: gate, Status: corev1.ConditionTrue}, now)
+		podstate.ReplaceCondition(w.Pod, corev1.PodCondition{Type: gate, Status: corev1.ConditionTrue}, now)
+		delete(w.Pod.Labels, v1alpha1.RestartingLabel)
 	}
 	if target.Decorate != nil {
 		target.Decorate(w.Pod, after)
@@ -61,20 +70,25 @@ func (p Policy) prepare(pod *corev1.Pod, target Target, u update, d decision, no
 	return w, err
 }
 
-// drain takes the pod out of service, puts it on the revision and parks the change.
-func (p Policy) drain(pod *corev1.Pod, target Target, u update, now time.Time) error {
+// drain takes the pod out of service if it must, puts it on the revision and parks the change.
+func (p Policy) drain(pod *corev1.Pod, u update, now time.Time) error {
 	if !drained(pod) {
 		u.drainedAt = now
 	}
-	podstate.SetCondition(pod, corev1.PodCondition{Type: gate, Status: corev1.ConditionFalse, Reason: "StartInPlaceUpdate"}, now)
-	// The message must differ from the kubelet's own. Otherwise the kubelet finds nothing to
-	// recompute and later writes back the Ready that it remembers.
-	podstate.SetCondition(pod, corev1.PodCondition{
-		Type: corev1.PodReady, Status: corev1.ConditionFalse, Reason: "ReadinessGatesNotReady", Message: "leaving service for an in-place update",
-	}, now)
+	if u.target.drains(u.effect(pod)) {
+		podstate.SetCondition(pod, corev1.PodCondition{Type: gate, Status: corev1.ConditionFalse, Reason: "StartInPlaceUpdate"}, now)
+		// The message must differ from the kubelet's own. Otherwise the kubelet finds nothing to
+		// recompute and later writes back the Ready that it remembers.
+		podstate.SetCondition(pod, corev1.PodCondition{
+			Type: corev1.PodReady, Status: corev1.ConditionFalse, Reason: "ReadinessGatesNotReady", Message: "leaving service for an in-place update",
+		}, now)
+	} else if !underWay(pod) {
+		podstate.ReplaceCondition(pod, corev1.PodCondition{Type: gate, Status: corev1.ConditionTrue, Reason: inServiceReason}, now)
+		podstate.Condition(pod, gate).LastTransitionTime = metav1.NewTime(now)
+	}
 
 	grace := graceRecord{
-		Revision:       target.Revision,
+		Revision:       u.target.Revision,
 		GraceSeconds:   int32(min(math.Ceil(u.gracePeriod.Seconds()), math.MaxInt32)),
 		DrainTimestamp: metav1.NewMicroTime(u.drainedAt),
 	}
@@ -84,52 +98,103 @@ func (p Policy) drain(pod *corev1.Pod, target Target, u update, now time.Time) e
 	if err := writeRecord(pod, graceKey, &grace); err != nil {
 		return err
 	}
-	u.state.UpdateTimestamp, u.state.UpdateImages, u.state.Parked = metav1.NewTime(now), true, true
+	s := &u.state
+	s.UpdateTimestamp, s.Parked, s.UpdateImages, s.UpdateResources = metav1.NewTime(now), true, len(u.pending.Images) > 0, len(u.pending.Resources) > 0
+	s.NextImages, s.NextStops, s.NextMetadata, s.NextResources = nil, u.owedStops, nil, nil
 	if u.lost {
-		u.state.Baselines = u.baselines(pod)
+		s.Baselines = u.baselines(pod, nil)
 	}
-	return p.putOnRevision(pod, target, &u.state)
+	return p.putOnRevision(pod, u)
 }
 
-// apply makes the pending change and notes what the containers were before it.
-func (p Policy) apply(w write, target Target, u update, now time.Time) error {
-	if u.phase != PhaseIdle {
-		u.state.Baselines = u.baselines(w.Pod)
-		for name := range u.pending.Images {
-			w.RequireContainer(name)
+// apply makes the next batch of the pending change, and notes what its containers were before it.
+func (p Policy) apply(w write, u update, now time.Time) error {
+	effect := u.effect(w.Pod)
+	batch, later := u.split(w.Pod, effect.Restarts)
+	s := &u.state
+	s.NextImages, s.NextStops, s.NextMetadata, s.NextResources = map[string]string{}, nil, nil, nil
+	u.pending.Images = maps.Clone(u.pending.Images)
+	for _, name := range later {
+		if image, named := u.pending.Images[name]; named {
+			s.NextImages[name] = image
+			delete(u.pending.Images, name)
+		}
+		if slices.Contains(effect.stops, name) {
+			s.NextStops = append(s.NextStops, name)
 		}
 	}
-	if u.state.UpdateTimestamp.IsZero() {
-		u.state.UpdateTimestamp = metav1.NewTime(now)
+	if len(later) == 0 {
+		s.PreCheck = preCheck{}
+	} else {
+		s.PreCheck.Containers = slices.Compact(slices.Sorted(slices.Values(append(s.PreCheck.Containers, batch...))))
 	}
-	if u.pending.restartsIn(w.Pod) {
-		u.state.UpdateImages = true
-		u.state.Batches = []batchRecord{{metav1.NewTime(now), slices.Sorted(maps.Keys(u.pending.Images))}}
+
+	stops := slices.DeleteFunc(effect.stops, func(name string) bool { return slices.Contains(later, name) })
+	if u.phase != PhaseIdle {
+		s.Baselines = u.baselines(w.Pod, stops)
 	}
+	for _, name := range batch {
+		w.RequireContainer(name)
+	}
+	if s.UpdateTimestamp.IsZero() {
+		s.UpdateTimestamp = metav1.NewTime(now)
+	}
+	if len(batch) > 0 {
+		s.Batches = append(s.Batches[max(len(s.Batches)-9, 0):], batchRecord{metav1.NewTime(now), batch})
+	}
+	s.Parked, s.UpdateImages, s.UpdateEnv = false, s.UpdateImages || len(u.pending.Images) > 0, s.UpdateEnv || len(stops) > 0
 
 	if p.ApplyChange == nil {
 		u.pending.ApplyTo(w.Pod)
 	} else if err := p.ApplyChange(w.Pod, u.pending); err != nil {
 		return err
 	}
+	if len(stops) > 0 {
+		metav1.SetMetaDataLabel(&w.Pod.ObjectMeta, v1alpha1.RestartingLabel, "true")
+	}
 	removeRecord(w.Pod, graceKey)
-	u.state.Parked = false
-	return p.putOnRevision(w.Pod, target, &u.state)
+	return p.putOnRevision(w.Pod, u)
+}
+
+// split holds back the containers whose launch priority is below that of another which
+// restarts now or has yet to get ready.
+func (u update) split(pod *corev1.Pod, restarts []string) (batch, later []string) {
+	highest := math.MinInt
+	for _, name := range slices.Concat(restarts, u.state.PreCheck.Containers) {
+		if priority, ordered := launchorder.BarrierOf(podstate.Container(&pod.Spec, name)); ordered {
+			highest = max(highest, priority)
+		}
+	}
+	for _, name := range restarts {
+		if priority, ordered := launchorder.BarrierOf(podstate.Container(&pod.Spec, name)); ordered && priority < highest {
+			later = append(later, name)
+		} else {
+			batch = append(batch, name)
+		}
+	}
+	return batch, later
 }
 
 // baselines covers the containers of the pending change and of any change still under way.
-func (u update) baselines(pod *corev1.Pod) map[string]baseline {
+func (u update) baselines(pod *corev1.Pod, stops []string) map[string]baseline {
 	baselines := merged(u.state.Baselines, nil)
-	for name := range u.pending.Images {
-		if container := podstate.Container(&pod.Spec, name); container != nil {
-			var earlier *baseline
-			if b, found := baselines[name]; found {
-				earlier = &b
-			}
-			baselines[name] = takeBaseline(pod, container, earlier, u.lost)
+	for _, container := range podstate.LongRunning(&pod.Spec) {
+		_, newImage := u.pending.Images[container.Name]
+		_, resize := u.pending.Resources[container.Name]
+		stop := slices.Contains(stops, container.Name)
+		if !newImage && !resize && !stop {
+			continue
 		}
+		var earlier *baseline
+		if b, found := baselines[container.Name]; found {
+			earlier = &b
+		}
+		b := takeBaseline(pod, container, earlier, u.lost)
+		// A resize may just have made the kubelet restart it with the old image.
+		b.Stop, b.Resize, b.Conclusive = b.Stop || stop, b.Resize || resize, b.Conclusive && (!resize || !newImage)
+		baselines[container.Name] = b
 	}
-	// A drained pod needs a baseline to be complete against, even if no image is named.
+	// A drained pod needs a baseline to be complete against, even if no container is named.
 	if len(baselines) == 0 {
 		for i := range pod.Spec.Containers {
 			baselines[pod.Spec.Containers[i].Name] = takeBaseline(pod, &pod.Spec.Containers[i], nil, u.lost)
@@ -138,8 +203,8 @@ func (u update) baselines(pod *corev1.Pod) map[string]baseline {
 	return baselines
 }
 
-func (p Policy) putOnRevision(pod *corev1.Pod, target Target, state *stateRecord) error {
-	pod.Labels = merged(pod.Labels, p.revisionLabels(target.Revision))
-	state.Revision = target.Revision
-	return writeRecord(pod, stateKey, state)
+func (p Policy) putOnRevision(pod *corev1.Pod, u update) error {
+	pod.Labels = merged(pod.Labels, p.revisionLabels(u.target.Revision))
+	u.state.Revision = u.target.Revision
+	return writeRecord(pod, stateKey, &u.state)
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/utils/clock"
 
+	"github.com/berth-project/berth/internal/events"
 	"github.com/berth-project/berth/internal/ownwrites"
 	"github.com/berth-project/berth/internal/podstate"
 )
@@ -35,21 +36,21 @@ type Result struct {
 	Progress
 }
 
-// Check returns a *NotInPlaceError if this pod cannot take the change.
-func Check(pod *corev1.Pod, change Change) error {
-	if change.Restarts() && !podstate.HasGate(pod, gate) {
+// Check returns a *NotInPlaceError if this pod cannot go to the target.
+func Check(pod *corev1.Pod, target Target) error {
+	if !podstate.HasGate(pod, gate) && target.drains(target.Change.EffectOn(pod, target.Template)) {
 		return &NotInPlaceError{"spec.readinessGates", "lacks " + string(gate) + ", so the pod cannot be drained"}
 	}
 	return nil
 }
 
 // Start puts the pod on the target revision and goes as far as it can without waiting.
-// A change that restarts nothing is one write and leaves the pod in service. An update
+// A change that restarts nothing leaves the pod in service. An update
 // that is still under way is redirected, and its time out of service counts toward the
 // grace period.
 func (u Updater) Start(ctx context.Context, pod *corev1.Pod, target Target) (Result, error) {
 	result := Result{Pod: pod}
-	if err := Check(pod, target.Change); err != nil {
+	if err := Check(pod, target); err != nil {
 		return result, err
 	}
 	latest, err := u.latest(ctx, pod)
@@ -72,8 +73,8 @@ func (u Updater) Start(ctx context.Context, pod *corev1.Pod, target Target) (Res
 
 // redirect adds the target's change to the update under way, if any, and picks the first step.
 func redirect(pod *corev1.Pod, u update, target Target, now time.Time) (update, step) {
-	u.pending, u.gracePeriod = u.pending.then(target.Change), target.GracePeriod
-	if next, _ := decideDraining(pod, u, now); next == stepApply {
+	u.pending, u.gracePeriod, u.state.ResizeRefusal = u.pending.then(target.Change), target.GracePeriod, ""
+	if decidePending(pod, u, now).step == stepApply {
 		return u, stepApply
 	}
 	return u, stepDrain
@@ -93,19 +94,17 @@ func (u Updater) Advance(ctx context.Context, pod *corev1.Pod, target Target) (R
 }
 
 func (u Updater) advance(ctx context.Context, pod *corev1.Pod, target Target) (Result, error) {
-	// Each step is due at most once, unless admission undoes it.
-	taken := map[step]bool{}
-	for {
+	// No update has more steps than this without waiting, unless admission undoes them.
+	for steps := 0; ; steps++ {
 		now := u.now()
 		state := readUpdate(pod, target)
 		d := u.Policy.decide(pod, state, now)
 		if !d.Due {
 			return Result{pod, d.Progress}, nil
 		}
-		if taken[d.step] {
+		if steps > 4*(1+len(pod.Spec.Containers)) {
 			return Result{pod, d.Progress}, errors.New("the API server did not keep the update's labels, annotations or conditions")
 		}
-		taken[d.step] = true
 		var err error
 		if pod, err = u.take(ctx, pod, target, state, d, now); err != nil {
 			return Result{pod, d.Progress}, err
@@ -123,11 +122,11 @@ func (u Updater) take(ctx context.Context, pod *corev1.Pod, target Target, state
 	if err != nil {
 		return pod, err
 	}
-	var subresources []string
-	if w.toStatus {
-		subresources = []string{"status"}
+	patched, err := u.Pods.Patch(ctx, pod, patchType, data, w.subresources...)
+	if d.step == stepResize && refusesResize(err) {
+		state.state.ResizeRefusal = events.Clip(err.Error())
+		return u.take(ctx, pod, target, state, decision{Progress: d.Progress, step: stepNote}, now)
 	}
-	patched, err := u.Pods.Patch(ctx, pod, patchType, data, subresources...)
 	if err != nil {
 		return pod, err
 	}

@@ -175,12 +175,6 @@ func TestUndecodableSetStopsNoOther(t *testing.T) {
 	}
 }
 
-func TestFieldsWithoutEffectAreReported(t *testing.T) {
-	s := simulated(t)
-	web := s.newSet(1, func(c *v1alpha1.CloneSet) { c.Spec.ProgressDeadlineSeconds = new(int32(60)) })
-	web.awaitCondition(v1alpha1.CloneSetConditionUnsupportedFields, "UnsupportedFields", "spec.progressDeadlineSeconds")
-}
-
 func TestExamplesRun(t *testing.T) {
 	s := onRealNode(t)
 	get(s.kubectl("", "apply", "-f", "examples/cloneset.yaml", "-f", "examples/cloneset-canary.yaml", "-f", "examples/imagelistpulljob.yaml"))(s)

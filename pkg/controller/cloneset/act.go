@@ -1,6 +1,7 @@
 package cloneset
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,11 +12,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
 	"github.com/berth-project/berth/internal/clonesetplan"
 	"github.com/berth-project/berth/internal/jsonpatch"
+	"github.com/berth-project/berth/internal/launchorder"
 	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/podedit"
 	"github.com/berth-project/berth/internal/slowstart"
@@ -42,6 +45,7 @@ func (p *pass) act(ctx context.Context, plan *clonesetplan.Plan) *outcome {
 		result.acted(action, err)
 	})
 	p.create(ctx, plan.Creations, result)
+	p.changeClaims(ctx, plan.Claims, result)
 
 	result.report(p.events, p.set)
 	if message := plan.ScaleLimited(); message != "" {
@@ -60,11 +64,20 @@ func (p *pass) perform(ctx context.Context, action *clonesetplan.Action) error {
 		others := slices.DeleteFunc(slices.Clone(action.Pod.OwnerReferences), func(ref metav1.OwnerReference) bool { return ref.UID == p.set.UID })
 		patch := jsonpatch.For(action.Pod).AtVersion(action.Pod.ResourceVersion).Replace("/metadata/ownerReferences", others)
 		return p.patchPod(ctx, action.Pod, patch.Marshal)
+	case clonesetplan.Launch:
+		return p.launch(ctx, action.Pod, action.Launch)
 	case clonesetplan.Advance:
-		return p.updateInPlace(ctx, action, p.updater.Advance)
+		_, err := p.updater.Advance(ctx, action.Pod, action.Target)
+		return err
 	case clonesetplan.UpdateInPlace:
-		return p.updateInPlace(ctx, action, p.updater.Start)
+		_, err := p.updater.Start(ctx, action.Pod, action.Target)
+		return err
 	case clonesetplan.Recreate, clonesetplan.Delete:
+		for _, claim := range action.ClaimMark.Claims {
+			if err := p.annotateClaim(ctx, claim, action.ClaimMark.Annotations); err != nil && !apierrors.IsNotFound(err) {
+				return fmt.Errorf("marking claim %s: %w", claim.Name, err)
+			}
+		}
 		preconditions := &metav1.Preconditions{UID: &action.Pod.UID}
 		if action.OnlyIfUnchanged {
 			preconditions.ResourceVersion = &action.Pod.ResourceVersion
@@ -86,33 +99,64 @@ func (p *pass) patchPod(ctx context.Context, pod *corev1.Pod, encode func() ([]b
 	return err
 }
 
-func (p *pass) updateInPlace(ctx context.Context, action *clonesetplan.Action,
-	step func(context.Context, *corev1.Pod, inplace.Target) (inplace.Result, error),
-) error {
-	target := action.Target
-	target.Decorate = func(pod *corev1.Pod, phase inplace.Phase) { clonesetplan.FollowUpdate(pod, phase, p.clock.Now()) }
-	_, err := step(ctx, action.Pod, target)
-	return err
+// launch overwrites a barrier that exists: it is this pod's, or was left by an earlier pod of its name.
+func (p *pass) launch(ctx context.Context, pod *corev1.Pod, step *launchorder.Step) error {
+	client := p.kube.CoreV1().ConfigMaps(pod.Namespace)
+	_, err := client.Create(ctx, step.Barrier, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		patch := jsonpatch.Named(step.Barrier.Name).Add("/data", step.Barrier.Data).Add("/metadata/ownerReferences", step.Barrier.OwnerReferences)
+		if _, err = jsonpatch.Send(ctx, client, patch); apierrors.IsNotFound(err) {
+			err = apierrors.NewConflict(corev1.Resource("configmaps"), step.Barrier.Name, err)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("writing its launch barrier: %w", err)
+	}
+	// This also makes the kubelet try the waiting containers again at once.
+	edit := podedit.New(pod)
+	for key, value := range step.Annotations {
+		metav1.SetMetaDataAnnotation(&edit.Pod.ObjectMeta, key, value)
+	}
+	return p.patchPod(ctx, pod, edit.JSONPatch)
 }
 
 func (p *pass) create(ctx context.Context, creations []clonesetplan.Creation, result *outcome) {
 	deadline := p.clock.Now().Add(creationSlice)
 	inTime := func() bool { return p.clock.Now().Before(deadline) }
 	slowstart.Run(ctx, len(creations), parallelWrites, inTime, func(i int) bool {
-		pod := creations[i].Pod(p.set, rand.String(idLength), p.clock.Now())
-		created, err := p.kube.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{})
-		p.memory.pods.Created(created, err)
-		if apierrors.IsAlreadyExists(err) {
-			err = apierrors.NewConflict(corev1.Resource("pods"), pod.Name, err)
-		}
+		id := cmp.Or(creations[i].ID, rand.String(idLength))
+		pod := creations[i].Pod(p.set, id, p.clock.Now())
+		err := loop.Confine(func() error { return p.createPod(ctx, creations[i], pod) })
 		result.created(creations[i], pod, err)
 		return err == nil
 	})
 
+	// Claims that never had a pod serve the next attempt, even where claims are not reused.
+	if len(creations) > 0 {
+		p.memory.unusedIDs = sets.New(result.unusedIDs...)
+	}
 	// A pod that validation refuses is not tried again.
-	if v, refused := &p.memory.verdict, result.invalid; refused != nil && refused.revision == v.revision {
+	if v, refused := &p.memory.verdict, result.invalid; refused != nil && refused.subject == v.subject {
 		v.refuse(refused.pod, refused.err, p.clock.Now())
 	}
+}
+
+func (p *pass) createPod(ctx context.Context, creation clonesetplan.Creation, pod *corev1.Pod) error {
+	id := pod.Labels[v1alpha1.InstanceIDLabel]
+	for _, claim := range creation.Claims(p.set, id) {
+		created, err := p.kube.CoreV1().PersistentVolumeClaims(claim.Namespace).Create(ctx, claim, metav1.CreateOptions{})
+		if p.memory.claims.Created(created, err); err != nil {
+			return err
+		}
+	}
+	created, err := p.kube.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{})
+	if p.memory.pods.Created(created, err); !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	if _, err := p.leaveClaimsToUser(ctx, id, creation.Existing); err != nil {
+		return err
+	}
+	return apierrors.NewConflict(corev1.Resource("pods"), pod.Name, err)
 }
 
 // recordingAdapter enters every pod patch in the set's ledger.

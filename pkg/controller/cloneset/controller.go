@@ -12,6 +12,7 @@ import (
 	appsinformers "k8s.io/client-go/informers/apps/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
@@ -40,7 +41,10 @@ type Config struct {
 	Pods coreinformers.PodInformer
 	// Revisions must hold at least those that CloneSets own.
 	Revisions appsinformers.ControllerRevisionInformer
-	// Images is nil if the image controllers do not run. Rollouts then do not pull first.
+	// Claims must hold at least those with the label v1alpha1.InstanceIDLabel.
+	Claims coreinformers.PersistentVolumeClaimInformer
+	Nodes  coreinformers.NodeInformer
+	// Images is nil if the image controllers do not run. Rollouts then do not pull first, or use a daemon to restart containers.
 	Images *ImageInformers
 
 	// Registerer takes the metrics; nil means none.
@@ -60,6 +64,8 @@ type Controller struct {
 	sets       berthlisters.CloneSetLister
 	pods       cache.TypedIndexer[*corev1.Pod]
 	revisions  cache.TypedIndexer[*appsv1.ControllerRevision]
+	claims     cache.TypedIndexer[*corev1.PersistentVolumeClaim]
+	nodes      corelisters.NodeLister
 	cachedPods inplace.PodAdapter
 	images     *imageCaches
 
@@ -70,8 +76,9 @@ type Controller struct {
 
 // New asks the informers for what it needs and starts nothing. Call it before starting them.
 func New(config Config) (*Controller, error) {
-	if config.KubeClient == nil || config.Client == nil || config.CloneSets == nil || config.Pods == nil || config.Revisions == nil {
-		return nil, errors.New("cloneset: Config needs both clients and all three informers")
+	if config.KubeClient == nil || config.Client == nil || config.CloneSets == nil || config.Pods == nil || config.Revisions == nil ||
+		config.Claims == nil || config.Nodes == nil {
+		return nil, errors.New("cloneset: Config needs both clients and all five informers")
 	}
 	if config.Clock == nil {
 		config.Clock = clock.RealClock{}
@@ -79,7 +86,8 @@ func New(config Config) (*Controller, error) {
 	sets := berthinformers.ToTypedCloneSetInformer(config.CloneSets).TypedInformer()
 	pods := coreinformers.ToTypedPodInformer(config.Pods).TypedInformer()
 	revisions := appsinformers.ToTypedControllerRevisionInformer(config.Revisions).TypedInformer()
-	if err := errors.Join(owner.AddIndex(pods, kind), owner.AddIndex(revisions, kind)); err != nil {
+	claims := coreinformers.ToTypedPersistentVolumeClaimInformer(config.Claims).TypedInformer()
+	if err := errors.Join(owner.AddIndex(pods, kind), owner.AddIndex(revisions, kind), owner.AddIndex(claims, kind)); err != nil {
 		return nil, err
 	}
 
@@ -90,9 +98,15 @@ func New(config Config) (*Controller, error) {
 		sets:       config.CloneSets.Lister(),
 		pods:       pods.GetTypedIndexer(),
 		revisions:  revisions.GetTypedIndexer(),
+		claims:     claims.GetTypedIndexer(),
+		nodes:      config.Nodes.Lister(),
 		cachedPods: inplace.NewInformerAdapter(config.Pods.Lister(), config.KubeClient.CoreV1()),
 	}
-	sources := []loop.Source{loop.WatchSelf(sets), owner.Watch(pods, kind), owner.Watch(revisions, kind)}
+	sources := []loop.Source{
+		loop.WatchSelf(sets), owner.Watch(pods, kind), owner.Watch(revisions, kind), owner.Watch(claims, kind),
+		// Nodes queue nothing; the first sync only waits for their cache.
+		loop.Watch(coreinformers.ToTypedNodeInformer(config.Nodes).TypedInformer(), func(loop.Queue, *corev1.Node, *corev1.Node) {}),
+	}
 	var err error
 	if config.Images != nil {
 		if c.images, err = newImageCaches(config.Images); err != nil {

@@ -63,13 +63,17 @@ func (p *pass) resolveUpdateRevision(ctx context.Context, snapshot *clonesetplan
 	update := snapshot.History.Holding(template, p.set.Status.UpdateRevision)
 	number := snapshot.History.NextNumber()
 
+	if update != nil && update.Revision == number-1 {
+		number--
+	}
+
 	var err error
 	switch {
-	case p.set.DeletionTimestamp != nil, update != nil && update.Revision == number-1:
+	case p.set.DeletionTimestamp != nil, update != nil && update.Revision == number && maps.Equal(update.Annotations, p.withClaimTemplates(update.Annotations, template)):
 		snapshot.Update = update
 		return nil
 	case update != nil:
-		update, err = p.claimRevision(ctx, update.ControllerRevision, number)
+		update, err = p.claimRevision(ctx, update, number)
 	default:
 		update, err = p.createRevision(ctx, template, number)
 	}
@@ -97,7 +101,7 @@ func (p *pass) createRevision(ctx context.Context, template *corev1.PodTemplateS
 			ObjectMeta: metav1.ObjectMeta{
 				Name:            revision.Name(p.set.Name, data, p.collisionCount),
 				Labels:          maps.Clone(template.Labels),
-				Annotations:     maps.Clone(p.set.Annotations),
+				Annotations:     p.withClaimTemplates(p.set.Annotations, template),
 				OwnerReferences: []metav1.OwnerReference{kind.ControllerRef(p.set)},
 			},
 			Data:     runtime.RawExtension{Raw: data},
@@ -119,22 +123,29 @@ func (p *pass) createRevision(ctx context.Context, template *corev1.PodTemplateS
 		}
 		claimable := metav1.GetControllerOfNoCopy(existing) == nil || metav1.IsControlledBy(existing, p.set)
 		if claimable && existing.DeletionTimestamp == nil && revision.Decode(existing).Holds(template) {
-			return p.claimRevision(ctx, existing, number)
+			return p.claimRevision(ctx, revision.Decode(existing), number)
 		}
 		p.collisionCount++
 	}
 	return nil, errors.New("every name tried is taken")
 }
 
+// withClaimTemplates returns a copy of the update revision's annotations, brought up to date.
+func (p *pass) withClaimTemplates(annotations map[string]string, template *corev1.PodTemplateSpec) map[string]string {
+	return withAnnotations(annotations, map[string]string{clonesetplan.ClaimTemplatesAnnotation: clonesetplan.RememberClaimTemplates(p.set, template, annotations)})
+}
+
 // claimRevision makes a revision the set's newest, adopting it if it is an orphan.
-func (p *pass) claimRevision(ctx context.Context, object *appsv1.ControllerRevision, number int64) (*revision.Revision, error) {
+func (p *pass) claimRevision(ctx context.Context, r *revision.Revision, number int64) (*revision.Revision, error) {
+	object := r.ControllerRevision
 	meta := object.ObjectMeta.DeepCopy()
 	metav1.SetMetaDataLabel(meta, revision.HashLabel, revision.Hash(object.Name))
 	if !metav1.IsControlledBy(object, p.set) {
 		meta.OwnerReferences = append(meta.OwnerReferences, kind.ControllerRef(p.set))
 	}
 	patch := jsonpatch.For(object).AtVersion(object.ResourceVersion).
-		Add("/metadata/labels", meta.Labels).Add("/metadata/ownerReferences", meta.OwnerReferences).Add("/revision", number)
+		Add("/metadata/labels", meta.Labels).Add("/metadata/ownerReferences", meta.OwnerReferences).
+		Add("/metadata/annotations", p.withClaimTemplates(meta.Annotations, r.Template)).Add("/revision", number)
 	claimed, err := jsonpatch.Send(ctx, p.kube.AppsV1().ControllerRevisions(object.Namespace), patch)
 	if p.memory.revisions.Created(claimed, err); err != nil {
 		return nil, err

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-project/berth/internal/clonesetplan"
 	"github.com/berth-project/berth/internal/events"
@@ -20,6 +19,8 @@ type outcome struct {
 	mu       sync.Mutex
 	done     map[deed][]string
 	failures clonesetplan.Failures
+	// unusedIDs are those of the pods that could not be created.
+	unusedIDs []string
 	// invalid is a creation that pod validation refused.
 	invalid *refusedCreation
 
@@ -32,9 +33,9 @@ type deed struct {
 }
 
 type refusedCreation struct {
-	revision types.UID
-	pod      *corev1.Pod
-	err      error
+	subject string
+	pod     *corev1.Pod
+	err     error
 }
 
 func (o *outcome) acted(action *clonesetplan.Action, err error) {
@@ -51,7 +52,7 @@ func (o *outcome) acted(action *clonesetplan.Action, err error) {
 	case clonesetplan.Delete:
 		success = deed{"SuccessfulDelete", "Deleted", ": " + action.Cause}
 		failure, reason, attempt = &o.failures.Scale, v1alpha1.ReasonFailedDelete, "deleting"
-	case clonesetplan.Advance, clonesetplan.Maintain, clonesetplan.Release:
+	case clonesetplan.Advance, clonesetplan.Maintain, clonesetplan.Launch, clonesetplan.Release:
 	}
 	switch {
 	case err == nil:
@@ -68,10 +69,19 @@ func (o *outcome) created(creation clonesetplan.Creation, pod *corev1.Pod, err e
 		o.succeeded(deed{"SuccessfulCreate", "Created", " of revision " + creation.Revision.Name}, pod)
 		return
 	}
+	o.unusedIDs = append(o.unusedIDs, pod.Labels[v1alpha1.InstanceIDLabel])
 	if failsValidation(err) {
-		o.invalid = &refusedCreation{creation.Revision.UID, pod, err}
+		o.invalid = &refusedCreation{subjectOf(creation.Revision), pod, err}
 	}
 	o.failed(&o.failures.Scale, v1alpha1.ReasonFailedCreate, "creating a pod: "+withoutPodName(pod, err), err)
+}
+
+func (o *outcome) changedClaim(claim *corev1.PersistentVolumeClaim, attempt string, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if err != nil && !apierrors.IsNotFound(err) {
+		o.failed(&o.failures.Update, v1alpha1.ReasonFailedUpdate, fmt.Sprintf("%s claim %s: %v", attempt, claim.Name, err), err)
+	}
 }
 
 func (o *outcome) succeeded(d deed, pod *corev1.Pod) {

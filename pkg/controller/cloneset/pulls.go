@@ -11,8 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	coreinformers "k8s.io/client-go/informers/core/v1"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-project/berth/internal/clonesetplan"
@@ -31,21 +29,19 @@ const goWithoutPullsFor = time.Minute
 
 // ImageInformers let a rollout wait until a pod's node has the new image.
 type ImageInformers struct {
-	Nodes      coreinformers.NodeInformer
 	NodeImages berthinformers.NodeImageInformer
 	Jobs       berthinformers.ImagePullJobInformer
 }
 
 type imageCaches struct {
-	nodes      corelisters.NodeLister
 	nodeImages berthlisters.NodeImageLister
 	jobs       cache.TypedIndexer[*v1alpha1.ImagePullJob]
 	sources    []loop.Source
 }
 
 func newImageCaches(informers *ImageInformers) (*imageCaches, error) {
-	if informers.Nodes == nil || informers.NodeImages == nil || informers.Jobs == nil {
-		return nil, errors.New("cloneset: ImageInformers needs all three informers")
+	if informers.NodeImages == nil || informers.Jobs == nil {
+		return nil, errors.New("cloneset: ImageInformers needs both informers")
 	}
 	jobs, jobLister := berthinformers.ToTypedImagePullJobInformer(informers.Jobs).TypedInformer(), informers.Jobs.Lister()
 	answered := func(queue loop.Queue, before, after *v1alpha1.NodeImage) {
@@ -56,12 +52,10 @@ func newImageCaches(informers *ImageInformers) (*imageCaches, error) {
 		}
 	}
 	return &imageCaches{
-		nodes: informers.Nodes.Lister(), nodeImages: informers.NodeImages.Lister(), jobs: jobs.GetTypedIndexer(),
+		nodeImages: informers.NodeImages.Lister(), jobs: jobs.GetTypedIndexer(),
 		sources: []loop.Source{
 			owner.Watch(jobs, kind),
 			loop.Watch(berthinformers.ToTypedNodeImageInformer(informers.NodeImages).TypedInformer(), answered),
-			// Nodes queue nothing; the first sync only waits for their cache.
-			loop.Watch(coreinformers.ToTypedNodeInformer(informers.Nodes).TypedInformer(), func(loop.Queue, *corev1.Node, *corev1.Node) {}),
 		},
 	}, owner.AddIndex(jobs, kind)
 }
@@ -79,7 +73,7 @@ func (p *pass) observePulls(ctx context.Context) (*clonesetplan.Pulls, error) {
 		Jobs:    jobs,
 		Refused: p.clock.Now().Before(p.memory.noPullsUntil),
 		Node: func(name string) (*corev1.Node, *v1alpha1.NodeImage) {
-			node, _ := p.images.nodes.Get(name)
+			node, _ := p.nodes.Get(name)
 			nodeImage, _ := p.images.nodeImages.Get(name)
 			return node, nodeImage
 		},

@@ -39,7 +39,7 @@ func (p *pass) writeStatus(ctx context.Context, status v1alpha1.CloneSetStatus) 
 // sameMilestone reports whether nobody who waits on a generation, a revision or a condition would see a change.
 func sameMilestone(a, b *v1alpha1.CloneSetStatus) bool {
 	return a.ObservedGeneration == b.ObservedGeneration && equality.Semantic.DeepEqual(a.CollisionCount, b.CollisionCount) &&
-		a.UpdateRevision == b.UpdateRevision && a.CurrentRevision == b.CurrentRevision &&
+		a.UpdateRevision == b.UpdateRevision && a.CurrentRevision == b.CurrentRevision && a.LastAvailableRevision == b.LastAvailableRevision &&
 		slices.EqualFunc(a.Conditions, b.Conditions, func(a, b v1alpha1.CloneSetCondition) bool {
 			return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason
 		})
@@ -47,9 +47,12 @@ func sameMilestone(a, b *v1alpha1.CloneSetStatus) bool {
 
 // warnOfNewObstacles covers what the plan found. Failed writes have events of their own.
 func (p *pass) warnOfNewObstacles(before, after *v1alpha1.CloneSetStatus) {
-	planned := []string{v1alpha1.ReasonInvalidSpec, v1alpha1.ReasonInPlaceUpdateNotPossible, v1alpha1.ReasonPodStalled, v1alpha1.ReasonImageNotFound}
+	planned := []string{
+		v1alpha1.ReasonProgressDeadlineExceeded, v1alpha1.ReasonRolledBack,
+		v1alpha1.ReasonInvalidSpec, v1alpha1.ReasonInPlaceUpdateNotPossible, v1alpha1.ReasonPodStalled, v1alpha1.ReasonImageNotFound,
+	}
 	for _, c := range after.Conditions {
-		obstacle := c.Type == v1alpha1.CloneSetConditionUnsupportedFields || c.Type == v1alpha1.CloneSetConditionInvalidAnnotation ||
+		obstacle := c.Type == v1alpha1.CloneSetConditionInvalidAnnotation ||
 			(c.Type == v1alpha1.CloneSetConditionProgressing && c.Status == corev1.ConditionFalse && slices.Contains(planned, c.Reason))
 		if old := before.Condition(c.Type); obstacle && (old == nil || old.Reason != c.Reason || old.Message != c.Message) {
 			p.events.Warning(p.set, c.Reason, c.Message)

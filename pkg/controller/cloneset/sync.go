@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-project/berth/internal/clonesetplan"
@@ -26,11 +27,14 @@ type memory struct {
 	set       ownwrites.Latest[*v1alpha1.CloneSet]
 	pods      *ownwrites.Ledger[*corev1.Pod]
 	revisions *ownwrites.Ledger[*appsv1.ControllerRevision]
+	claims    *ownwrites.Ledger[*corev1.PersistentVolumeClaim]
 	jobs      *ownwrites.Ledger[*v1alpha1.ImagePullJob]
 
 	decoded         map[types.UID]*revision.Revision
 	verdict         verdict
 	statusWrittenAt time.Time
+	// unusedIDs are those whose claims were created, and their pods not.
+	unusedIDs sets.Set[string]
 	// noPullsUntil is set when the API server refuses a pull job.
 	noPullsUntil time.Time
 }
@@ -58,12 +62,13 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 		return &memory{
 			pods:      ownwrites.NewLedger[*corev1.Pod](c.clock),
 			revisions: ownwrites.NewLedger[*appsv1.ControllerRevision](c.clock),
+			claims:    ownwrites.NewLedger[*corev1.PersistentVolumeClaim](c.clock),
 			jobs:      ownwrites.NewLedger[*v1alpha1.ImagePullJob](c.clock),
 		}
 	})
 	p := &pass{Controller: c, set: m.set.Or(cached), memory: m}
 	err = p.run(ctx)
-	if m.pods.Behind() || m.revisions.Behind() || m.jobs.Behind() {
+	if m.pods.Behind() || m.revisions.Behind() || m.claims.Behind() || m.jobs.Behind() {
 		p.wake.At(c.clock.Now().Add(ownwrites.Patience))
 	}
 	return p.wake.After(c.clock.Now()), err
@@ -100,10 +105,21 @@ func (p *pass) observe(ctx context.Context) (clonesetplan.Snapshot, error) {
 	if snapshot.History, err = p.readHistory(ctx); err != nil {
 		return snapshot, err
 	}
+	if snapshot.Claims, _, err = p.memory.claims.Read(ctx, owner.Reader(p.claims, kind, p.set, p.listClaims)); err != nil {
+		return snapshot, err
+	}
+	snapshot.UnusedIDs, snapshot.NodeLabels = p.memory.unusedIDs, p.nodeLabels
 	if snapshot.Pulls, err = p.observePulls(ctx); err != nil {
 		return snapshot, err
 	}
 	return snapshot, p.resolveUpdateRevision(ctx, &snapshot)
+}
+
+func (p *pass) nodeLabels(name string) map[string]string {
+	if node, err := p.nodes.Get(name); err == nil {
+		return node.Labels
+	}
+	return nil
 }
 
 func (p *pass) listPods(ctx context.Context) ([]corev1.Pod, error) {
@@ -120,8 +136,8 @@ func (p *pass) plan(ctx context.Context, snapshot clonesetplan.Snapshot) clonese
 		return clonesetplan.Make(snapshot, p.clock.Now())
 	}
 	v := &p.memory.verdict
-	if v.revision != snapshot.Update.UID {
-		*v = verdict{revision: snapshot.Update.UID}
+	if subject := subjectOf(snapshot.Update); v.subject != subject {
+		*v = verdict{subject: subject}
 	}
 	if !v.accepted && v.refusal == "" {
 		if plan := clonesetplan.Make(snapshot, p.clock.Now()); !plan.TouchesOldPods() {

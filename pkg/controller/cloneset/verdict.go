@@ -10,17 +10,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-project/berth/internal/clonesetplan"
+	"github.com/berth-project/berth/internal/podstate"
 	"github.com/berth-project/berth/internal/revision"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 const longestDryRunDelay = time.Minute
 
 // verdict is what the API server said of the update revision's pod.
 type verdict struct {
-	revision types.UID
+	subject  string
 	accepted bool
 	// images are the containers' images as admission left them.
 	images  map[string]string
@@ -30,13 +31,18 @@ type verdict struct {
 	delay   time.Duration
 }
 
+// subjectOf identifies what a verdict is about: a template, with the claim templates that its revision remembers.
+func subjectOf(r *revision.Revision) string {
+	return string(r.UID) + r.Annotations[clonesetplan.ClaimTemplatesAnnotation]
+}
+
 func (v *verdict) due(now time.Time) bool {
 	return !v.accepted && (v.refusal == "" || (!v.retryAt.IsZero() && !now.Before(v.retryAt)))
 }
 
 func (v *verdict) refuse(pod *corev1.Pod, err error, now time.Time) {
 	v.accepted, v.retryAt = false, time.Time{}
-	v.refusal = "spec.template: the API server refuses its pod: " + withoutPodName(pod, err)
+	v.refusal = "the API server refuses the pod or the claims of the template: " + withoutPodName(pod, err)
 	if !failsValidation(err) {
 		v.delay = min(max(2*v.delay, time.Second), longestDryRunDelay)
 		v.retryAt = now.Add(v.delay)
@@ -44,20 +50,31 @@ func (v *verdict) refuse(pod *corev1.Pod, err error, now time.Time) {
 }
 
 func (p *pass) dryRun(ctx context.Context, update *revision.Revision) {
-	// No real ID has a vowel, so this name is free.
-	pod := clonesetplan.Creation{Revision: update}.Pod(p.set, "trial", p.clock.Now())
-	admitted, err := p.kube.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-	// Quota is the last check, and a full one is no obstacle to updating in place or to deleting first.
-	if err == nil || apierrors.IsAlreadyExists(err) || (apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")) {
-		p.memory.verdict = verdict{revision: update.UID, accepted: true, images: map[string]string{}}
-		if err == nil {
-			for _, container := range slices.Concat(admitted.Spec.InitContainers, admitted.Spec.Containers) {
-				p.memory.verdict.images[container.Name] = container.Image
-			}
+	const id = "trial" // no real ID has a vowel
+	creation, options := clonesetplan.Creation{Revision: update}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+	pod := creation.Pod(p.set, id, p.clock.Now())
+	for _, claim := range creation.Claims(p.set, id) {
+		if _, err := p.kube.CoreV1().PersistentVolumeClaims(claim.Namespace).Create(ctx, claim, options); !acceptable(err) {
+			p.memory.verdict.refuse(pod, err, p.clock.Now())
+			return
 		}
+	}
+	admitted, err := p.kube.CoreV1().Pods(pod.Namespace).Create(ctx, pod, options)
+	if !acceptable(err) {
+		p.memory.verdict.refuse(pod, err, p.clock.Now())
 		return
 	}
-	p.memory.verdict.refuse(pod, err, p.clock.Now())
+	p.memory.verdict = verdict{subject: subjectOf(update), accepted: true, images: map[string]string{}}
+	if err == nil {
+		for _, container := range podstate.LongRunning(&admitted.Spec) {
+			p.memory.verdict.images[container.Name] = container.Image
+		}
+	}
+}
+
+// acceptable lets a full quota pass. That is the last check, and no obstacle to updating in place or to deleting first.
+func acceptable(err error) bool {
+	return err == nil || apierrors.IsAlreadyExists(err) || (apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota"))
 }
 
 // failsValidation tells built-in validation, which names fields, from admission, whose policies may change.
@@ -71,5 +88,5 @@ func failsValidation(err error) bool {
 
 // withoutPodName keeps a message the same from one attempt to the next, so that the status stays still.
 func withoutPodName(pod *corev1.Pod, err error) string {
-	return strings.ReplaceAll(err.Error(), pod.Name, pod.Name[:strings.LastIndex(pod.Name, "-")]+"-*")
+	return strings.ReplaceAll(err.Error(), "-"+pod.Labels[v1alpha1.InstanceIDLabel]+`"`, `-*"`)
 }

@@ -132,7 +132,7 @@ func (p *pass) podNodes() (nodes []string, unreadable string, err error) {
 	if errors.Is(err, loop.ErrCacheBehind) {
 		return nil, "", err
 	} else if err != nil {
-		return nil, "the pods cannot be read: " + err.Error(), nil
+		return nil, fmt.Sprint("the pods cannot be read: ", err), nil
 	}
 	for _, pod := range pods {
 		if pod.Spec.NodeName != "" && podstate.Active(pod) {

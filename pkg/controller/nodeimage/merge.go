@@ -23,10 +23,12 @@ func merge(nodeImage *v1alpha1.NodeImage, request *pulltask.Request, started map
 		return
 	}
 	claim := v1alpha1.PullClaim{UID: request.Job.UID, Since: *timestamp(now), Renewals: request.Renewals, LastFailure: task.Claim.LastFailure}
-	if task.State == pulltask.Failed {
+	switch task.State {
+	case pulltask.Failed:
 		claim.LastFailure = &task.Result
-	} else if task.State == pulltask.Succeeded {
+	case pulltask.Succeeded:
 		claim.LastFailure = nil
+	default:
 	}
 
 	tag := pulltask.SpecOf(nodeImage, key)

@@ -99,7 +99,7 @@ func (c *Controller) writeSpec(ctx context.Context, written *latest, stored, nex
 		patch.Add("/metadata/labels", next.Labels)
 	}
 	if specChanged {
-		patch.Test("/metadata/generation", stored.Generation).Add("/spec", next.Spec)
+		patch.AtGeneration(stored.Generation).Add("/spec", next.Spec)
 	}
 	patched, err := jsonpatch.Send(ctx, c.config.Client.AppsV1alpha1().NodeImages(), patch)
 	if err == nil {

@@ -35,6 +35,15 @@ type CloneSetStatus struct {
 	// The last revision on which all pods were ready.
 	// +optional
 	CurrentRevision string `json:"currentRevision,omitempty"`
+	// The last revision on which all pods were available.
+	// +optional
+	LastAvailableRevision string `json:"lastAvailableRevision,omitempty"`
+	// The update revision, while it is given up by an automatic rollback.
+	// +optional
+	RolledBackRevision string `json:"rolledBackRevision,omitempty"`
+	// When the rollout began or last advanced; absent while no deadline runs.
+	// +optional
+	LastProgressTime *metav1.Time `json:"lastProgressTime,omitempty"`
 	// How often a new revision's name was already taken.
 	// +optional
 	CollisionCount *int32 `json:"collisionCount,omitempty"`
@@ -63,8 +72,6 @@ const (
 	CloneSetConditionFailedUpdate CloneSetConditionType = "FailedUpdate"
 	// CloneSetConditionInvalidAnnotation exists while an option has a bad value, and so takes its default.
 	CloneSetConditionInvalidAnnotation CloneSetConditionType = "InvalidAnnotation"
-	// CloneSetConditionUnsupportedFields exists while the spec sets fields that have no effect in this release.
-	CloneSetConditionUnsupportedFields CloneSetConditionType = "UnsupportedFields"
 )
 
 // Reasons of the Available condition.
@@ -87,6 +94,9 @@ const (
 	ReasonInvalidSpec              = "InvalidSpec"
 	ReasonInPlaceUpdateNotPossible = "InPlaceUpdateNotPossible"
 	ReasonImageNotFound            = "ImageNotFound"
+	ReasonProgressDeadlineExceeded = "ProgressDeadlineExceeded"
+	ReasonRolledBack               = "RolledBack"
+	ReasonFailedUpdate             = "FailedUpdate"
 	ReasonPodStalled               = "PodStalled"
 	ReasonScaleUpLimited           = "ScaleUpLimited"
 	ReasonFailedCreate             = "FailedCreate"

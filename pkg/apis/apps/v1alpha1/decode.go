@@ -32,7 +32,7 @@ func (s *CloneSetSpec) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// UnmarshalJSON drops conditions that it cannot decode; the controller writes them again.
+// UnmarshalJSON drops the fields with times if it cannot decode one; the controller writes them again.
 func (s *CloneSetStatus) UnmarshalJSON(data []byte) error {
 	type plain CloneSetStatus
 	if utiljson.Unmarshal(data, (*plain)(s)) == nil {
@@ -42,7 +42,8 @@ func (s *CloneSetStatus) UnmarshalJSON(data []byte) error {
 	*s = CloneSetStatus{}
 	withoutConditions := struct {
 		*plain
-		Conditions json.RawMessage `json:"conditions"`
+		Conditions       json.RawMessage `json:"conditions"`
+		LastProgressTime json.RawMessage `json:"lastProgressTime"`
 	}{plain: (*plain)(s)}
 	if utiljson.Unmarshal(data, &withoutConditions) != nil {
 		*s = CloneSetStatus{}

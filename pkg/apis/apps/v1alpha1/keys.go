@@ -10,6 +10,8 @@ const (
 	SpecifiedDeleteLabel = "apps.kruise.io/specified-delete"
 	// LifecycleStateLabel holds the pod's LifecycleState.
 	LifecycleStateLabel = "lifecycle.apps.kruise.io/state"
+	// RestartingLabel shows the node's daemon the pods in which it has containers to stop.
+	RestartingLabel = "berth.dev/restarting"
 )
 
 // Pod annotations.
@@ -20,14 +22,33 @@ const (
 	InPlaceUpdateStateAnnotation = "apps.kruise.io/inplace-update-state"
 	// InPlaceUpdateGraceAnnotation holds a change that waits for its grace period to end.
 	InPlaceUpdateGraceAnnotation = "apps.kruise.io/inplace-update-grace"
+	// RestartedAtAnnotation, set or changed in a template, restarts the containers in place.
+	RestartedAtAnnotation = "berth.dev/restarted-at"
+	// LaunchPriorityAnnotation set to "Ordered" starts each container once the one before it is ready.
+	LaunchPriorityAnnotation = "apps.kruise.io/container-launch-priority"
+	// LaunchProgressAnnotation is the lowest priority that has been let start.
+	LaunchProgressAnnotation = "berth.dev/launch-progress"
+	// LaunchCompletedAnnotation is "true" once all containers have been let start.
+	LaunchCompletedAnnotation = "apps.kruise.io/container-launch-priority-completed"
 	// SurgeAnnotation marks a pod that exists only for the length of an in-place rollout.
 	SurgeAnnotation = "berth.dev/surge"
 	// FailedPredecessorsAnnotation counts the pods that failed, one after another, in this pod's place.
 	FailedPredecessorsAnnotation = "berth.dev/failed-predecessors"
 )
 
+// ExcludePreparingDeleteLabel set to "true" on a CloneSet replaces pods while a preDelete hook still holds them.
+const ExcludePreparingDeleteLabel = "apps.kruise.io/cloneset-scaling-exclude-preparing-delete"
+
 // CloneSet annotations.
 const (
+	// PVCRetentionAnnotation set to "Retain" hands a recreated pod's claims to its replacement.
+	PVCRetentionAnnotation = "berth.dev/pvc-retention"
+	// NoDrainContainersAnnotation lists, with commas, the containers that may restart while their pod is in service.
+	NoDrainContainersAnnotation = "berth.dev/no-drain-containers"
+	// PartitionRollbackAnnotation set to "true" returns pods to the current revision when the partition rises.
+	PartitionRollbackAnnotation = "berth.dev/partition-rollback"
+	// AutoRollbackAnnotation set to "true" returns pods to the last available revision when the progress deadline passes.
+	AutoRollbackAnnotation = "berth.dev/auto-rollback"
 	// PullFirstAnnotation set to "false" drains pods without waiting for their nodes to have the new image.
 	PullFirstAnnotation = "berth.dev/pull-first"
 	// ImagePreDownloadParallelismAnnotation is how many nodes pull at once: a number, or a percentage of replicas.

@@ -229,6 +229,9 @@ type NodeImageStatus struct {
 type DaemonStatus struct {
 	// Whether the container runtime answers.
 	CanPull bool `json:"canPull"`
+	// Whether the daemon restarts containers for in-place updates.
+	// +optional
+	RestartsContainers bool `json:"restartsContainers,omitempty"`
 	// The runtime's name and version, or why it cannot be used.
 	// +optional
 	Message string `json:"message,omitempty"`

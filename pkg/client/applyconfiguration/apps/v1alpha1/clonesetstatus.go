@@ -2,6 +2,10 @@
 
 package v1alpha1
 
+import (
+	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
 // CloneSetStatusApplyConfiguration represents a declarative configuration of the CloneSetStatus type for use
 // with apply.
 //
@@ -27,6 +31,12 @@ type CloneSetStatusApplyConfiguration struct {
 	UpdateRevision *string `json:"updateRevision,omitempty"`
 	// The last revision on which all pods were ready.
 	CurrentRevision *string `json:"currentRevision,omitempty"`
+	// The last revision on which all pods were available.
+	LastAvailableRevision *string `json:"lastAvailableRevision,omitempty"`
+	// The update revision, while it is given up by an automatic rollback.
+	RolledBackRevision *string `json:"rolledBackRevision,omitempty"`
+	// When the rollout began or last advanced; absent while no deadline runs.
+	LastProgressTime *v1.Time `json:"lastProgressTime,omitempty"`
 	// How often a new revision's name was already taken.
 	CollisionCount *int32 `json:"collisionCount,omitempty"`
 	// Available and Progressing always exist; the others only while they are true.
@@ -118,6 +128,30 @@ func (b *CloneSetStatusApplyConfiguration) WithUpdateRevision(value string) *Clo
 // If called multiple times, the CurrentRevision field is set to the value of the last call.
 func (b *CloneSetStatusApplyConfiguration) WithCurrentRevision(value string) *CloneSetStatusApplyConfiguration {
 	b.CurrentRevision = &value
+	return b
+}
+
+// WithLastAvailableRevision sets the LastAvailableRevision field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the LastAvailableRevision field is set to the value of the last call.
+func (b *CloneSetStatusApplyConfiguration) WithLastAvailableRevision(value string) *CloneSetStatusApplyConfiguration {
+	b.LastAvailableRevision = &value
+	return b
+}
+
+// WithRolledBackRevision sets the RolledBackRevision field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the RolledBackRevision field is set to the value of the last call.
+func (b *CloneSetStatusApplyConfiguration) WithRolledBackRevision(value string) *CloneSetStatusApplyConfiguration {
+	b.RolledBackRevision = &value
+	return b
+}
+
+// WithLastProgressTime sets the LastProgressTime field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the LastProgressTime field is set to the value of the last call.
+func (b *CloneSetStatusApplyConfiguration) WithLastProgressTime(value v1.Time) *CloneSetStatusApplyConfiguration {
+	b.LastProgressTime = &value
 	return b
 }
 

@@ -13,6 +13,8 @@ import (
 type DaemonStatusApplyConfiguration struct {
 	// Whether the container runtime answers.
 	CanPull *bool `json:"canPull,omitempty"`
+	// Whether the daemon restarts containers for in-place updates.
+	RestartsContainers *bool `json:"restartsContainers,omitempty"`
 	// The runtime's name and version, or why it cannot be used.
 	Message *string `json:"message,omitempty"`
 	// When canPull last changed.
@@ -32,6 +34,14 @@ func DaemonStatus() *DaemonStatusApplyConfiguration {
 // If called multiple times, the CanPull field is set to the value of the last call.
 func (b *DaemonStatusApplyConfiguration) WithCanPull(value bool) *DaemonStatusApplyConfiguration {
 	b.CanPull = &value
+	return b
+}
+
+// WithRestartsContainers sets the RestartsContainers field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the RestartsContainers field is set to the value of the last call.
+func (b *DaemonStatusApplyConfiguration) WithRestartsContainers(value bool) *DaemonStatusApplyConfiguration {
+	b.RestartsContainers = &value
 	return b
 }
 

@@ -1,0 +1,171 @@
+package clonesetplan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// fateAnnotation is put on a pod's claims before the pod is deleted, if they are not to
+// meet the fate of a lost pod's. It takes effect only once the pod is gone.
+const (
+	fateAnnotation = "berth.dev/claim-fate"
+	fateKeep       = "Keep"
+	fateDelete     = "Delete"
+)
+
+// ClaimMark sets annotations on claims. An empty value removes one.
+type ClaimMark struct {
+	Claims      []*corev1.PersistentVolumeClaim
+	Annotations map[string]string
+}
+
+// Growth is a claim that asks for less than its template.
+type Growth struct {
+	Claim *corev1.PersistentVolumeClaim
+	Size  resource.Quantity
+}
+
+// ClaimChanges are the changes to existing claims that go with no pod's action.
+type ClaimChanges struct {
+	// Delete has the claims that no pod of the set uses or will use, by instance ID.
+	Delete map[string][]*corev1.PersistentVolumeClaim
+	// Unmark clears the marks of a deletion that did not happen, or whose replacement runs.
+	Unmark ClaimMark
+	Grow   []Growth
+}
+
+// claims is the set's claims, by instance ID.
+type claims struct {
+	byID map[string][]*corev1.PersistentVolumeClaim
+	// free IDs can go to new pods now. A reserved one can once its pod, or a claim of it, is gone.
+	free     []string
+	reserved []reservation
+}
+
+type reservation struct {
+	id, waitsFor string
+}
+
+func (c *claims) kept() int { return len(c.free) + len(c.reserved) }
+
+func (p *planner) defaultFate() string {
+	if p.Set.Spec.ScaleStrategy.DisablePVCReuse {
+		return fateDelete
+	}
+	return fateKeep
+}
+
+func (p *planner) surveyClaims() {
+	p.claims.byID = map[string][]*corev1.PersistentVolumeClaim{}
+	for _, claim := range p.Claims {
+		if id := claim.Labels[v1alpha1.InstanceIDLabel]; id != "" {
+			p.claims.byID[id] = append(p.claims.byID[id], claim)
+		}
+	}
+	if len(p.claims.byID) == 0 {
+		return
+	}
+	users := map[string]*corev1.Pod{}
+	for _, pod := range p.Pods {
+		users[pod.Labels[v1alpha1.InstanceIDLabel]] = pod
+	}
+	p.plan.Claims.Delete = map[string][]*corev1.PersistentVolumeClaim{}
+	for _, id := range slices.Sorted(maps.Keys(p.claims.byID)) {
+		group, user := p.claims.byID[id], users[id]
+		staying := slices.DeleteFunc(slices.Clone(group), func(claim *corev1.PersistentVolumeClaim) bool { return claim.DeletionTimestamp != nil })
+		switch keep := p.UnusedIDs.Has(id) || cmp.Or(markOf(group, fateAnnotation), p.defaultFate()) == fateKeep; {
+		case len(staying) == 0, user != nil && (podstate.Active(user) || !keep):
+		case !keep:
+			p.plan.Claims.Delete[id] = staying
+		case user != nil:
+			p.claims.reserved = append(p.claims.reserved, reservation{id, "pod " + user.Name})
+		case len(staying) < len(group):
+			p.claims.reserved = append(p.claims.reserved, reservation{id, "a terminating claim"})
+		default:
+			p.claims.free = append(p.claims.free, id)
+		}
+	}
+}
+
+func markOf(group []*corev1.PersistentVolumeClaim, key string) string {
+	for _, claim := range group {
+		if value := claim.Annotations[key]; value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
+// markClaims returns what to record on a pod's claims before it is deleted.
+func (p *planner) markClaims(pod *corev1.Pod, fate string, failures int) ClaimMark {
+	annotations := map[string]string{fateAnnotation: fate}
+	if failures > 0 {
+		annotations[v1alpha1.FailedPredecessorsAnnotation] = strconv.Itoa(failures)
+	}
+	return ClaimMark{p.claims.byID[pod.Labels[v1alpha1.InstanceIDLabel]], annotations}
+}
+
+// tendClaims serves the claims of the pods that stay.
+func (p *planner) tendClaims() {
+	if len(p.claims.byID) == 0 {
+		return
+	}
+	going := sets.New[*corev1.Pod]()
+	for _, action := range p.plan.Actions {
+		if action.Verb == Delete || action.Verb == Recreate {
+			going.Insert(action.Pod)
+		}
+	}
+	unmark := &p.plan.Claims.Unmark
+	unmark.Annotations = map[string]string{fateAnnotation: "", v1alpha1.FailedPredecessorsAnnotation: ""}
+	for _, m := range p.active {
+		id := m.Labels[v1alpha1.InstanceIDLabel]
+		for _, claim := range p.claims.byID[id] {
+			if going.Has(m.Pod) || claim.DeletionTimestamp != nil {
+				continue
+			}
+			if claim.Annotations[fateAnnotation] != "" {
+				unmark.Claims = append(unmark.Claims, claim)
+			}
+			for i := range p.Set.Spec.VolumeClaimTemplates {
+				template := &p.Set.Spec.VolumeClaimTemplates[i]
+				// Only a bound claim can be changed.
+				if size := template.Spec.Resources.Requests.Storage(); claim.Name == claimName(template, p.Set, id) &&
+					claim.Status.Phase == corev1.ClaimBound && size.Cmp(*claim.Spec.Resources.Requests.Storage()) > 0 {
+					p.plan.Claims.Grow = append(p.plan.Claims.Grow, Growth{claim, *size})
+				}
+			}
+		}
+	}
+}
+
+// reuseClaims gives the ith new pod that is no extra a free ID, if there is one.
+func (p *planner) reuseClaims(creation *Creation, i int) {
+	if creation.Surge || i >= len(p.claims.free) {
+		return
+	}
+	creation.ID = p.claims.free[i]
+	creation.Existing = p.claims.byID[creation.ID]
+	if failures, err := strconv.Atoi(markOf(creation.Existing, v1alpha1.FailedPredecessorsAnnotation)); err == nil {
+		creation.FailedPredecessors = failures
+	}
+}
+
+// awaitReservations returns how many of the missing pods wait for claims that are not free yet.
+func (p *planner) awaitReservations(missing int) int {
+	waiting := min(len(p.claims.reserved), max(missing-len(p.claims.free), 0))
+	if waiting > 0 {
+		p.plan.conditions.pending = fmt.Sprintf("%s to go, so that a new pod can take over its name and claims", p.claims.reserved[0].waitsFor)
+	}
+	return waiting
+}

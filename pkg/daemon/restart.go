@@ -1,0 +1,127 @@
+package daemon
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-project/berth/internal/loop"
+	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/inplace"
+)
+
+const (
+	// kubeletHeadStart lets the kubelet see the pod's new metadata before it starts a container
+	// from it. Nothing that it reports would show that it has.
+	kubeletHeadStart = time.Second
+	// leastStopTime is what the kubelet leaves a container whose preStop hook took all its time.
+	leastStopTime  = 2 * time.Second
+	retryStopAfter = 2 * time.Second
+)
+
+// restarter stops the container instances that in-place updates name. It only reads pods.
+type restarter struct {
+	*Daemon
+	pods cache.TypedSharedIndexInformer[*corev1.Pod]
+	loop *loop.Loop
+	// stopping holds the IDs of the instances that a goroutine is on.
+	stopping sync.Map
+}
+
+func newRestarter(d *Daemon) (r *restarter, err error) {
+	client := d.config.KubeClient.Pods(metav1.NamespaceAll)
+	restrict := func(options metav1.ListOptions) metav1.ListOptions {
+		options.LabelSelector, options.FieldSelector = v1alpha1.RestartingLabel, fields.OneTermEqualSelector("spec.nodeName", d.config.NodeName).String()
+		return options
+	}
+	r = &restarter{Daemon: d, pods: cache.NewTypedSharedIndexInformer[*corev1.Pod](cache.NewSharedIndexInformer(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return client.List(ctx, restrict(options))
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return client.Watch(ctx, restrict(options))
+		},
+	}, &corev1.Pod{}, 0, nil))}
+	r.loop, err = loop.New(loop.Config{Name: "restart", Workers: 1, Registerer: d.config.Registerer, Sync: r.sync, Sources: []loop.Source{loop.WatchSelf(r.pods)}})
+	return r, err
+}
+
+// wanted returns the pod and the IDs of the instances to stop, by container.
+func (r *restarter) wanted(key cache.ObjectName) (*corev1.Pod, map[string]string) {
+	object, _, _ := r.pods.GetStore().GetByKey(key.String())
+	pod, found := object.(*corev1.Pod)
+	if !found || !podstate.Active(pod) {
+		return nil, nil
+	}
+	ids := map[string]string{}
+	for _, name := range inplace.ContainersToStop(pod) {
+		ids[name] = podstate.ContainerStatus(pod, name).ContainerID
+	}
+	return pod, ids
+}
+
+func (r *restarter) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
+	_, ids := r.wanted(key)
+	for name, id := range ids {
+		if _, busy := r.stopping.LoadOrStore(id, true); !busy {
+			r.running.Go(func() {
+				defer r.stopping.Delete(id)
+				r.stopUntilDone(ctx, key, name, id)
+			})
+		}
+	}
+	return 0, nil
+}
+
+func (r *restarter) stopUntilDone(ctx context.Context, key cache.ObjectName, name, id string) {
+	for pause := kubeletHeadStart; sleep(ctx, pause); pause = retryStopAfter {
+		pod, ids := r.wanted(key)
+		if ids[name] != id {
+			return
+		}
+		err := r.stop(ctx, pod, podstate.Container(&pod.Spec, name), id)
+		if err == nil {
+			return
+		}
+		klog.FromContext(ctx).Error(err, "Stopping a container failed", "container", name)
+	}
+}
+
+// stop does as the kubelet would: the preStop hook and the signal share the pod's grace period.
+func (r *restarter) stop(ctx context.Context, pod *corev1.Pod, container *corev1.Container, id string) error {
+	if running, err := r.runtime.Runs(ctx, id, pod.UID); err != nil || !running {
+		return err
+	}
+	r.events.Normal(pod, "Killing", "Stopping container "+container.Name+" for an in-place update")
+	deadline := time.Now().Add(pulltask.Seconds(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)))
+	if container.Lifecycle != nil && container.Lifecycle.PreStop != nil {
+		hookCtx, cancel := context.WithDeadline(ctx, deadline)
+		defer cancel()
+		if err := r.preStop(hookCtx, pod, container, id); err != nil && ctx.Err() == nil {
+			r.events.Warning(pod, "FailedPreStopHook", "The preStop hook of container "+container.Name+" failed")
+			klog.FromContext(ctx).Info("A preStop hook failed", "container", container.Name, "err", err)
+		}
+	}
+	return r.runtime.Stop(ctx, id, max(time.Until(deadline), leastStopTime))
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,112 @@
+package inplace
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+const (
+	gate = v1alpha1.InPlaceUpdateReady
+	// inServiceReason, on a gate that stays True, marks an update that needs no drain.
+	inServiceReason = "UpdatingInService"
+)
+
+// update is what a pod's annotations and gate say.
+type update struct {
+	target Target
+	phase  Phase
+	// state has baselines only while an applied change has yet to take effect.
+	state stateRecord
+	// pending is what has yet to be applied, and owedStops the restarts that metadata already applied calls for.
+	pending     Change
+	owedStops   []string
+	drainedAt   time.Time
+	gracePeriod time.Duration
+	// lost says that the records are gone or damaged, so part of pending may be applied already.
+	lost bool
+}
+
+func (u update) effect(pod *corev1.Pod) Effect {
+	return u.pending.effectOn(pod, u.target.Template, u.owedStops)
+}
+
+// underWay reports whether the gate shows an update. Unlike an annotation, it is hard to wipe.
+func underWay(pod *corev1.Pod) bool {
+	condition := podstate.Condition(pod, gate)
+	return condition != nil && (condition.Status != corev1.ConditionTrue || condition.Reason == inServiceReason)
+}
+
+func drained(pod *corev1.Pod) bool {
+	return podstate.Is(pod, gate, corev1.ConditionFalse) && !podstate.Is(pod, corev1.PodReady, corev1.ConditionTrue)
+}
+
+// readUpdate returns the update under way. Given a target without a revision, it accepts records of any.
+func readUpdate(pod *corev1.Pod, target Target) update {
+	describesPod := func(revision string) bool {
+		return revision != "" && (target.Revision == "" || revision == target.Revision)
+	}
+	idle := update{target: target, phase: PhaseIdle}
+	condition, grace := podstate.Condition(pod, gate), readRecord[graceRecord](pod, graceKey)
+	open := condition != nil && !underWay(pod)
+	if grace == nil && open {
+		return idle
+	}
+
+	u := update{target: target, phase: PhaseDraining, gracePeriod: target.GracePeriod}
+	if condition != nil {
+		u.drainedAt = condition.LastTransitionTime.Add(time.Second) // it was rounded down
+	}
+	if state := readRecord[stateRecord](pod, stateKey); state != nil && describesPod(state.Revision) {
+		u.state, u.pending, u.owedStops = *state, imagesFrom(target.Template, state.next()), state.NextStops
+	}
+	if grace != nil && describesPod(grace.Revision) {
+		if change, intact := grace.parked(); intact && (len(change.Images) > 0 || !u.state.UpdateImages) {
+			u.pending, u.gracePeriod = u.pending.then(imagesFrom(target.Template, change)), time.Duration(grace.GraceSeconds)*time.Second
+			if !grace.DrainTimestamp.IsZero() {
+				u.drainedAt = grace.DrainTimestamp.Time
+			}
+			return u
+		}
+	}
+	switch {
+	case open, condition == nil && len(u.state.Baselines) == 0 && !u.state.Parked:
+		return idle
+	case len(u.state.Baselines) > 0 && !u.state.Parked:
+		u.phase = PhaseRestarting
+	default:
+		u.recover(pod)
+	}
+	return u
+}
+
+// recover rebuilds a lost update from the target.
+func (u *update) recover(pod *corev1.Pod) {
+	u.lost, u.pending = true, u.pending.then(u.target.Change)
+	if u.target.Template != nil {
+		u.pending = u.pending.then(wholeTemplate(u.target.Template))
+	}
+	// The metadata may be in place already, while an instance from before it still runs.
+	for _, container := range podstate.LongRunning(&pod.Spec) {
+		running := podstate.ContainerStatus(pod, container.Name).State.Running
+		if running != nil && running.StartedAt.Time.Before(u.drainedAt) && u.target.Change.stopCause(u.target.Template, &pod.Spec, container.Name) != "" {
+			u.owedStops = append(u.owedStops, container.Name)
+		}
+	}
+}
+
+// imagesFrom takes the change's images from the template, which nobody can have garbled.
+func imagesFrom(template *corev1.PodTemplateSpec, change Change) Change {
+	if template == nil {
+		return change
+	}
+	for name := range change.Images {
+		if container := podstate.Container(&template.Spec, name); container != nil {
+			change.Images[name] = container.Image
+		}
+	}
+	return change
+}
