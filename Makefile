@@ -22,7 +22,7 @@ test-unit:
 
 # Verbose, so that progress and the reason for any skipped test show.
 test-e2e:
-	go test -count=1 -v -timeout=20m -parallel=8 ./test/e2e $(if $(RUN),-run '$(RUN)')
+	go test -count=1 -v -failfast -timeout=20m -parallel=8 ./test/e2e $(if $(RUN),-run '$(RUN)')
 
 lint:
 	go -C hack/tools build -o $(BERTH_CACHE)/golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint

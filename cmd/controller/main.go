@@ -31,7 +31,7 @@ type process struct {
 	config   controller.Config
 	qps      float32
 	burst    int
-	// ready holds for a standby, and for a leader whose caches are full.
+	// ready is false only while a leader fills its caches.
 	ready atomic.Bool
 }
 
@@ -74,7 +74,7 @@ func (p *process) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.ready.Store(p.election.Enabled)
+	p.ready.Store(true)
 	stop, err := p.Endpoints.Serve(ctx, registry, p.election.Healthy, p.checkReady)
 	if err != nil {
 		return err

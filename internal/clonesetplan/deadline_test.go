@@ -65,7 +65,7 @@ func TestAutoRollback(t *testing.T) {
 
 		w.Update = w.addRevision("third")
 		expectEqual(t, w.after(0), "CloneSetUpdated")
-		if w.waves(t); w.status().UpdatedReplicas < 2 {
+		if w.wave(t); w.status().UpdatedReplicas != 1 {
 			t.Errorf("%s: the next template is not tried: %+v", spec, w.status())
 		}
 	}
