@@ -5,10 +5,35 @@ BERTH_CACHE ?= $(CURDIR)/.cache
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -X github.com/berth-project/berth/internal/version.release=$(VERSION)
 
-.PHONY: build demo cluster test test-unit test-e2e lint vet generate verify-codegen clean
+PLATFORMS ?= linux/amd64 linux/arm64
+KUSTOMIZATION ?= manifests
+
+.PHONY: build binaries image deploy undeploy dist demo cluster test test-unit test-e2e lint vet generate verify-codegen clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+binaries:
+	rm -rf dist
+	for platform in $(PLATFORMS); do \
+	  GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -ldflags '-s -w $(LDFLAGS)' -o dist/bin/$${platform%/*}-$${platform#*/}/ ./cmd/... || exit; \
+	done
+
+image: binaries
+	go run ./hack/release image
+
+deploy:
+	@test -n '$(IMAGE)' || { echo 'Name the image to push: make deploy IMAGE=registry/name:tag' >&2; exit 2; }
+	$(MAKE) image
+	go run ./hack/release push '$(IMAGE)' '$(KUSTOMIZATION)' >dist/deployed.yaml
+	kubectl apply -f dist/deployed.yaml
+
+# The CRDs lack this label, so they and all workloads stay.
+undeploy:
+	kubectl delete -k '$(KUSTOMIZATION)' -l app.kubernetes.io/name=berth --ignore-not-found
+
+dist: image
+	go run ./hack/release dist '$(or $(IMAGE),berth:$(VERSION))'
 
 demo cluster:
 	@echo '==> Compiling (some minutes the first time)'
@@ -18,11 +43,12 @@ demo cluster:
 test: test-unit test-e2e
 
 test-unit:
-	CGO_ENABLED=1 KUBE_CACHE_MUTATION_DETECTOR=true go test -race $$(go list ./... | grep -v /test/e2e)
+	CGO_ENABLED=1 KUBE_CACHE_MUTATION_DETECTOR=true go test -race $$(go list ./... | grep -v -e /test/e2e -e /examples/)
 
 # Verbose, so that progress and the reason for any skipped test show.
 test-e2e:
 	go test -count=1 -v -failfast -timeout=20m -parallel=8 ./test/e2e $(if $(RUN),-run '$(RUN)')
+	go test -count=1 ./examples/... $(if $(RUN),-run '$(RUN)')
 
 lint:
 	go -C hack/tools build -o $(BERTH_CACHE)/golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint
@@ -40,4 +66,4 @@ verify-codegen:
 	hack/verify-codegen.sh
 
 clean:
-	rm -rf bin $(BERTH_CACHE)
+	rm -rf bin dist $(BERTH_CACHE)

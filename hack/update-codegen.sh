@@ -39,3 +39,5 @@ generate informer-gen informers "${apis[@]}" \
 
 "$tools/controller-gen" crd:generateEmbeddedObjectMeta=true paths=./pkg/apis/... output:crd:dir=manifests/crds
 "$tools/crdpolish" manifests/crds/*.yaml
+# kustomize reads this name, and kubectl apply -f passes over it.
+(cd manifests/crds && { echo 'resources:'; printf -- '- %s\n' *.yaml; } >Kustomization)

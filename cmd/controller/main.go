@@ -11,9 +11,12 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+
+	"github.com/berth-project/berth/internal/metrics"
 
 	"github.com/berth-project/berth/internal/caches"
 	"github.com/berth-project/berth/internal/preflight"
@@ -32,7 +35,8 @@ type process struct {
 	qps      float32
 	burst    int
 	// ready is false only while a leader fills its caches.
-	ready atomic.Bool
+	ready   atomic.Bool
+	leading prometheus.Gauge
 }
 
 func main() {
@@ -75,6 +79,8 @@ func (p *process) run(ctx context.Context) error {
 		return err
 	}
 	p.ready.Store(true)
+	r := &metrics.Registration{Registerer: registry}
+	p.leading = r.Gauge("leader", "1 while this process runs the controllers.").WithLabelValues()
 	stop, err := p.Endpoints.Serve(ctx, registry, p.election.Healthy, p.checkReady)
 	if err != nil {
 		return err
@@ -116,6 +122,8 @@ func (p *process) lead(ctx context.Context, controllers []controller.Controller)
 	defer p.config.Informers.Shutdown()
 	defer cancel()
 
+	p.leading.Set(1)
+	defer p.leading.Set(0)
 	p.ready.Store(false)
 	p.config.KubeInformers.StartWithContext(ctx)
 	p.config.Informers.StartWithContext(ctx)

@@ -19,14 +19,20 @@ const ClaimTemplatesAnnotation = "berth.dev/volume-claim-templates"
 
 // claimTemplates returns the set's templates, and those that it has dropped but the revision still mounts.
 func claimTemplates(set *v1alpha1.CloneSet, template *corev1.PodTemplateSpec, annotations map[string]string) []corev1.PersistentVolumeClaim {
-	var remembered []corev1.PersistentVolumeClaim
-	if text := annotations[ClaimTemplatesAnnotation]; text != "" && json.Unmarshal([]byte(text), &remembered) != nil {
-		remembered = nil
-	}
-	return slices.Concat(set.Spec.VolumeClaimTemplates, slices.DeleteFunc(remembered, func(old corev1.PersistentVolumeClaim) bool {
-		return !mountsClaim(&template.Spec, old.Name) ||
-			slices.ContainsFunc(set.Spec.VolumeClaimTemplates, func(current corev1.PersistentVolumeClaim) bool { return current.Name == old.Name })
+	return slices.Concat(set.Spec.VolumeClaimTemplates, slices.DeleteFunc(remembered(annotations), func(old corev1.PersistentVolumeClaim) bool {
+		return !mountsClaim(&template.Spec, old.Name) || hasTemplate(set.Spec.VolumeClaimTemplates, old.Name)
 	}))
+}
+
+func remembered(annotations map[string]string) (templates []corev1.PersistentVolumeClaim) {
+	if json.Unmarshal([]byte(annotations[ClaimTemplatesAnnotation]), &templates) != nil {
+		return nil
+	}
+	return templates
+}
+
+func hasTemplate(templates []corev1.PersistentVolumeClaim, name string) bool {
+	return slices.ContainsFunc(templates, func(template corev1.PersistentVolumeClaim) bool { return template.Name == name })
 }
 
 // mountsClaim reports whether a container uses a volume that the pod's own volumes do not provide.
@@ -48,8 +54,12 @@ func RememberClaimTemplates(set *v1alpha1.CloneSet, template *corev1.PodTemplate
 	return string(text)
 }
 
+// claimTemplatesOf spares an old revision the templates that were added after it.
 func claimTemplatesOf(set *v1alpha1.CloneSet, r *revision.Revision) []corev1.PersistentVolumeClaim {
-	return claimTemplates(set, r.Template, r.Annotations)
+	known := remembered(r.Annotations)
+	return slices.DeleteFunc(claimTemplates(set, r.Template, r.Annotations), func(template corev1.PersistentVolumeClaim) bool {
+		return len(known) > 0 && !hasTemplate(known, template.Name) && !mountsClaim(&r.Template.Spec, template.Name)
+	})
 }
 
 func claimName(template *corev1.PersistentVolumeClaim, set *v1alpha1.CloneSet, id string) string {

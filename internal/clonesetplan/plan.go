@@ -137,7 +137,9 @@ type planner struct {
 }
 
 // Make plans one pass.
-func Make(snapshot Snapshot, now time.Time) Plan {
+func Make(snapshot Snapshot, now time.Time) Plan { return run(snapshot, now).plan }
+
+func run(snapshot Snapshot, now time.Time) *planner {
 	p := &planner{
 		Snapshot: snapshot,
 		now:      now,
@@ -174,7 +176,7 @@ func Make(snapshot Snapshot, now time.Time) Plan {
 		p.tendTheRest()
 	}
 	p.summarize()
-	return p.plan
+	return p
 }
 
 // converge spends the budget in order of precedence: what the user asked to delete, what

@@ -44,7 +44,7 @@ func (p *planner) summarize() {
 	}
 
 	c.set, c.now, c.badOptions = p.Set, p.now, p.options.problems
-	c.outstanding = c.outstanding || len(p.active) != p.limits.replicas || count(p.active, func(m *member) bool { return m.specified || m.leaving }) > 0
+	c.outstanding = c.outstanding || len(p.active) != p.limits.replicas || count(p.active, func(m *member) bool { return m.specified || m.leaving || m.extra }) > 0
 	c.holdup = p.findHoldup()
 	p.trackDeadline()
 }

@@ -53,11 +53,11 @@ type Config struct {
 
 // Loop feeds keys from its sources to its sync function, one worker per key at a time.
 type Loop struct {
-	config       Config
-	queueMetrics workqueue.MetricsProvider
-	syncs        *prometheus.CounterVec
-	failures     prometheus.Counter
-	duration     prometheus.Observer
+	config          Config
+	queueMetrics    workqueue.MetricsProvider
+	syncs           *prometheus.CounterVec
+	failures, skips prometheus.Counter
+	duration        prometheus.Observer
 }
 
 // New registers the loop's metrics. It starts nothing.
@@ -72,6 +72,7 @@ func New(config Config) (*Loop, error) {
 		queueMetrics: metrics.Workqueue(r),
 		syncs:        r.Counter("reconcile_total", "Syncs, by result.", "controller", "result").MustCurryWith(name),
 		failures:     r.Counter("reconcile_errors_total", "Syncs that failed or panicked.", "controller").With(name),
+		skips:        r.Counter("stale_cache_skips_total", "Syncs put off because a cache lacked the last writes.", "controller").With(name),
 		duration:     r.Seconds("reconcile_duration_seconds", "Time that a sync took.", "controller").With(name),
 	}
 	if r.Err != nil {
@@ -150,6 +151,7 @@ func (l *Loop) processNext(ctx context.Context, queue workqueue.TypedRateLimitin
 		queue.Forget(key)
 	case errors.Is(err, ErrCacheBehind):
 		result = "cache_behind"
+		l.skips.Inc()
 	case apierrors.IsConflict(err):
 		result = "conflict"
 		logger.V(4).Info("Planning again after a conflict", "err", err)

@@ -45,3 +45,24 @@ func (r *Registration) Seconds(name, help string, labels ...string) *prometheus.
 		Namespace: "berth", Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.001, 4, 11),
 	}, labels))
 }
+
+// atScrape is a gauge whose values are read when Prometheus asks.
+type atScrape struct {
+	desc *prometheus.Desc
+	read func(report func(value float64, labels ...string))
+}
+
+// GaugeAtScrape registers berth_<name>. A series ends as soon as read stops reporting it.
+func (r *Registration) GaugeAtScrape(name, help string, labels []string, read func(report func(value float64, labels ...string))) {
+	Register(r, &atScrape{prometheus.NewDesc("berth_"+name, help, labels, nil), read})
+}
+
+func (g *atScrape) Describe(descs chan<- *prometheus.Desc) { descs <- g.desc }
+
+func (g *atScrape) Collect(metrics chan<- prometheus.Metric) {
+	g.read(func(value float64, labels ...string) {
+		if metric, err := prometheus.NewConstMetric(g.desc, prometheus.GaugeValue, value, labels...); err == nil {
+			metrics <- metric
+		}
+	})
+}

@@ -34,7 +34,7 @@ func ForControllers(names []string) []Need {
 		need("", "pods/status", "patch"),
 		need("", "pods/resize", "patch"),
 		need("", "persistentvolumeclaims", "list", "watch", "create", "patch", "delete"),
-		need("", "configmaps", "create", "patch"),
+		need("", "configmaps", "create", "patch", "delete"),
 		need("", "nodes", "list", "watch"),
 		need("apps", "controllerrevisions", "get", "list", "watch", "create", "patch", "delete"))
 	add(runs("nodeimage"),

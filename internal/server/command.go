@@ -7,8 +7,10 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 
 	"github.com/spf13/pflag"
@@ -40,14 +42,17 @@ func NewCommand(name, metricsAddress, healthAddress string) *Command {
 	logging := flag.NewFlagSet("", flag.ContinueOnError)
 	klog.InitFlags(logging)
 	c.Flags.AddGoFlag(logging.Lookup("v"))
-	c.Flags.AddGoFlag(logging.Lookup("vmodule"))
 	return c
 }
 
 // Main parses the command line, calls run with a context that a signal ends, and exits.
 func (c *Command) Main(run func(context.Context) error) {
 	showVersion := c.Flags.Bool("version", false, "Print the version and exit.")
+	format := c.Flags.String("logging-format", "text", "text or json.")
 	err := c.Flags.Parse(os.Args[1:])
+	if err == nil {
+		err = c.setLogging(*format)
+	}
 	if err == nil && c.Flags.NArg() > 0 {
 		err = fmt.Errorf("unexpected argument %q", c.Flags.Arg(0))
 	}
@@ -67,9 +72,23 @@ func (c *Command) Main(run func(context.Context) error) {
 	err = run(ctx)
 	klog.Flush()
 	if err != nil && ctx.Err() == nil {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", c.Name, err)
+		if *format == "json" {
+			klog.Background().Error(err, "Exiting")
+		} else {
+			fmt.Fprintf(os.Stderr, "%s: %v\n", c.Name, err)
+		}
 		os.Exit(1)
 	}
+}
+
+func (c *Command) setLogging(format string) error {
+	if format == "json" {
+		verbosity, _ := strconv.Atoi(c.Flags.Lookup("v").Value.String())
+		klog.SetSlogLogger(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-verbosity)})))
+	} else if format != "text" {
+		return fmt.Errorf("--logging-format is %q, not text or json", format)
+	}
+	return nil
 }
 
 // RESTConfig returns the way to the API server, and the namespace that it defaults to.

@@ -7,7 +7,11 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"runtime"
 	"time"
+
+	"github.com/berth-project/berth/internal/metrics"
+	"github.com/berth-project/berth/internal/version"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -29,11 +33,12 @@ type Check func(*http.Request) error
 func NewRegistry() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	(&metrics.Registration{Registerer: registry}).Gauge("build_info", "Always 1.", "version", "go_version").WithLabelValues(version.String(), runtime.Version()).Set(1)
 	return registry
 }
 
 // Serve listens on the configured addresses until stop is called. Routes may share an address.
-func (e Endpoints) Serve(ctx context.Context, metrics prometheus.Gatherer, healthy, ready Check) (stop func(), err error) {
+func (e Endpoints) Serve(ctx context.Context, gatherer prometheus.Gatherer, healthy, ready Check) (stop func(), err error) {
 	muxes := map[string]*http.ServeMux{}
 	route := func(address, path string, handler http.Handler) {
 		if address == off || address == "" {
@@ -44,7 +49,7 @@ func (e Endpoints) Serve(ctx context.Context, metrics prometheus.Gatherer, healt
 		}
 		muxes[address].Handle(path, handler)
 	}
-	route(e.metricsAddress, "/metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
+	route(e.metricsAddress, "/metrics", promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{}))
 	route(e.healthAddress, "/healthz", healthy)
 	route(e.healthAddress, "/readyz", ready)
 	route(e.pprofAddress, "/debug/pprof/", http.HandlerFunc(pprof.Index))

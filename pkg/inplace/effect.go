@@ -113,3 +113,11 @@ func ContainersToStop(pod *corev1.Pod) (names []string) {
 	}
 	return names
 }
+
+// PlannedRestarts counts the container restarts that in-place updates have asked of the pod.
+func PlannedRestarts(pod *corev1.Pod) int32 {
+	if state := readRecord[stateRecord](pod, stateKey); state != nil {
+		return state.PlannedRestarts
+	}
+	return 0
+}

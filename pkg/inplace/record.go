@@ -41,6 +41,8 @@ type stateRecord struct {
 
 	// ResizeRefusal is the API server's answer to the parked resize.
 	ResizeRefusal string `json:"resizeRefusal,omitempty"`
+	// PlannedRestarts counts the restarts of all of the pod's updates.
+	PlannedRestarts int32 `json:"plannedRestarts,omitempty"`
 	// Parked says that a graceRecord belongs beside this one.
 	Parked bool `json:"parked,omitempty"`
 }

@@ -111,7 +111,7 @@ func (p Policy) drain(pod *corev1.Pod, u update, now time.Time) error {
 func (p Policy) apply(w write, u update, now time.Time) error {
 	effect := u.effect(w.Pod)
 	batch, later := u.split(w.Pod, effect.Restarts)
-	s := &u.state
+	s, earlier := &u.state, u.state.Baselines
 	s.NextImages, s.NextStops, s.NextMetadata, s.NextResources = map[string]string{}, nil, nil, nil
 	u.pending.Images = maps.Clone(u.pending.Images)
 	for _, name := range later {
@@ -135,6 +135,11 @@ func (p Policy) apply(w write, u update, now time.Time) error {
 	}
 	for _, name := range batch {
 		w.RequireContainer(name)
+		// An instance that an earlier change is about to restart is counted already.
+		status := podstate.ContainerStatus(w.Pod, name)
+		if b, known := earlier[name]; status.ContainerID != "" && (!known || b.restarted(status) || u.lost) {
+			s.PlannedRestarts++
+		}
 	}
 	if s.UpdateTimestamp.IsZero() {
 		s.UpdateTimestamp = metav1.NewTime(now)

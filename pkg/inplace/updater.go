@@ -74,6 +74,7 @@ func (u Updater) Start(ctx context.Context, pod *corev1.Pod, target Target) (Res
 // redirect adds the target's change to the update under way, if any, and picks the first step.
 func redirect(pod *corev1.Pod, u update, target Target, now time.Time) (update, step) {
 	u.pending, u.gracePeriod, u.state.ResizeRefusal = u.pending.then(target.Change), target.GracePeriod, ""
+	u.state.PlannedRestarts = PlannedRestarts(pod)
 	if decidePending(pod, u, now).step == stepApply {
 		return u, stepApply
 	}

@@ -2,11 +2,15 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"runtime"
 	"sync"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/go-logr/logr"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -15,33 +19,66 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
+	"github.com/berth-project/berth/internal/release"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	"github.com/berth-project/berth/pkg/daemon"
 	"github.com/berth-project/berth/test/simnode"
 )
 
-// InstallBerth applies the CRDs and gives the Controller and Daemon users their roles.
+// InstallBerth applies the CRDs and roles of manifests/, and binds the Controller and Daemon users beside the service accounts.
 func (c *Cluster) InstallBerth(ctx context.Context) error {
-	for _, args := range [][]string{
-		{"apply", "-f", "manifests/crds/", "-f", "manifests/controller-role.yaml", "-f", "manifests/daemon-roles.yaml"},
-		{"wait", "--for=condition=Established", "crd", "--all"},
-	} {
+	args := []string{"apply", "-f", "manifests/crds/", "-f", "manifests/parts/controller/namespace.yaml"}
+	for _, part := range []string{"controller", "cloneset", "images", "combined"} {
+		args = append(args, "-f", "manifests/parts/"+part+"/rbac.yaml")
+	}
+	for _, args := range [][]string{args, {"wait", "--for=condition=Established", "crd", "--all"}} {
 		if _, err := c.Kubectl(ctx, "", args...); err != nil {
 			return err
 		}
 	}
-	// Each user's roles have its name.
-	for _, user := range []User{Controller, Daemon} {
-		meta, subjects := metav1.ObjectMeta{Name: string(user)}, []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: string(user)}}
-		if _, err := c.Kube.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
-			ObjectMeta: meta, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name},
-		}, metav1.CreateOptions{}); err != nil {
+	// The users have the accounts' names.
+	rebind := func(meta *metav1.ObjectMeta, subjects []rbacv1.Subject) {
+		*meta = metav1.ObjectMeta{Namespace: meta.Namespace, Name: meta.Name + "-test-user"}
+		subjects[0] = rbacv1.Subject{Kind: rbacv1.UserKind, Name: subjects[0].Name}
+	}
+	rbac, ours := c.Kube.RbacV1(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=berth"}
+	clusterBindings, clusterErr := rbac.ClusterRoleBindings().List(ctx, ours)
+	bindings, err := rbac.RoleBindings("").List(ctx, ours)
+	if err = errors.Join(clusterErr, err); err != nil {
+		return err
+	}
+	for _, binding := range clusterBindings.Items {
+		rebind(&binding.ObjectMeta, binding.Subjects)
+		if _, err := rbac.ClusterRoleBindings().Create(ctx, &binding, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 			return err
 		}
-		if _, err := c.Kube.RbacV1().RoleBindings(v1alpha1.DefaultDaemonNamespace).Create(ctx, &rbacv1.RoleBinding{
-			ObjectMeta: meta, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: meta.Name},
-		}, metav1.CreateOptions{}); err != nil {
+	}
+	for _, binding := range bindings.Items {
+		rebind(&binding.ObjectMeta, binding.Subjects)
+		if _, err := rbac.RoleBindings(binding.Namespace).Create(ctx, &binding, metav1.CreateOptions{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Deploy builds Berth's image and runs it on the real node, by kubectl apply -k.
+func (c *Cluster) Deploy(ctx context.Context, kustomization string) error {
+	if c.Registry.Digest("berth:dev") == "" {
+		image, err := release.BerthImage(runtime.GOARCH, c.Sandbox.Programs["controller"], c.Sandbox.Programs["daemon"])
+		if err != nil {
+			return err
+		}
+		if _, err := c.Registry.PushImage(ctx, "library/berth:dev", image); err != nil {
+			return err
+		}
+	}
+	if _, err := c.Kubectl(ctx, "", "apply", "-k", kustomization); err != nil {
+		return err
+	}
+	for _, namespace := range []string{"berth-system", v1alpha1.DefaultDaemonNamespace} {
+		if _, err := c.Kubectl(ctx, "", "rollout", "status", "deployments,daemonsets", "--namespace", namespace, "--timeout=2m"); err != nil {
 			return err
 		}
 	}
@@ -57,7 +94,7 @@ type Server struct {
 
 // StartController returns when the controller is ready; it may be a standby.
 func (c *Cluster) StartController(ctx context.Context, args ...string) (*Server, error) {
-	return c.startServer(ctx, "controller", Controller, args)
+	return c.startServer(ctx, "controller", Controller, append([]string{"--leader-elect-resource-namespace=berth-system"}, args...))
 }
 
 // StartDaemon runs the real node's daemon, which finds containerd by itself, and returns when it can pull.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -25,15 +26,18 @@ func StartShowcase(ctx context.Context, s *sandbox.Sandbox, out io.Writer) (*Clu
 	if err := c.PushExampleImages(ctx); err != nil {
 		return nil, err
 	}
-	_, _ = fmt.Fprintln(out, "==> Starting Berth")
-	if _, err := c.StartController(ctx); err != nil {
-		return nil, err
-	}
 	if options.RealNode {
-		if _, err := c.StartDaemon(ctx); err != nil {
+		_, _ = fmt.Fprintln(out, "==> Building Berth's image and installing it: kubectl apply -k manifests/")
+		if err := c.Deploy(ctx, "manifests/"); err != nil {
 			return nil, err
 		}
-		return c, c.AwaitDaemon(ctx, RealNodeName)
+		pods, err := c.Kubectl(ctx, "", "get", "pods", "--all-namespaces")
+		_, _ = fmt.Fprint(out, pods)
+		return c, errors.Join(err, c.AwaitDaemon(ctx, RealNodeName))
+	}
+	_, _ = fmt.Fprintln(out, "==> Starting Berth as a process, since simulated nodes run no pods")
+	if _, err := c.StartController(ctx); err != nil {
+		return nil, err
 	}
 	for i := range options.SimulatedNodes {
 		// These end with the process.

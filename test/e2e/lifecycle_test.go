@@ -108,7 +108,7 @@ func TestAutoscalerAndDisruptionBudget(t *testing.T) {
 	pods := s.pods()
 	s.behave(simnode.Behaviour{Frozen: true})
 	evict := func(pod corev1.Pod) error {
-		return s.Kube.PolicyV1().Evictions(s.namespace).Evict(s.ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}})
+		return s.Kube.PolicyV1().Evictions(s.namespace).Evict(s.ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}})
 	}
 	if first, second := evict(pods[0]), evict(pods[1]); first != nil || !apierrors.IsTooManyRequests(second) {
 		s.Errorf("the evictions gave %v and %v", first, second)

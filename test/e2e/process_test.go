@@ -64,7 +64,7 @@ func TestLeadersTakeTurns(t *testing.T) {
 	t.Parallel()
 	s := ownCluster(t, cluster.Options{SimulatedNodes: 1})
 	holder := func() string {
-		lease, err := s.Kube.CoordinationV1().Leases("default").Get(s.ctx, "berth-controller", metav1.GetOptions{})
+		lease, err := s.Kube.CoordinationV1().Leases("berth-system").Get(s.ctx, "berth-controller", metav1.GetOptions{})
 		if err != nil {
 			return ""
 		}

@@ -60,6 +60,10 @@ func (f *Fetcher) fromConda(ctx context.Context, name string) (string, error) {
 		pkg = "kubernetes-client"
 	case "kubelet":
 		pkg = "kubernetes-node"
+	case "helm":
+		pkg, version = "kubernetes-helm", helmVersion
+	case "prometheus", "promtool":
+		pkg, version = "prometheus", prometheusVersion
 	case "runc":
 		pkg, version = "runc", runcVersion
 	}

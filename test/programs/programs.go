@@ -25,6 +25,8 @@ const (
 const (
 	kubernetesVersion = "1.34.3"
 	runcVersion       = "1.4.1"
+	helmVersion       = "4.2.0"
+	prometheusVersion = "2.34.0"
 )
 
 // Paths maps a program's name to its file.
@@ -93,6 +95,19 @@ func (f *Fetcher) Fetch(ctx context.Context, node bool) (Paths, error) {
 	own, err := f.buildOwn(ctx)
 	maps.Copy(paths, own)
 	return paths, err
+}
+
+// FetchOptional returns Helm and Prometheus, which only a few tests need: from conda-forge, else from the path if they are there.
+func (f *Fetcher) FetchOptional(ctx context.Context) (paths Paths, err error) {
+	paths = Paths{}
+	for _, name := range []string{"helm", "prometheus", "promtool"} {
+		if f.micromamba == "" {
+			paths[name], _ = exec.LookPath(name)
+		} else if paths[name], err = f.fromConda(ctx, name); err != nil {
+			return nil, err
+		}
+	}
+	return paths, nil
 }
 
 // tool is a Go program that hack/tools pins.

@@ -2,15 +2,12 @@
 package registry
 
 import (
-	"archive/tar"
-	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"log"
 	"net"
 	"net/http"
-	"os"
 	"runtime"
 	"sync"
 	"time"
@@ -18,11 +15,10 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/registry"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/static"
-	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/berth-project/berth/internal/release"
 )
 
 // Registry serves images over plain HTTP on loopback.
@@ -30,8 +26,8 @@ type Registry struct {
 	// Host is the registry part of its images' names.
 	Host string
 
-	server  *http.Server
-	program v1.Layer
+	server *http.Server
+	base   v1.Image
 
 	mu           sync.Mutex
 	digests      map[string]string
@@ -40,11 +36,7 @@ type Registry struct {
 
 // Start serves a registry whose images run the static program at path.
 func Start(ctx context.Context, path string) (*Registry, error) {
-	program, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	layer, err := fileLayer("web", program)
+	base, err := release.Image(runtime.GOARCH, map[string]string{"web": path}, v1.Config{})
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +45,7 @@ func Start(ctx context.Context, path string) (*Registry, error) {
 		return nil, err
 	}
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	r := &Registry{Host: "localhost:" + port, program: layer, digests: map[string]string{}, repositories: map[string]*Repository{}}
+	r := &Registry{Host: "localhost:" + port, base: base, digests: map[string]string{}, repositories: map[string]*Repository{}}
 	r.server = &http.Server{Handler: r.guard(registry.New(registry.Logger(log.New(io.Discard, "", 0)))), ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = r.server.Serve(listener) }()
 	return r, nil
@@ -77,16 +69,17 @@ func (r *Registry) PushPause(ctx context.Context) (string, error) {
 }
 
 func (r *Registry) push(ctx context.Context, repositoryAndTag string, config v1.Config) (string, error) {
+	image, err := mutate.Config(r.base, config)
+	if err != nil {
+		return "", err
+	}
+	return r.PushImage(ctx, repositoryAndTag, image)
+}
+
+// PushImage stores any image, and returns its full name.
+func (r *Registry) PushImage(ctx context.Context, repositoryAndTag string, image v1.Image) (string, error) {
 	tag, err := name.NewTag(r.Image(repositoryAndTag))
 	if err != nil {
-		return "", err
-	}
-	base := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
-	image, err := mutate.ConfigFile(base, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}, Config: config})
-	if err != nil {
-		return "", err
-	}
-	if image, err = mutate.AppendLayers(image, r.program); err != nil {
 		return "", err
 	}
 	if err := remote.Write(tag, image, remote.WithContext(ctx), remote.WithUserAgent(pusher)); err != nil {
@@ -117,19 +110,4 @@ func (r *Registry) Digest(image string) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.digests[key]
-}
-
-func fileLayer(path string, content []byte) (v1.Layer, error) {
-	var archive bytes.Buffer
-	writer := tar.NewWriter(&archive)
-	if err := writer.WriteHeader(&tar.Header{Name: path, Mode: 0o755, Size: int64(len(content))}); err != nil {
-		return nil, err
-	}
-	if _, err := writer.Write(content); err != nil {
-		return nil, err
-	}
-	if err := writer.Close(); err != nil {
-		return nil, err
-	}
-	return static.NewLayer(archive.Bytes(), types.OCIUncompressedLayer), nil
 }

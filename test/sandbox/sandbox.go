@@ -11,11 +11,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"os/exec"
 	"os/signal"
 	"syscall"
+	"testing"
 
 	"github.com/berth-project/berth/test/programs"
 )
@@ -99,6 +101,14 @@ func launch(ctx context.Context) (int, error) {
 	s.Root = fetcher.Root
 	if s.Programs, err = fetcher.Fetch(ctx, s.NoRealNode == ""); err != nil {
 		return 0, err
+	}
+
+	if testing.Testing() {
+		optional, err := fetcher.FetchOptional(ctx)
+		if err != nil {
+			return 0, err
+		}
+		maps.Copy(s.Programs, optional)
 	}
 
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})

@@ -42,6 +42,9 @@ func (p *pass) act(ctx context.Context, plan *clonesetplan.Plan) *outcome {
 		action := &actions[i]
 		err := loop.Confine(func() error { return p.perform(ctx, action) })
 		klog.FromContext(ctx).V(3).Info("Acted", "verb", action.Verb, "pod", klog.KObj(action.Pod), "cause", action.Cause, "err", err)
+		if action.Verb == clonesetplan.Recreate {
+			p.metrics.count("recreate", "started", err)
+		}
 		result.acted(action, err)
 	})
 	p.create(ctx, plan.Creations, result)
@@ -67,10 +70,15 @@ func (p *pass) perform(ctx context.Context, action *clonesetplan.Action) error {
 	case clonesetplan.Launch:
 		return p.launch(ctx, action.Pod, action.Launch)
 	case clonesetplan.Advance:
-		_, err := p.updater.Advance(ctx, action.Pod, action.Target)
+		result, err := p.updater.Advance(ctx, action.Pod, action.Target)
+		p.metrics.advanced(action.Pod, result, err, p.clock.Now())
 		return err
 	case clonesetplan.UpdateInPlace:
-		_, err := p.updater.Start(ctx, action.Pod, action.Target)
+		result, err := p.updater.Start(ctx, action.Pod, action.Target)
+		if err == nil {
+			p.metrics.count("in_place", "started", nil)
+		}
+		p.metrics.advanced(action.Pod, result, err, p.clock.Now())
 		return err
 	case clonesetplan.Recreate, clonesetplan.Delete:
 		for _, claim := range action.ClaimMark.Claims {

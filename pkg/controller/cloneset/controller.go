@@ -71,6 +71,7 @@ type Controller struct {
 
 	loop     *loop.Loop
 	events   events.Recorder
+	metrics  updateMetrics
 	memories owner.Memories[memory]
 }
 
@@ -108,6 +109,9 @@ func New(config Config) (*Controller, error) {
 		loop.Watch(coreinformers.ToTypedNodeInformer(config.Nodes).TypedInformer(), func(loop.Queue, *corev1.Node, *corev1.Node) {}),
 	}
 	var err error
+	if c.metrics, err = registerMetrics(config.Registerer, c.sets); err != nil {
+		return nil, err
+	}
 	if config.Images != nil {
 		if c.images, err = newImageCaches(config.Images); err != nil {
 			return nil, err

@@ -88,7 +88,10 @@ func New(config Config) (*Controller, error) {
 		pods: narrowwatch.Pods(config.KubeClient), secrets: narrowwatch.Secrets(config.KubeClient),
 		copies: pullsecrets.NewCopies(config.KubeClient.CoreV1(), cmp.Or(config.DaemonNamespace, v1alpha1.DefaultDaemonNamespace)),
 	}
-	var err error
+	err := registerMetrics(config.Registerer, c.jobs)
+	if err != nil {
+		return nil, err
+	}
 	c.loop, err = loop.New(loop.Config{
 		Name: Name, Workers: config.Workers, Registerer: config.Registerer, Sync: c.sync,
 		Sources: []loop.Source{

@@ -36,15 +36,16 @@ func run(ctx context.Context, s *sandbox.Sandbox) error {
 The cluster is running. In another terminal, as the same user:
 
   export KUBECONFIG=%s
-  export PATH=%s:$PATH
+  export PATH=%s:%s:$PATH
   kubectl apply -f examples/cloneset.yaml
-  kubectl patch clone web --type=json -p '[{"op":"replace","path":"/spec/template/spec/containers/0/image","value":"web:v2"}]'
+  kubectl berth set image web web=web:v2
+  kubectl berth status web --watch
   kubectl apply -f examples/imagepulljob.yaml
   kubectl get clone,pods,imagepulljobs
 
 Its images are web:v1, web:v2 and web:v3; it has no way to any other registry.
 Logs are in %s. Ctrl-C removes everything.
-`, kubeconfig, filepath.Dir(s.Programs["kubectl"]), c.Dir)
+`, kubeconfig, filepath.Dir(s.Programs["kubectl"]), filepath.Dir(s.Programs["kubectl-berth"]), c.Dir)
 	<-ctx.Done()
 	return nil
 }

@@ -1,0 +1,120 @@
+// Command release packs the binaries that the Makefile has built under dist/bin/OS-ARCH.
+//
+//	release image           writes an OCI layout to dist/image
+//	release push IMAGE DIR  pushes that, and prints the kustomization DIR, pinned to its digest
+//	release dist IMAGE      writes the archives, install.yaml and their checksums to dist
+package main
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+
+	"github.com/berth-project/berth/internal/release"
+)
+
+const imageDir = "dist/image"
+
+func main() {
+	var err error
+	switch args := os.Args[1:]; {
+	case len(args) == 1 && args[0] == "image":
+		err = image()
+	case len(args) == 3 && args[0] == "push":
+		err = push(args[1], args[2])
+	case len(args) == 2 && args[0] == "dist":
+		err = dist(args[1])
+	default:
+		err = errors.New("usage: release image | push IMAGE DIR | dist IMAGE")
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "release:", err)
+		os.Exit(1)
+	}
+}
+
+func image() error {
+	dirs, _ := filepath.Glob("dist/bin/linux-*")
+	var index v1.ImageIndex = empty.Index
+	for _, dir := range dirs {
+		arch := strings.TrimPrefix(filepath.Base(dir), "linux-")
+		image, err := release.BerthImage(arch, filepath.Join(dir, "controller"), filepath.Join(dir, "daemon"))
+		if err != nil {
+			return err
+		}
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: arch}}})
+	}
+	if len(dirs) == 0 {
+		return errors.New("PLATFORMS has no Linux in it")
+	}
+	_, err := layout.Write(imageDir, index)
+	return err
+}
+
+func push(image, kustomization string) error {
+	tag, err := name.NewTag(image)
+	if err != nil {
+		return err
+	}
+	index, err := layout.ImageIndexFromPath(imageDir)
+	if err != nil {
+		return err
+	}
+	if err := remote.WriteIndex(tag, index, remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
+		return fmt.Errorf("pushing %s: %w", image, err)
+	}
+	digest, err := index.Digest()
+	if err != nil {
+		return err
+	}
+	manifest, err := release.Manifest(kustomization, image+"@"+digest.String())
+	if err == nil {
+		_, err = os.Stdout.Write(manifest)
+	}
+	return err
+}
+
+func dist(image string) error {
+	manifest, err := release.Manifest("manifests", image)
+	if err != nil {
+		return err
+	}
+	outputs := map[string][]byte{"install.yaml": manifest}
+	dirs, _ := filepath.Glob("dist/bin/*")
+	for _, dir := range dirs {
+		files := map[string]string{"LICENSE": "LICENSE", "README.md": "README.md", "kubectl_complete-berth": "hack/kubectl_complete-berth"}
+		programs, _ := filepath.Glob(dir + "/*")
+		for _, program := range programs {
+			files[filepath.Base(program)] = program
+		}
+		var archive bytes.Buffer
+		compressor := gzip.NewWriter(&archive)
+		if err := errors.Join(release.WriteTar(compressor, files), compressor.Close()); err != nil {
+			return err
+		}
+		outputs["berth-"+filepath.Base(dir)+".tar.gz"] = archive.Bytes()
+	}
+	var checksums []byte
+	for _, file := range slices.Sorted(maps.Keys(outputs)) {
+		checksums = fmt.Appendf(checksums, "%x  %s\n", sha256.Sum256(outputs[file]), file)
+		if err := os.WriteFile(filepath.Join("dist", file), outputs[file], 0o644); err != nil {
+			return err
+		}
+	}
+	return os.WriteFile("dist/SHA256SUMS", checksums, 0o644)
+}

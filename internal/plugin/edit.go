@@ -1,0 +1,157 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-project/berth/internal/imageref"
+	"github.com/berth-project/berth/internal/jsonpatch"
+	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/internal/podtemplate"
+	"github.com/berth-project/berth/internal/revision"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// edit applies a patch if the spec is still as it was read, and says what was done.
+func (s *session) edit(ctx context.Context, set *v1alpha1.CloneSet, done string, change func(*jsonpatch.Patch)) error {
+	patch := jsonpatch.For(set).AtGeneration(set.Generation)
+	change(patch)
+	patched, err := jsonpatch.Send(ctx, s.berth.AppsV1alpha1().CloneSets(set.Namespace), patch)
+	if err != nil {
+		return err
+	}
+	patched.APIVersion, patched.Kind, patched.ManagedFields = v1alpha1.SchemeGroupVersion.String(), "CloneSet", nil
+	return s.print(patched, func(line func(string, ...any)) { line("cloneset.%s/%s %s", v1alpha1.GroupName, set.Name, done) })
+}
+
+func (s *session) pauseCommand(pause bool) *cobra.Command {
+	verb, short := "resume", "Let updates start again"
+	if pause {
+		verb, short = "pause", "Start no more updates"
+	}
+	return s.onSet(verb+" NAME", short, func(ctx context.Context, set *v1alpha1.CloneSet, _ []string) error {
+		return s.edit(ctx, set, verb+"d", func(p *jsonpatch.Patch) { p.Add("/spec/updateStrategy/paused", pause) })
+	})
+}
+
+func (s *session) restartCommand() *cobra.Command {
+	return s.onSet("restart NAME", "Restart all containers, within the budgets", func(ctx context.Context, set *v1alpha1.CloneSet, _ []string) error {
+		if set.Spec.DecodeError != "" {
+			return errors.New("the template cannot be decoded: " + set.Spec.DecodeError)
+		}
+		meta := &set.Spec.Template.ObjectMeta
+		metav1.SetMetaDataAnnotation(meta, v1alpha1.RestartedAtAnnotation, time.Now().UTC().Format(time.RFC3339Nano))
+		return s.edit(ctx, set, "restarted", func(p *jsonpatch.Patch) { p.Add("/spec/template/metadata", meta) })
+	})
+}
+
+func (s *session) setImageCommand() *cobra.Command {
+	cmd := s.onSet("image NAME CONTAINER=IMAGE...", "Change images; the container * means all", func(ctx context.Context, set *v1alpha1.CloneSet, pairs []string) error {
+		images, err := imagesByPath(&set.Spec.Template.Spec, pairs)
+		if err != nil {
+			return err
+		}
+		return s.edit(ctx, set, "image updated", func(p *jsonpatch.Patch) {
+			for path, image := range images {
+				p.Add(path, image)
+			}
+		})
+	})
+	cmd.Args = cobra.MinimumNArgs(2)
+	return cmd
+}
+
+func imagesByPath(spec *corev1.PodSpec, pairs []string) (map[string]string, error) {
+	images := map[string]string{}
+	for _, pair := range pairs {
+		name, image, found := strings.Cut(pair, "=")
+		if !found {
+			return nil, fmt.Errorf("%q is not CONTAINER=IMAGE", pair)
+		} else if _, err := imageref.Parse(image); err != nil {
+			return nil, err
+		} else if name != "*" && podstate.Container(spec, name) == nil {
+			return nil, fmt.Errorf("the template has no container %q", name)
+		}
+		for list, containers := range map[string][]corev1.Container{"containers": spec.Containers, "initContainers": spec.InitContainers} {
+			for i := range containers {
+				if name == "*" || containers[i].Name == name {
+					images[fmt.Sprintf("/spec/template/spec/%s/%d/image", list, i)] = image
+				}
+			}
+		}
+	}
+	return images, nil
+}
+
+func (s *session) undoCommand() *cobra.Command {
+	var number int64
+	cmd := s.onSet("undo NAME", "Return the template to an earlier revision", func(ctx context.Context, set *v1alpha1.CloneSet, _ []string) error {
+		history, err := s.history(ctx, set)
+		if err != nil {
+			return err
+		}
+		template := podtemplate.Defaulted(&set.Spec.Template)
+		for _, r := range slices.Backward(history) {
+			if r.Template != nil && (r.Revision == number || (number == 0 && !r.Holds(template))) {
+				return s.edit(ctx, set, fmt.Sprint("rolled back to revision ", r.Revision), func(p *jsonpatch.Patch) { p.Add("/spec/template", r.Template) })
+			}
+		}
+		if number == 0 {
+			return fmt.Errorf("%s has no earlier revision", set.Name)
+		}
+		return fmt.Errorf("%s has no revision %d; see kubectl berth history", set.Name, number)
+	})
+	cmd.Flags().Int64Var(&number, "to-revision", 0, "The revision's number; 0 means the one before.")
+	return cmd
+}
+
+type historyEntry struct {
+	Revision    int64    `json:"revision"`
+	Name        string   `json:"name"`
+	Roles       []string `json:"roles,omitempty"`
+	Images      []string `json:"images"`
+	ChangeCause string   `json:"changeCause,omitempty"`
+}
+
+func newHistoryEntry(r *revision.Revision, status *v1alpha1.CloneSetStatus) historyEntry {
+	entry := historyEntry{Revision: r.Revision, Name: r.Name, ChangeCause: r.Annotations["kubernetes.io/change-cause"]}
+	if r.Name == status.CurrentRevision {
+		entry.Roles = append(entry.Roles, "current")
+	}
+	if r.Name == status.UpdateRevision {
+		entry.Roles = append(entry.Roles, "update")
+	}
+	if r.Template != nil {
+		for _, container := range podstate.LongRunning(&r.Template.Spec) {
+			entry.Images = append(entry.Images, container.Image)
+		}
+	}
+	return entry
+}
+
+func (s *session) historyCommand() *cobra.Command {
+	return s.onSet("history NAME", "List the revisions", func(ctx context.Context, set *v1alpha1.CloneSet, _ []string) error {
+		history, err := s.history(ctx, set)
+		if err != nil {
+			return err
+		}
+		entries := []historyEntry{}
+		for _, r := range history {
+			entries = append(entries, newHistoryEntry(r, &set.Status))
+		}
+		return s.print(entries, func(line func(string, ...any)) {
+			line("REVISION\tNAME\tROLE\tIMAGES\tCHANGE-CAUSE")
+			for _, e := range entries {
+				line("%d\t%s\t%s\t%s\t%s", e.Revision, e.Name, strings.Join(e.Roles, ","), strings.Join(e.Images, ","), e.ChangeCause)
+			}
+		})
+	})
+}

@@ -1,0 +1,214 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
+
+	"github.com/berth-project/berth/internal/clonesetplan"
+	"github.com/berth-project/berth/internal/events"
+	"github.com/berth-project/berth/internal/podtemplate"
+	"github.com/berth-project/berth/internal/revision"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+const mostWaves = 1000
+
+type planReport struct {
+	Namespace string              `json:"namespace"`
+	Name      string              `json:"name"`
+	Changes   []plannedChange     `json:"changes"`
+	Waves     []clonesetplan.Wave `json:"waves"`
+	// Held says why old pods are left as they are.
+	Held string `json:"held,omitempty"`
+}
+
+// plannedChange is the old pods that share a route.
+type plannedChange struct {
+	clonesetplan.Route
+	Pods []string `json:"pods"`
+}
+
+func (s *session) planCommand() *cobra.Command {
+	var path string
+	cmd := &cobra.Command{
+		Use: "plan -f FILE", Short: "Say what applying a file would do to its CloneSets' pods", Args: cobra.NoArgs,
+		RunE: s.connected(func(ctx context.Context, _ []string) error {
+			reports, err := s.planFile(ctx, path)
+			if err != nil && path == "-" {
+				return fmt.Errorf("standard input: %w", err)
+			} else if err != nil {
+				return fmt.Errorf("%s: %w", path, err)
+			}
+			return s.print(reports, func(line func(string, ...any)) {
+				for i := range reports {
+					reports[i].describe(line)
+				}
+			})
+		}),
+	}
+	cmd.Flags().StringVarP(&path, "filename", "f", "", "The file, or - for standard input.")
+	_ = cmd.MarkFlagRequired("filename")
+	return cmd
+}
+
+func (s *session) planFile(ctx context.Context, path string) (reports []planReport, err error) {
+	input := s.In
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, errors.Unwrap(err)
+		}
+		defer file.Close()
+		input = file
+	}
+	documents, err := readCloneSets(input)
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range documents {
+		report, err := s.planDocument(ctx, d)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", d.place, err)
+		}
+		reports = append(reports, report)
+	}
+	return reports, nil
+}
+
+// asApplied has the API server validate and default the set as kubectl apply would leave it, in a dry run.
+func (s *session) asApplied(ctx context.Context, d document) (*v1alpha1.CloneSet, error) {
+	if s.namespaceGiven && d.namespace != "" && d.namespace != s.namespace {
+		return nil, fmt.Errorf("its namespace %s is not the --namespace %s", d.namespace, s.namespace)
+	}
+	namespace, dryRun := cmp.Or(d.namespace, s.namespace), []string{metav1.DryRunAll}
+	sets := s.berth.AppsV1alpha1().CloneSets(namespace)
+	live, err := sets.Get(ctx, d.name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		var created v1alpha1.CloneSet
+		return &created, s.berth.AppsV1alpha1().RESTClient().Post().Namespace(namespace).Resource("clonesets").
+			Param("dryRun", metav1.DryRunAll).Param("fieldValidation", metav1.FieldValidationStrict).Body([]byte(d.raw)).Do(ctx).Into(&created)
+	} else if err != nil {
+		return nil, err
+	}
+	current, err := json.Marshal(live)
+	if err != nil {
+		return nil, err
+	}
+	// What was last applied has the namespace and the annotations, even if the file had neither.
+	var lastApplied struct {
+		Metadata struct {
+			Labels      map[string]string `json:"labels,omitempty"`
+			Annotations map[string]string `json:"annotations,omitempty"`
+		} `json:"metadata"`
+		Spec json.RawMessage `json:"spec,omitempty"`
+	}
+	_ = json.Unmarshal([]byte(live.Annotations[corev1.LastAppliedConfigAnnotation]), &lastApplied) // none removes nothing
+	original, err := json.Marshal(lastApplied)
+	if err != nil {
+		return nil, err
+	}
+	patch, err := jsonmergepatch.CreateThreeWayJSONMergePatch(original, d.raw, current)
+	if err != nil {
+		return nil, err
+	}
+	return sets.Patch(ctx, d.name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
+}
+
+func (s *session) planDocument(ctx context.Context, d document) (planReport, error) {
+	set, err := s.asApplied(ctx, d)
+	if err != nil {
+		return planReport{}, err
+	}
+	if problem := clonesetplan.Validate(&set.Spec); problem != "" {
+		return planReport{}, errors.New(problem)
+	}
+	snapshot, err := s.snapshot(ctx, set)
+	if err != nil {
+		return planReport{}, err
+	}
+	template := podtemplate.Defaulted(&set.Spec.Template)
+	if snapshot.Update = snapshot.History.Holding(template, set.Status.UpdateRevision); snapshot.Update == nil {
+		object := &appsv1.ControllerRevision{ObjectMeta: metav1.ObjectMeta{Name: set.Name + "-planned"}, Revision: snapshot.History.NextNumber()}
+		snapshot.Update = &revision.Revision{ControllerRevision: object, Template: template}
+		snapshot.History = snapshot.History.With(snapshot.Update)
+	}
+
+	now := time.Now()
+	report := planReport{Namespace: set.Namespace, Name: set.Name, Waves: clonesetplan.Forecast(snapshot, now, mostWaves), Held: heldBy(&set.Spec.UpdateStrategy)}
+	for _, pod := range clonesetplan.Report(snapshot, now) {
+		if pod.Next == nil {
+			continue
+		}
+		i := slices.IndexFunc(report.Changes, func(c plannedChange) bool { return reflect.DeepEqual(&c.Route, pod.Next) })
+		if i < 0 {
+			i, report.Changes = len(report.Changes), append(report.Changes, plannedChange{Route: *pod.Next})
+		}
+		report.Changes[i].Pods = append(report.Changes[i].Pods, pod.Name)
+	}
+	return report, nil
+}
+
+func heldBy(strategy *v1alpha1.CloneSetUpdateStrategy) string {
+	switch {
+	case strategy.Type == v1alpha1.OnDeleteCloneSetUpdateStrategyType:
+		return "updateStrategy.type is OnDelete, so only new pods get the template"
+	case strategy.Paused:
+		return "the set is paused, so no update starts"
+	case strategy.Partition != nil && strings.Trim(strategy.Partition.String(), "0%") != "":
+		return "the partition of " + strategy.Partition.String() + " stays on old revisions"
+	default:
+		return ""
+	}
+}
+
+func (r *planReport) describe(line func(string, ...any)) {
+	line("CloneSet %s/%s", r.Namespace, r.Name)
+	if len(r.Changes)+len(r.Waves) == 0 {
+		line("  no pod changes")
+	}
+	for _, c := range r.Changes {
+		line("  %d pods: %s", len(c.Pods), strings.TrimSuffix(c.Method+": "+c.Cause, ": "))
+		if len(c.Restarts) > 0 {
+			line("  containers that restart: %s", strings.Join(c.Restarts, ", "))
+		} else if c.Resizes {
+			line("  resized, with no restart")
+		}
+	}
+	if r.Held != "" {
+		line("  %s", r.Held)
+	}
+	for i, wave := range r.Waves {
+		var parts []string
+		add := func(verb string, pods []string) {
+			if len(pods) > 0 {
+				parts = append(parts, verb+" "+events.Sample(pods))
+			}
+		}
+		add("update", wave.Update)
+		add("recreate", wave.Recreate)
+		add("delete", wave.Delete)
+		if wave.Create > 0 {
+			parts = append(parts, fmt.Sprint("create ", wave.Create))
+		}
+		line("  wave %d: %s", i+1, strings.Join(parts, "; "))
+	}
+	if len(r.Waves) == mostWaves {
+		line("  later waves are not shown")
+	}
+}

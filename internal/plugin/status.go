@@ -1,0 +1,142 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-project/berth/internal/clonesetplan"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+const (
+	pollEvery = 500 * time.Millisecond
+	// A pod's fault or a refused write may pass by itself, so --watch gives it this long.
+	stallPatience = 15 * time.Second
+)
+
+type statusReport struct {
+	Name     string                   `json:"name"`
+	Replicas int32                    `json:"replicas"`
+	Status   v1alpha1.CloneSetStatus  `json:"status"`
+	Pods     []clonesetplan.PodReport `json:"pods"`
+	// progress is empty until the controller has seen the latest spec.
+	progress v1alpha1.CloneSetCondition
+}
+
+func (s *session) statusCommand() *cobra.Command {
+	var watch bool
+	var timeout time.Duration
+	cmd := s.onSet("status NAME", "Show a rollout, pod by pod", func(ctx context.Context, set *v1alpha1.CloneSet, _ []string) error {
+		if watch {
+			return s.watchStatus(ctx, set.Name, timeout)
+		} else if timeout != 0 {
+			return errors.New("--timeout needs --watch")
+		}
+		report, err := s.readStatus(ctx, set)
+		if err != nil {
+			return err
+		}
+		return s.printStatus(report)
+	})
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Follow the rollout. Exit with 0 when it is done or held at its partition, and with 1 if it fails.")
+	cmd.Flags().DurationVar(&timeout, "timeout", 0, "Give up watching after this long; 0 never does.")
+	return cmd
+}
+
+func (s *session) readStatus(ctx context.Context, set *v1alpha1.CloneSet) (*statusReport, error) {
+	snapshot, err := s.snapshot(ctx, set)
+	if err != nil {
+		return nil, err
+	}
+	report := &statusReport{Name: set.Name, Replicas: ptr.Deref(set.Spec.Replicas, 1), Status: set.Status, Pods: clonesetplan.Report(snapshot, time.Now())}
+	if c := set.Status.Condition(v1alpha1.CloneSetConditionProgressing); c != nil && set.Status.ObservedGeneration == set.Generation {
+		report.progress = *c
+	}
+	return report, nil
+}
+
+// poll calls check until it is done, and names what was waited for if the time runs out.
+func poll(ctx context.Context, timeout time.Duration, what string, check wait.ConditionWithContextFunc) error {
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	err := wait.PollUntilContextCancel(ctx, pollEvery, true, check)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("timed out after %v waiting for %s", timeout, what)
+	}
+	return err
+}
+
+func (s *session) watchStatus(ctx context.Context, name string, timeout time.Duration) error {
+	var shown *statusReport
+	movingAt := time.Now()
+	return poll(ctx, timeout, "the rollout of "+name, func(ctx context.Context) (bool, error) {
+		set, err := s.berth.AppsV1alpha1().CloneSets(s.namespace).Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return false, err
+		}
+		report, err := s.readStatus(ctx, set)
+		if err != nil {
+			return false, err
+		}
+		if !reflect.DeepEqual(report, shown) {
+			if s.output == "" && shown != nil {
+				_, _ = fmt.Fprint(s.Out, map[bool]string{true: "\x1b[H\x1b[2J", false: "\n"}[isTerminal(s.Out)])
+			}
+			if shown = report; s.printStatus(report) != nil {
+				return false, errors.New("cannot write the output")
+			}
+		}
+		c := report.progress
+		mayPass := c.Reason == v1alpha1.ReasonPodStalled || strings.HasPrefix(c.Reason, "Failed")
+		if c.Status != corev1.ConditionFalse {
+			movingAt = time.Now()
+		} else if !mayPass || time.Since(movingAt) > stallPatience {
+			return false, fmt.Errorf("the rollout failed: %s: %s", c.Reason, c.Message)
+		}
+		return c.Reason == v1alpha1.ReasonCloneSetAvailable || c.Reason == v1alpha1.ReasonProgressPartitionAvailable, nil
+	})
+}
+
+func (s *session) printStatus(r *statusReport) error {
+	return s.print(r, func(line func(string, ...any)) {
+		status, reason := &r.Status, cmp.Or(r.progress.Reason, "Pending")
+		line("%s %s %d/%d updated and available, %d/%d ready", r.Name, s.bar(status.UpdatedAvailableReplicas, r.Replicas),
+			status.UpdatedAvailableReplicas, r.Replicas, status.ReadyReplicas, status.Replicas)
+		if r.progress.Status == corev1.ConditionFalse {
+			reason = s.coloured(red, reason)
+		}
+		line("%s: %s\n", reason, cmp.Or(r.progress.Message, "the controller has not seen this spec yet"))
+		line("POD\tREVISION\tNODE\tPHASE\tRESTARTS\tNEXT\tDETAIL")
+		for _, pod := range r.Pods {
+			line("%s\t%s\t%s\t%s\t%d (%d planned)\t%s\t%s", pod.Name, pod.Revision, cmp.Or(pod.Node, "-"), pod.Phase,
+				pod.Restarts, pod.PlannedRestarts, describeNext(pod.Next), pod.Detail)
+		}
+	})
+}
+
+func describeNext(route *clonesetplan.Route) string {
+	switch {
+	case route == nil:
+		return "-"
+	case len(route.Restarts) > 0:
+		return "restart " + strings.Join(route.Restarts, ",")
+	case route.Resizes:
+		return "resize"
+	default:
+		return route.Method
+	}
+}

@@ -1,0 +1,193 @@
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/client/clientset/versioned"
+	"github.com/berth-project/berth/test/cluster"
+	"github.com/berth-project/berth/test/simnode"
+)
+
+func (s *scene) berthPods(component string) []corev1.Pod {
+	s.Helper()
+	return get(s.Kube.CoreV1().Pods("").List(s.ctx, metav1.ListOptions{
+		LabelSelector: "app.kubernetes.io/component=" + component, FieldSelector: "spec.nodeName=" + cluster.RealNodeName,
+	}))(s).Items
+}
+
+// Not parallel: Berth runs as pods meanwhile, in place of the shared processes.
+func TestInstalledFromTheManifests(t *testing.T) {
+	s := newScene(t, shared, true)
+	sharedController.Kill()
+	sharedDaemon.Kill()
+	get(s.Kubectl(s.ctx, "", "delete", "leases", "--all", "--namespace=berth-system"))(s)
+	s.must(s.Deploy(s.ctx, "manifests/"))
+	for line := range strings.Lines(get(s.Kubectl(s.ctx, "", "diff", "-k", "manifests/"))(s)) {
+		s.Errorf("applying again would change %s", line)
+	}
+
+	// The leader's pod goes mid-rollout.
+	web := s.runningSet(3, pullFirst, grace(1))
+	before, verify := s.pods(), s.holdBudgets(2, 3)
+	web.edit(image("web:v2"))
+	s.awaitPod("with the new image", hasImage("web:v2"))
+	lease := get(s.Kube.CoordinationV1().Leases("berth-system").Get(s.ctx, "berth-controller", metav1.GetOptions{}))(s)
+	leader, _, _ := strings.Cut(*lease.Spec.HolderIdentity, "_")
+	s.must(s.Kube.CoreV1().Pods("berth-system").Delete(s.ctx, leader, metav1.DeleteOptions{}))
+	web.awaitDone()
+	verify()
+
+	t.Run("permissions", func(t *testing.T) { checkPermissions(newScene(t, shared, true)) })
+	t.Run("prometheus", func(t *testing.T) { checkPrometheus(newScene(t, shared, true)) })
+
+	// Even the careless way to uninstall keeps the workloads.
+	if output, _ := s.Kubectl(s.ctx, "", "delete", "-k", "manifests/", "--wait=false"); !strings.Contains(output, "uninstall Berth first") {
+		s.Errorf("deleting the CRDs was not refused: %s", output)
+	}
+	get(s.Kubectl(s.ctx, "", "delete", "-k", "manifests/", "-l", "app.kubernetes.io/name=berth", "--ignore-not-found"))(s)
+	s.expectSamePods(before)
+	s.expectRunning("web:v2", "v2")
+
+	s.must(s.InstallBerth(s.ctx))
+	sharedController = get(s.StartController(s.ctx, "--leader-elect=false"))(s)
+	s.must(startSharedDaemon(s.ctx))
+}
+
+// as returns clients with the token that a pod has.
+func (s *scene) as(pod corev1.Pod) (kubernetes.Interface, versioned.Interface) {
+	s.Helper()
+	token := get(s.Kube.CoreV1().ServiceAccounts(pod.Namespace).CreateToken(s.ctx, pod.Spec.ServiceAccountName, &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: &authenticationv1.BoundObjectReference{Kind: "Pod", APIVersion: "v1", Name: pod.Name, UID: pod.UID}},
+	}, metav1.CreateOptions{}))(s)
+	config := rest.AnonymousClientConfig(s.Config)
+	config.BearerToken = token.Status.Token
+	return get(kubernetes.NewForConfig(config))(s), get(versioned.NewForConfig(config))(s)
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func checkPermissions(s *scene) {
+	kube, berth := s.as(s.berthPods("daemon")[0])
+	patch := func(node string, subresources ...string) error {
+		return errorOf(berth.AppsV1alpha1().NodeImages().Patch(s.ctx, node, types.MergePatchType, []byte(`{"status":{"desired":1}}`),
+			metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}, subresources...))
+	}
+	copies := kube.CoreV1().Secrets(v1alpha1.DefaultDaemonNamespace)
+	if err := errorOf(copies.Get(s.ctx, "none", metav1.GetOptions{})); !apierrors.IsNotFound(err) {
+		s.Errorf("reading a copy: %v", err)
+	}
+	s.must(patch(cluster.RealNodeName, "status"))
+	for what, err := range map[string]error{
+		"report for another node": patch(simnode.Name(0), "status"),
+		"write its own spec":      patch(cluster.RealNodeName),
+		"list the copies":         errorOf(copies.List(s.ctx, metav1.ListOptions{})),
+		"read a tenant's Secret":  errorOf(kube.CoreV1().Secrets(s.namespace).Get(s.ctx, "none", metav1.GetOptions{})),
+		"write a pod":             errorOf(kube.CoreV1().Pods(s.namespace).Patch(s.ctx, "none", types.MergePatchType, []byte("{}"), metav1.PatchOptions{})),
+	} {
+		if !apierrors.IsForbidden(err) {
+			s.Errorf("the daemon may %s: %v", what, err)
+		}
+	}
+	for _, c := range [][2]string{{"view", "list clonesets"}, {"edit", "create imagepulljobs"}, {"admin", "delete clonesets"}} {
+		get(s.kubectl("", "create", "rolebinding", c[0], "--clusterrole="+c[0], "--user="+c[0]))(s)
+		s.eventually(func() error {
+			return errorOf(s.kubectl("", append([]string{"auth", "can-i", "--as", c[0]}, strings.Fields(c[1])...)...))
+		})
+	}
+	for _, refused := range []string{"--as view create clonesets", "--as admin patch nodeimages", "--as system:serviceaccount:berth-system:berth-controller create secrets"} {
+		if answer, _ := s.kubectl("", append([]string{"auth", "can-i"}, strings.Fields(refused)...)...); !strings.HasSuffix(answer, "no\n") {
+			s.Errorf("can-i %s: %s", refused, answer)
+		}
+	}
+}
+
+// objects parses manifests, by kind, namespace and name.
+func (s *scene) objects(text string) map[string]*unstructured.Unstructured {
+	s.Helper()
+	objects := map[string]*unstructured.Unstructured{}
+	// Helm remarks on the chart's symbolic link first.
+	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(text[max(strings.Index(text, "apiVersion:"), 0):])); ; {
+		object := &unstructured.Unstructured{}
+		if err := decoder.Decode(&object.Object); errors.Is(err, io.EOF) {
+			return objects
+		} else if s.must(err); object.GetKind() != "" {
+			unstructured.RemoveNestedField(object.Object, "metadata", "annotations", "helm.sh/resource-policy")
+			objects[object.GetKind()+"/"+object.GetNamespace()+"/"+object.GetName()] = object
+		}
+	}
+}
+
+func TestChartGivesWhatKustomizeDoes(t *testing.T) {
+	s := simulated(t)
+	for dir, value := range map[string]string{"manifests": "images=true", "manifests/cloneset-only": "images=false", "manifests/images-only": "cloneSet=false"} {
+		want := s.objects(get(s.Kubectl(s.ctx, "", "kustomize", dir))(s))
+		delete(want, "Namespace//berth-system") // Helm needs it beforehand
+		got := s.objects(get(s.tool("helm", "", "template", "berth", "charts/berth", "--namespace=berth-system", "--set", value))(s))
+		if diff := cmp.Diff(want, got); diff != "" || len(got) < 10 {
+			s.Errorf("%s differs from the chart's %d objects:\n%s", dir, len(got), diff)
+		}
+	}
+}
+
+// The controller checks its permissions and CRDs at start, so getting ready shows that each part has its own.
+func TestEitherHalfInstallsAlone(t *testing.T) {
+	t.Parallel()
+	s := ownCluster(t, cluster.Options{Bare: true, SimulatedNodes: 1})
+	for _, half := range []struct{ dir, controllers, crds string }{
+		{"manifests/cloneset-only", "cloneset", "clonesets"}, {"manifests/images-only", "-cloneset", "imagelistpulljobs imagepulljobs nodeimages"},
+	} {
+		get(s.Kubectl(s.ctx, "", "apply", "-k", half.dir))(s)
+		get(s.Kubectl(s.ctx, "", "wait", "--for=condition=Established", "crd", "--all"))(s)
+		if crds := get(s.Kubectl(s.ctx, "", "get", "crds", "-o", "jsonpath={.items[*].spec.names.plural}"))(s); crds != half.crds {
+			s.Errorf("%s installs %s", half.dir, crds)
+		}
+		token := strings.TrimSpace(get(s.Kubectl(s.ctx, "", "create", "token", "berth-controller", "--namespace=berth-system"))(s))
+		get(s.Kubectl(s.ctx, "", "--kubeconfig", s.Kubeconfig(cluster.Nobody), "config", "set-credentials", "nobody", "--token", token))(s)
+		controller := get(s.StartController(s.ctx, "--kubeconfig="+s.Kubeconfig(cluster.Nobody), "--controllers="+half.controllers,
+			"--leader-elect-resource-name=berth-controller", "--logging-format=json"))(s)
+		if half.controllers == "cloneset" {
+			s.runningSet(1)
+		} else {
+			s.newJob("job", "web:v1").awaitEnd(v1alpha1.JobComplete)
+		}
+		if lines := strings.Split(strings.TrimSpace(controller.Log()), "\n"); slices.ContainsFunc(lines, func(line string) bool { return !json.Valid([]byte(line)) }) {
+			s.Errorf("the log is not JSON:\n%s", controller.Log())
+		}
+		if half.controllers == "cloneset" {
+			controller.Signal(syscall.SIGTERM)
+			get(controller.Wait(s.ctx))(s)
+			get(s.Kubectl(s.ctx, "", "delete", "-k", "manifests/parts/cloneset"))(s)
+			get(s.Kubectl(s.ctx, "", "delete", "-f", "manifests/parts/controller/keep-crds.yaml"))(s)
+			s.eventually(func() error { return errorOf(s.Kubectl(s.ctx, "", "delete", "crd", "--all")) })
+		}
+	}
+}
+
+func TestLeaderThatLosesItsLeaseExits(t *testing.T) {
+	t.Parallel()
+	s := ownCluster(t, cluster.Options{})
+	leader := get(s.StartController(s.ctx, "--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms"))(s)
+	s.runningSet(0)
+	get(s.Kubectl(s.ctx, "", "patch", "lease/berth-controller", "--namespace=berth-system", "-p", `{"spec":{"holderIdentity":"other","leaseDurationSeconds":3600}}`))(s)
+	if code := get(leader.Wait(s.ctx))(s); code != 1 || !strings.Contains(leader.Tail(), "lost the leader lease") {
+		s.Errorf("it exited with %d:\n%s", code, leader.Tail())
+	}
+}
