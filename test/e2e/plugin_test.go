@@ -14,7 +14,7 @@ import (
 func (s *scene) tool(program, stdin string, args ...string) (string, error) {
 	s.Helper()
 	if s.Sandbox.Programs[program] == "" {
-		s.Skip("neither micromamba nor", program, "is on the path")
+		s.Skip(program, "is not on the path and could not be fetched")
 	}
 	cmd := exec.CommandContext(s.ctx, s.Sandbox.Programs[program], args...)
 	cmd.Dir, cmd.Stdin = s.Sandbox.Root, strings.NewReader(stdin)

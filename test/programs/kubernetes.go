@@ -62,7 +62,7 @@ func (f *Fetcher) fromConda(ctx context.Context, name string) (string, error) {
 		pkg = "kubernetes-node"
 	case "helm":
 		pkg, version = "kubernetes-helm", helmVersion
-	case "prometheus", "promtool":
+	case "prometheus":
 		pkg, version = "prometheus", prometheusVersion
 	case "runc":
 		pkg, version = "runc", runcVersion

@@ -97,19 +97,6 @@ func (f *Fetcher) Fetch(ctx context.Context, node bool) (Paths, error) {
 	return paths, err
 }
 
-// FetchOptional returns Helm and Prometheus, which only a few tests need: from conda-forge, else from the path if they are there.
-func (f *Fetcher) FetchOptional(ctx context.Context) (paths Paths, err error) {
-	paths = Paths{}
-	for _, name := range []string{"helm", "prometheus", "promtool"} {
-		if f.micromamba == "" {
-			paths[name], _ = exec.LookPath(name)
-		} else if paths[name], err = f.fromConda(ctx, name); err != nil {
-			return nil, err
-		}
-	}
-	return paths, nil
-}
-
 // tool is a Go program that hack/tools pins.
 type tool struct {
 	name, pkg string
