@@ -2,6 +2,7 @@ package programs
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,15 +20,15 @@ func (f *Fetcher) FetchOptional(ctx context.Context) (paths Paths, err error) {
 	}
 	// conda-forge's Prometheus comes without it.
 	if paths["promtool"], err = exec.LookPath("promtool"); err != nil {
-		if paths["promtool"], err = f.fromApt(ctx, "promtool"); err != nil {
+		if paths["promtool"], err = f.fromApt(ctx, "promtool", "prometheus", "promtool"); err != nil {
 			f.say("Going without promtool: %v", err)
 		}
 	}
 	return paths, nil
 }
 
-// fromApt unpacks a package into the cache, with package lists of its own. It installs nothing.
-func (f *Fetcher) fromApt(ctx context.Context, name string) (string, error) {
+// fromApt unpacks packages into the cache until it has the program, with package lists of its own. It installs nothing.
+func (f *Fetcher) fromApt(ctx context.Context, name string, packages ...string) (string, error) {
 	dir := filepath.Join(f.Cache, "apt", name)
 	path := filepath.Join(dir, "usr", "bin", name)
 	if exists(path) {
@@ -38,16 +39,24 @@ func (f *Fetcher) fromApt(ctx context.Context, name string) (string, error) {
 		return "", err
 	}
 	defer os.RemoveAll(lists)
-	f.say("Unpacking the package %s (once)", name)
-	private := []string{"-qq", "-o", "Dir::State::Lists=" + lists, "-o", "Dir::Cache=" + lists, "-o", "APT::Sandbox::User=root"}
-	for _, command := range [][]string{{"update"}, {"download", name}} {
-		if err := f.run(ctx, lists, "apt-get", append(private, command...)...); err != nil {
-			return "", err
-		}
+	apt := func(args ...string) error {
+		return f.run(ctx, lists, "apt-get", append([]string{"-qq", "-o", "Dir::State::Lists=" + lists, "-o", "Dir::Cache=" + lists, "-o", "APT::Sandbox::User=root"}, args...)...)
 	}
-	archives, _ := filepath.Glob(filepath.Join(lists, name+"_*.deb"))
-	if err := f.run(ctx, dir, "dpkg-deb", append(append([]string{"--extract"}, archives...), dir)...); err != nil {
+	f.say("Unpacking %s from the distribution's packages (once)", name)
+	if err := apt("update"); err != nil {
 		return "", err
 	}
-	return path, nil
+	for _, pkg := range packages {
+		if err := apt("download", pkg); err != nil {
+			return "", err
+		}
+		archives, _ := filepath.Glob(filepath.Join(lists, pkg+"_*.deb"))
+		if err := f.run(ctx, dir, "dpkg-deb", append(append([]string{"--extract"}, archives...), dir)...); err != nil {
+			return "", err
+		}
+		if exists(path) {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("none of %v has %s", packages, name)
 }
