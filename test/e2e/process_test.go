@@ -111,6 +111,7 @@ func TestOnlyCloneSetPodsAreWatched(t *testing.T) {
 	t.Parallel()
 	s := ownCluster(t, cluster.Options{})
 	controller := get(s.StartController(s.ctx, "--leader-elect=false", "--controllers=cloneset"))(s)
+	s.runningSet(0)
 	controller.Kill() // a watch is logged when it ends
 
 	s.eventually(func() error {

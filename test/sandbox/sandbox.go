@@ -94,21 +94,8 @@ func launch(ctx context.Context) (int, error) {
 	if os.Getenv(simulateVariable) != "" {
 		s.NoRealNode = "$" + simulateVariable + " is set"
 	}
-	fetcher, err := programs.NewFetcher(ctx, os.Stderr)
-	if err != nil {
+	if err := s.fetchPrograms(ctx); err != nil {
 		return 0, err
-	}
-	s.Root = fetcher.Root
-	if s.Programs, err = fetcher.Fetch(ctx, s.NoRealNode == ""); err != nil {
-		return 0, err
-	}
-
-	if testing.Testing() {
-		optional, err := fetcher.FetchOptional(ctx)
-		if err != nil {
-			return 0, err
-		}
-		maps.Copy(s.Programs, optional)
 	}
 
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
@@ -137,6 +124,27 @@ func launch(ctx context.Context) (int, error) {
 		return 0, errors.New("the sandbox did not start")
 	}
 	return 0, nil
+}
+
+func (s *Sandbox) fetchPrograms(ctx context.Context) error {
+	// A sandbox inside another has no network, and takes the outer one's programs.
+	if setup := os.Getenv(setupVariable); setup != "" {
+		var outer Sandbox
+		err := json.Unmarshal([]byte(setup), &outer)
+		s.Root, s.Programs = outer.Root, outer.Programs
+		return err
+	}
+	fetcher, err := programs.NewFetcher(ctx, os.Stderr)
+	if err != nil {
+		return err
+	}
+	s.Root = fetcher.Root
+	if s.Programs, err = fetcher.Fetch(ctx, s.NoRealNode == ""); err != nil || !testing.Testing() {
+		return err
+	}
+	optional, err := fetcher.FetchOptional(ctx)
+	maps.Copy(s.Programs, optional)
+	return err
 }
 
 // again prepares to run this program in another role.
