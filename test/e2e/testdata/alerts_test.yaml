@@ -1,7 +1,8 @@
 # promtool test rules
 rule_files: [../../../manifests/monitoring/alerts.yaml]
 tests:
-- input_series: [{series: 'berth_leader', values: '0x20'}]
+- interval: 1m
+  input_series: [{series: 'berth_leader', values: '0x20'}]
   alert_rule_test:
   - {eval_time: 2m, alertname: BerthHasNoLeader}
   - eval_time: 19m
@@ -9,9 +10,11 @@ tests:
     exp_alerts:
     - exp_labels: {severity: critical}
       exp_annotations: {summary: "No Berth controller is acting: rollouts stand and lost pods are not replaced."}
-- input_series: [{series: 'berth_leader', values: '1x20'}]
+- interval: 1m
+  input_series: [{series: 'berth_leader', values: '1x20'}]
   alert_rule_test: [{eval_time: 19m, alertname: BerthHasNoLeader}]
-- input_series: [{series: 'berth_reconcile_errors_total{controller="cloneset"}', values: '0+60x20'}]
+- interval: 1m
+  input_series: [{series: 'berth_reconcile_errors_total{controller="cloneset"}', values: '0+60x20'}]
   alert_rule_test:
   - {eval_time: 2m, alertname: BerthSyncsFail}
   - eval_time: 19m
@@ -19,9 +22,11 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning, controller: cloneset}
       exp_annotations: {summary: "Syncs keep failing; see the log."}
-- input_series: [{series: 'berth_reconcile_errors_total{controller="cloneset"}', values: '7x20'}]
+- interval: 1m
+  input_series: [{series: 'berth_reconcile_errors_total{controller="cloneset"}', values: '7x20'}]
   alert_rule_test: [{eval_time: 19m, alertname: BerthSyncsFail}]
-- input_series: [{series: 'berth_cloneset_stalled{namespace="a",cloneset="web",reason="PodStalled"}', values: '1x20'}]
+- interval: 1m
+  input_series: [{series: 'berth_cloneset_stalled{namespace="a",cloneset="web",reason="PodStalled"}', values: '1x20'}]
   alert_rule_test:
   - {eval_time: 2m, alertname: BerthRolloutStalled}
   - eval_time: 19m
@@ -29,9 +34,11 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning, namespace: a, cloneset: web}
       exp_annotations: {summary: "A CloneSet is not progressing; see kubectl berth status."}
-- input_series: [{series: 'berth_cloneset_stalled{namespace="a",cloneset="web",reason="PodStalled"}', values: '1x5 stale'}]
+- interval: 1m
+  input_series: [{series: 'berth_cloneset_stalled{namespace="a",cloneset="web",reason="PodStalled"}', values: '1x5 stale'}]
   alert_rule_test: [{eval_time: 19m, alertname: BerthRolloutStalled}]
-- input_series: [{series: 'berth_runtime_up', values: '0x20'}]
+- interval: 1m
+  input_series: [{series: 'berth_runtime_up', values: '0x20'}]
   alert_rule_test:
   - {eval_time: 2m, alertname: BerthRuntimeUnreachable}
   - eval_time: 19m
@@ -39,5 +46,6 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning}
       exp_annotations: {summary: "A daemon cannot reach its container runtime; see kubectl get nodeimages -o wide."}
-- input_series: [{series: 'berth_runtime_up', values: '1x20'}]
+- interval: 1m
+  input_series: [{series: 'berth_runtime_up', values: '1x20'}]
   alert_rule_test: [{eval_time: 19m, alertname: BerthRuntimeUnreachable}]
