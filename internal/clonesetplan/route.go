@@ -8,7 +8,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
-	"github.com/berth-project/berth/internal/podstate"
 	"github.com/berth-project/berth/internal/podtemplate"
 	"github.com/berth-project/berth/internal/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -52,10 +51,8 @@ func (p *planner) fit(r route, m *member) route {
 	if !effect.Disturbs() {
 		return route{method: relabel, change: r.change}
 	}
-	if !podstate.HasGate(m.Pod, v1alpha1.InPlaceUpdateReady) {
-		if err := inplace.Check(m.Pod, p.target(p.Update, r.change)); err != nil {
-			return p.notInPlace(err.Error())
-		}
+	if err := inplace.Check(m.Pod, p.target(p.Update, r.change)); err != nil {
+		return p.notInPlace(err.Error())
 	}
 	if effect.NeedsDaemon != "" && m.Spec.NodeName != "" && !p.hasDaemon(m.Spec.NodeName) {
 		return p.notInPlace(effect.NeedsDaemon + " needs a container restart, and the pod's node has no daemon to make it")

@@ -36,6 +36,7 @@ func TestResizeStaysInService(t *testing.T) {
 	r := resizeRig(t)
 	r.startEdit(toCPU("2"), time.Hour)
 	r.report("x", "a")
+	r.change(func(pod *corev1.Pod) { pod.Status.ContainerStatuses[0].Resources = new(cpu("1", "4")) })
 	r.expect(PhaseRestarting, "a")
 	if !podstate.Is(r.pod, gate, corev1.ConditionTrue) || !podstate.Is(r.pod, corev1.PodReady, corev1.ConditionTrue) || r.pod.Spec.Containers[0].Resources.Requests.Cpu().Value() != 2 {
 		t.Errorf("the pod is %+v", r.pod)
@@ -50,6 +51,7 @@ func TestResizeObstacles(t *testing.T) {
 		r.startEdit(toCPU("2"), 0)
 		r.report("x", "a")
 		r.change(func(pod *corev1.Pod) {
+			pod.Status.ContainerStatuses[0].Resources = new(cpu("1", "4"))
 			podstate.SetCondition(pod, corev1.PodCondition{Type: corev1.PodResizePending, Status: corev1.ConditionTrue, Reason: reason}, r.clock.Now())
 		})
 		if progress := r.expect(PhaseRestarting, "a"); after > 0 && (progress.Obstacle != "" || progress.NextAt.Sub(r.clock.Now()) != after) {
@@ -69,7 +71,6 @@ func TestClusterWithoutResizeIsAnObstacleThatARevertLifts(t *testing.T) {
 		t.Fatalf("got %+v", progress)
 	}
 	r.startEdit(toCPU("1"), 0)
-	r.reportResources()
 	r.expect(PhaseIdle, "a")
 }
 

@@ -129,10 +129,11 @@ func (c Change) resize(pod *corev1.Pod) {
 	}
 }
 
-// resized reports whether the container runs with its spec's resources.
+// resized reports whether the container runs with its spec's resources. A kubelet that does
+// not report them cannot resize, so the API server has refused and the spec is as it was.
 func resized(container *corev1.Container, status *corev1.ContainerStatus) bool {
 	if status.Resources == nil {
-		return false
+		return true
 	}
 	differs, _ := resizeOf(&corev1.Container{Resources: *status.Resources}, container.Resources)
 	return !differs

@@ -41,6 +41,13 @@ func Check(pod *corev1.Pod, target Target) error {
 	if !podstate.HasGate(pod, gate) && target.drains(target.Change.EffectOn(pod, target.Template)) {
 		return &NotInPlaceError{"spec.readinessGates", "lacks " + string(gate) + ", so the pod cannot be drained"}
 	}
+	// The kubelet of 1.30 leaves a sidecar running with its old image. Reporting
+	// observedGeneration is the one sign on a pod that its kubelet is recent enough.
+	for _, container := range pod.Spec.InitContainers {
+		if image, named := target.Change.Images[container.Name]; named && image != container.Image && pod.Spec.NodeName != "" && pod.Status.ObservedGeneration == 0 {
+			return &NotInPlaceError{podstate.FieldOf(&pod.Spec, container.Name) + ".image", "changes in place only with a kubelet of 1.34 or later"}
+		}
+	}
 	return nil
 }
 

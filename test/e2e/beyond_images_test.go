@@ -36,9 +36,15 @@ func TestSidecarGoesInPlaceAndARunOnceInitContainerDoesNot(t *testing.T) {
 	before := s.pods()
 	web.edit(initContainer(1, "web:v2"))
 	web.awaitDone()
-	s.expectSamePods(before)
 	s.expectRestarts(0)
-	if side := s.pods()[0].Status.InitContainerStatuses[1]; side.RestartCount != 1 || !strings.HasSuffix(side.ImageID, s.Registry.Digest("web:v2")) {
+	restarts := int32(1)
+	if before[0].Status.ObservedGeneration > 0 {
+		s.expectSamePods(before)
+	} else {
+		restarts = 0
+		s.awaitEvent("SuccessfulUpdatePodReCreate", "spec.initContainers[1].image", "1.34")
+	}
+	if side := s.pods()[0].Status.InitContainerStatuses[1]; side.RestartCount != restarts || !strings.HasSuffix(side.ImageID, s.Registry.Digest("web:v2")) {
 		s.Errorf("the sidecar is %+v", side)
 	}
 	web.edit(initContainer(0, "web:v2"))
