@@ -7,10 +7,14 @@ metadata:
     app.kubernetes.io/name: berth
 spec:
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
     - apiGroups: [apiextensions.k8s.io]
       apiVersions: [v1]
       operations: [DELETE]
+      scope: "*"
       resources: [customresourcedefinitions]
       resourceNames:
       - clonesets.apps.kruise.io

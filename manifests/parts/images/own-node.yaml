@@ -6,10 +6,14 @@ metadata:
     app.kubernetes.io/name: berth
 spec:
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
     - apiGroups: [apps.kruise.io]
       apiVersions: [v1alpha1, v1beta1]
       operations: [UPDATE]
+      scope: "*"
       resources: [nodeimages/status]
   matchConditions:
   - name: daemon
