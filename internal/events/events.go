@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
+	"github.com/berth-project/berth/internal/lockstep"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -34,6 +35,9 @@ type Recorder struct {
 
 // During records events, as component, for as long as run takes.
 func (r *Recorder) During(ctx context.Context, client corev1client.EventsGetter, component string, run func(context.Context) error) error {
+	if lockstep.From(ctx) != nil {
+		return run(ctx) // a broadcaster is a goroutine
+	}
 	scheme := runtime.NewScheme()
 	if err := errors.Join(v1alpha1.AddToScheme(scheme), corev1.AddToScheme(scheme)); err != nil {
 		return err

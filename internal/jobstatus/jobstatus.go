@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-project/berth/internal/events"
-	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/internal/wake"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -42,13 +42,13 @@ func Next(job metav1.Object, stored *v1alpha1.JobProgress, reason, message strin
 }
 
 // Expired reports whether a job is due for deletion, and asks for a wake-up if it will be.
-func Expired(job metav1.Object, progress *v1alpha1.JobProgress, policy *v1alpha1.CompletionPolicy, now time.Time, wake *loop.Wake) bool {
+func Expired(job metav1.Object, progress *v1alpha1.JobProgress, policy *v1alpha1.CompletionPolicy, now time.Time, alarm *wake.Time) bool {
 	if job.GetDeletionTimestamp() != nil || progress.CompletionTime == nil || policy.TTLSecondsAfterFinished == nil {
 		return false
 	}
 	expiresAt := progress.CompletionTime.Add(pulltask.Seconds(*policy.TTLSecondsAfterFinished))
 	if now.Before(expiresAt) {
-		wake.At(expiresAt)
+		alarm.At(expiresAt)
 	}
 	return !now.Before(expiresAt)
 }

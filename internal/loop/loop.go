@@ -16,7 +16,9 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
+	"github.com/berth-project/berth/internal/lockstep"
 	"github.com/berth-project/berth/internal/metrics"
+	"github.com/berth-project/berth/internal/ownwrites"
 )
 
 const (
@@ -25,12 +27,8 @@ const (
 	longestRetry   = 30 * time.Second
 )
 
-// ErrCacheBehind ends a sync whose caches do not yet hold its own writes. It is no
-// failure: the key keeps its backoff and is not retried before its wake-up or an event.
-var ErrCacheBehind = errors.New("the cache does not hold the last writes yet")
-
 // SyncFunc reconciles one object. A positive wakeAfter queues the key again after that
-// time, with or without an error. An error is retried with backoff.
+// time, with or without an error. An error is retried with backoff, but for ownwrites.ErrCacheBehind.
 type SyncFunc func(ctx context.Context, key cache.ObjectName) (wakeAfter time.Duration, err error)
 
 // Queue is where event handlers put keys.
@@ -65,6 +63,9 @@ func New(config Config) (*Loop, error) {
 	if config.Workers <= 0 {
 		config.Workers = defaultWorkers
 	}
+	if config.Background == nil {
+		config.Background = func(context.Context, Queue) {}
+	}
 	r := &metrics.Registration{Registerer: config.Registerer}
 	name := prometheus.Labels{"controller": config.Name}
 	l := &Loop{
@@ -87,9 +88,13 @@ func (l *Loop) Run(ctx context.Context) error {
 	logger := klog.FromContext(ctx).WithName(l.config.Name)
 	ctx = klog.NewContext(ctx, logger)
 
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](firstRetry, longestRetry)
+	if driver := lockstep.From(ctx); driver != nil {
+		return l.handOver(ctx, driver, backoff)
+	}
+
 	// A queue starts goroutines, so it cannot be made in New.
-	queue := workqueue.NewTypedRateLimitingQueueWithConfig(
-		workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](firstRetry, longestRetry),
+	queue := workqueue.NewTypedRateLimitingQueueWithConfig(backoff,
 		workqueue.TypedRateLimitingQueueConfig[cache.ObjectName]{Name: l.config.Name, MetricsProvider: l.queueMetrics})
 	var workers sync.WaitGroup
 	defer workers.Wait()
@@ -108,13 +113,13 @@ func (l *Loop) Run(ctx context.Context) error {
 		return nil
 	}
 
-	if l.config.Background != nil {
-		l.config.Background(ctx, queue)
-	}
+	l.config.Background(ctx, queue)
 	logger.Info("Started", "workers", l.config.Workers)
 	for range l.config.Workers {
 		workers.Go(func() {
-			for l.processNext(ctx, queue) {
+			for key, shutDown := queue.Get(); !shutDown && ctx.Err() == nil; key, shutDown = queue.Get() {
+				_ = l.process(ctx, queue, key) // it has dealt with the error
+				queue.Done(key)
 			}
 		})
 	}
@@ -122,15 +127,20 @@ func (l *Loop) Run(ctx context.Context) error {
 	return nil
 }
 
-func (l *Loop) processNext(ctx context.Context, queue workqueue.TypedRateLimitingInterface[cache.ObjectName]) bool {
-	key, shutDown := queue.Get()
-	if shutDown {
-		return false
+func (l *Loop) handOver(ctx context.Context, driver lockstep.Driver, backoff workqueue.TypedRateLimiter[cache.ObjectName]) error {
+	var queue lockstep.Queue
+	queue = driver.Queue(l.config.Name, backoff, func(key cache.ObjectName) error { return l.process(ctx, queue, key) })
+	for _, source := range l.config.Sources {
+		if _, err := source.attach(klog.FromContext(ctx), queue); err != nil {
+			return err
+		}
 	}
-	defer queue.Done(key)
-	if ctx.Err() != nil {
-		return false
-	}
+	l.config.Background(ctx, queue)
+	return nil
+}
+
+// process syncs one key, and queues it again as the outcome asks.
+func (l *Loop) process(ctx context.Context, queue lockstep.Queue, key cache.ObjectName) error {
 	logger := klog.FromContext(ctx).WithValues("object", key)
 	ctx = klog.NewContext(ctx, logger)
 
@@ -141,7 +151,7 @@ func (l *Loop) processNext(ctx context.Context, queue workqueue.TypedRateLimitin
 		return err
 	})
 	if ctx.Err() != nil {
-		return false
+		return err
 	}
 	l.duration.Observe(time.Since(start).Seconds())
 
@@ -149,7 +159,7 @@ func (l *Loop) processNext(ctx context.Context, queue workqueue.TypedRateLimitin
 	switch {
 	case err == nil:
 		queue.Forget(key)
-	case errors.Is(err, ErrCacheBehind):
+	case errors.Is(err, ownwrites.ErrCacheBehind):
 		result = "cache_behind"
 		l.skips.Inc()
 	case apierrors.IsConflict(err):
@@ -166,7 +176,7 @@ func (l *Loop) processNext(ctx context.Context, queue workqueue.TypedRateLimitin
 	if wakeAfter > 0 {
 		queue.AddAfter(key, wakeAfter)
 	}
-	return true
+	return err
 }
 
 // Confine turns a panic into an error. A sync that starts goroutines wraps their work in it.
@@ -177,27 +187,4 @@ func Confine(work func() error) (err error) {
 		}
 	}()
 	return work()
-}
-
-// Wake collects the times at which a sync wants to run again. The zero value is never.
-type Wake struct {
-	earliest time.Time
-}
-
-// At asks for a sync at t, unless t is zero.
-func (w *Wake) At(t time.Time) {
-	if !t.IsZero() && (w.earliest.IsZero() || t.Before(w.earliest)) {
-		w.earliest = t
-	}
-}
-
-// Time returns the earliest time asked for; zero if none was.
-func (w *Wake) Time() time.Time { return w.earliest }
-
-// After returns a SyncFunc's wakeAfter.
-func (w *Wake) After(now time.Time) time.Duration {
-	if w.earliest.IsZero() {
-		return 0
-	}
-	return max(w.earliest.Sub(now), time.Nanosecond)
 }

@@ -20,6 +20,8 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/berth-project/berth/internal/ownwrites"
 )
 
 // The bubble also fails the test if Run leaves a goroutine behind.
@@ -31,7 +33,7 @@ func TestEachKeyMeetsItsOwnFate(t *testing.T) {
 			"panics":   func() (time.Duration, error) { panic("boom") },
 			"fails":    func() (time.Duration, error) { return 0, errors.New("no") },
 			"conflict": func() (time.Duration, error) { return 0, apierrors.NewConflict(corev1.Resource("pods"), "", nil) },
-			"behind":   func() (time.Duration, error) { return 0, ErrCacheBehind },
+			"behind":   func() (time.Duration, error) { return 0, ownwrites.ErrCacheBehind },
 			"sleeps":   func() (time.Duration, error) { return time.Minute, nil },
 		}
 		var objects []runtime.Object

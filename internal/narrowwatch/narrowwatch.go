@@ -9,12 +9,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/berth-project/berth/internal/loop"
+	"github.com/berth-project/berth/internal/lockstep"
+	"github.com/berth-project/berth/internal/ownwrites"
 	"github.com/berth-project/berth/internal/pullsecrets"
 )
 
@@ -29,6 +31,7 @@ func (s Scope) restrict(options *metav1.ListOptions) {
 
 // Watches runs one informer per scope, shared by all who hold it.
 type Watches[T cache.Object] struct {
+	example     runtime.Object
 	newInformer func(Scope) cache.SharedIndexInformer
 	trim        func(T) T
 
@@ -52,6 +55,7 @@ type Watch[T cache.Object] struct {
 // Pods watches pods, and keeps only where they run and whether they still do.
 func Pods(client kubernetes.Interface) *Watches[*corev1.Pod] {
 	return &Watches[*corev1.Pod]{
+		example: &corev1.Pod{},
 		newInformer: func(s Scope) cache.SharedIndexInformer {
 			return coreinformers.NewFilteredPodInformer(client, s.Namespace, 0, nil, s.restrict)
 		},
@@ -64,6 +68,7 @@ func Pods(client kubernetes.Interface) *Watches[*corev1.Pod] {
 // Secrets watches Secrets, and keeps the data only of Docker configs.
 func Secrets(client kubernetes.Interface) *Watches[*corev1.Secret] {
 	return &Watches[*corev1.Secret]{
+		example: &corev1.Secret{},
 		newInformer: func(s Scope) cache.SharedIndexInformer {
 			return coreinformers.NewFilteredSecretInformer(client, s.Namespace, 0, nil, s.restrict)
 		},
@@ -113,7 +118,12 @@ func (w *Watches[T]) Hold(holder cache.ObjectName, scopes ...Scope) []*Watch[T] 
 
 func (w *Watches[T]) open(scope Scope) *Watch[T] {
 	ctx, stop := context.WithCancel(w.ctx)
-	watch := &Watch[T]{owner: w, informer: w.newInformer(scope), stop: stop, holders: sets.New[cache.ObjectName]()}
+	watch, driver := &Watch[T]{owner: w, stop: stop, holders: sets.New[cache.ObjectName]()}, lockstep.From(ctx)
+	if driver == nil {
+		watch.informer = w.newInformer(scope)
+	} else {
+		watch.informer = driver.Informer(ctx, w.example, scope.Namespace, metav1.ListOptions{LabelSelector: scope.Labels, FieldSelector: scope.Fields})
+	}
 	// These fail only on an informer that has started.
 	_ = watch.informer.SetTransform(func(object any) (any, error) {
 		if typed, ok := object.(T); ok {
@@ -132,6 +142,9 @@ func (w *Watches[T]) open(scope Scope) *Watch[T] {
 		UpdateFunc: func(_, _ any) { watch.notify(nil) },
 		DeleteFunc: func(any) { watch.notify(nil) },
 	})
+	if driver != nil {
+		return watch
+	}
 	w.running.Go(func() { watch.informer.RunWithContext(ctx) })
 	w.running.Go(func() {
 		if cache.WaitFor(ctx, "", watch.informer.HasSyncedChecker()) {
@@ -151,7 +164,7 @@ func (w *Watch[T]) notify(refusal error) {
 }
 
 // List returns the objects. Until the first list is in, it returns the API server's
-// refusal if there is one, else loop.ErrCacheBehind.
+// refusal if there is one, else ownwrites.ErrCacheBehind.
 func (w *Watch[T]) List() (objects []T, err error) {
 	if !w.informer.HasSynced() {
 		w.owner.mu.Lock()
@@ -159,7 +172,7 @@ func (w *Watch[T]) List() (objects []T, err error) {
 		if w.refusal != nil {
 			return nil, w.refusal
 		}
-		return nil, loop.ErrCacheBehind
+		return nil, ownwrites.ErrCacheBehind
 	}
 	for _, object := range w.informer.GetStore().List() {
 		objects = append(objects, object.(T))

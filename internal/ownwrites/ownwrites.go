@@ -13,12 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/utils/clock"
-
-	"github.com/berth-project/berth/internal/loop"
 )
 
 // Patience is how long a Ledger waits for the cache before it asks the API server.
 const Patience = 10 * time.Second
+
+// ErrCacheBehind ends a sync whose caches do not yet hold its own writes. It is no
+// failure: the key keeps its backoff and is not retried before its wake-up or an event.
+var ErrCacheBehind = errors.New("the cache does not hold the last writes yet")
 
 // expectation is what the cache must show of one object.
 type expectation struct {
@@ -93,7 +95,7 @@ type Reader[T metav1.Object] struct {
 
 // Read returns the owner's objects with all recorded writes in them: from the cache if it
 // has them, and from the API server if a write's outcome is unknown or the cache has had
-// its time. Until then it returns loop.ErrCacheBehind.
+// its time. Until then it returns ErrCacheBehind.
 func (l *Ledger[T]) Read(ctx context.Context, reader Reader[T]) (objects []T, live bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -115,7 +117,7 @@ func (l *Ledger[T]) Read(ctx context.Context, reader Reader[T]) (objects []T, li
 		return cached, false, nil
 	}
 	if !l.unsure && !missed && l.clock.Now().Before(l.deadline) {
-		return nil, false, loop.ErrCacheBehind
+		return nil, false, ErrCacheBehind
 	}
 
 	if objects, err = reader.Live(ctx); err != nil {

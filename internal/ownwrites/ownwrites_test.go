@@ -11,8 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	clocktesting "k8s.io/utils/clock/testing"
-
-	"github.com/berth-project/berth/internal/loop"
 )
 
 type pods = []*corev1.Pod
@@ -30,7 +28,7 @@ func source(t *testing.T, l *Ledger[*corev1.Pod], cacheVersion string, cached, l
 		Live:         func(context.Context) (pods, error) { return live, nil },
 	})
 	switch {
-	case errors.Is(err, loop.ErrCacheBehind):
+	case errors.Is(err, ErrCacheBehind):
 		return "wait"
 	case err != nil:
 		t.Fatal(err)

@@ -5,7 +5,7 @@ import (
 	"context"
 	"sync/atomic"
 
-	"k8s.io/client-go/util/workqueue"
+	"github.com/berth-project/berth/internal/lockstep"
 )
 
 // Run calls do for 0…count-1 in batches of 1, 2, 4, …, with at most workers calls at a time.
@@ -16,7 +16,7 @@ func Run(ctx context.Context, count, workers int, more func() bool, do func(i in
 	done := 0
 	for size := 1; done < count && ctx.Err() == nil; size *= 2 {
 		size = min(size, count-done)
-		workqueue.ParallelizeUntil(ctx, workers, size, func(i int) {
+		lockstep.Parallel(ctx, workers, size, func(i int) {
 			if !do(done + i) {
 				failed.Store(true)
 			}

@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/internal/wake"
 )
 
 const (
@@ -104,7 +104,7 @@ type completion struct {
 	// watch maps containers to ambiguous instances that the record does not have yet.
 	watch map[string]string
 	// recheck is when time alone changes the verdict.
-	recheck loop.Wake
+	recheck wake.Time
 	// obstacle says why the update will not complete.
 	obstacle string
 }

@@ -113,7 +113,7 @@ func (p Policy) decideApplied(pod *corev1.Pod, u update, now time.Time) decision
 	case !c.done && len(c.watch) > 0:
 		return decision{step: stepNote, watch: c.watch}
 	case !c.done:
-		return decision{Progress: Progress{NextAt: c.recheck.Time(), Obstacle: c.obstacle}}
+		return decision{Progress: Progress{NextAt: c.recheck.Earliest(), Obstacle: c.obstacle}}
 	case len(u.state.NextImages)+len(u.state.NextStops)+len(u.state.NextMetadata)+len(u.state.NextResources) == 0:
 		return decision{step: stepOpenGate}
 	case slices.ContainsFunc(u.state.PreCheck.Containers, func(name string) bool {

@@ -11,14 +11,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
 	"github.com/berth-project/berth/internal/clonesetplan"
 	"github.com/berth-project/berth/internal/jsonpatch"
 	"github.com/berth-project/berth/internal/launchorder"
+	"github.com/berth-project/berth/internal/lockstep"
 	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/podedit"
 	"github.com/berth-project/berth/internal/slowstart"
@@ -38,7 +37,7 @@ const (
 func (p *pass) act(ctx context.Context, plan *clonesetplan.Plan) *outcome {
 	result := &outcome{}
 	actions := plan.Actions[:min(len(plan.Actions), mostActions)]
-	workqueue.ParallelizeUntil(ctx, parallelWrites, len(actions), func(i int) {
+	lockstep.Parallel(ctx, parallelWrites, len(actions), func(i int) {
 		action := &actions[i]
 		err := loop.Confine(func() error { return p.perform(ctx, action) })
 		klog.FromContext(ctx).V(3).Info("Acted", "verb", action.Verb, "pod", klog.KObj(action.Pod), "cause", action.Cause, "err", err)
@@ -132,7 +131,7 @@ func (p *pass) create(ctx context.Context, creations []clonesetplan.Creation, re
 	deadline := p.clock.Now().Add(creationSlice)
 	inTime := func() bool { return p.clock.Now().Before(deadline) }
 	slowstart.Run(ctx, len(creations), parallelWrites, inTime, func(i int) bool {
-		id := cmp.Or(creations[i].ID, rand.String(idLength))
+		id := cmp.Or(creations[i].ID, lockstep.RandomName(ctx, idLength))
 		pod := creations[i].Pod(p.set, id, p.clock.Now())
 		err := loop.Confine(func() error { return p.createPod(ctx, creations[i], pod) })
 		result.created(creations[i], pod, err)

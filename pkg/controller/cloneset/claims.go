@@ -8,10 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/berth-project/berth/internal/clonesetplan"
 	"github.com/berth-project/berth/internal/jsonpatch"
+	"github.com/berth-project/berth/internal/lockstep"
 	"github.com/berth-project/berth/internal/objectname"
 	"github.com/berth-project/berth/internal/owner"
 	"github.com/berth-project/berth/internal/slowstart"
@@ -30,13 +30,14 @@ func (p *pass) listClaims(ctx context.Context) ([]claim, error) {
 
 func (p *pass) changeClaims(ctx context.Context, changes clonesetplan.ClaimChanges, result *outcome) {
 	var writes []func()
-	for id, claims := range changes.Delete {
+	for _, id := range slices.Sorted(maps.Keys(changes.Delete)) {
+		claims := changes.Delete[id]
 		writes = append(writes, func() { result.changedClaim(claims[0], "deleting", p.deleteClaims(ctx, id, claims)) })
 	}
 	for _, c := range changes.Unmark.Claims {
 		writes = append(writes, func() { result.changedClaim(c, "updating", p.annotateClaim(ctx, c, changes.Unmark.Annotations)) })
 	}
-	workqueue.ParallelizeUntil(ctx, parallelWrites, min(len(writes), mostActions), func(i int) { writes[i]() })
+	lockstep.Parallel(ctx, parallelWrites, min(len(writes), mostActions), func(i int) { writes[i]() })
 
 	// A storage class that cannot grow one claim cannot grow the next, so this stops at a refusal.
 	slowstart.Run(ctx, min(len(changes.Grow), mostActions), parallelWrites, func() bool { return true }, func(i int) bool {

@@ -13,10 +13,10 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-project/berth/internal/clonesetplan"
-	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/owner"
 	"github.com/berth-project/berth/internal/ownwrites"
 	"github.com/berth-project/berth/internal/revision"
+	"github.com/berth-project/berth/internal/wake"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/inplace"
 )
@@ -47,7 +47,7 @@ type pass struct {
 	updater inplace.Updater
 	// collisionCount may rise while the update revision is stored.
 	collisionCount int32
-	wake           loop.Wake
+	wake           wake.Time
 }
 
 func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {

@@ -15,8 +15,8 @@ import (
 
 	"github.com/berth-project/berth/internal/events"
 	"github.com/berth-project/berth/internal/jobstatus"
-	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/objectname"
+	"github.com/berth-project/berth/internal/wake"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -24,7 +24,7 @@ type plan struct {
 	create, delete []*v1alpha1.ImagePullJob
 	// status lacks the progress, which statusAfter adds.
 	status v1alpha1.ImageListPullJobStatus
-	wake   loop.Wake
+	wake   wake.Time
 }
 
 // makePlan decides a pass of an unfinished list.

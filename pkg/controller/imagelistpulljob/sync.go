@@ -14,9 +14,9 @@ import (
 
 	"github.com/berth-project/berth/internal/jobstatus"
 	"github.com/berth-project/berth/internal/jsonpatch"
-	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/owner"
 	"github.com/berth-project/berth/internal/ownwrites"
+	"github.com/berth-project/berth/internal/wake"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -32,7 +32,7 @@ type pass struct {
 	list   *v1alpha1.ImageListPullJob
 	memory *memory
 	now    time.Time
-	wake   loop.Wake
+	wake   wake.Time
 }
 
 func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
@@ -68,7 +68,7 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	plan := makePlan(p.list, children, p.now)
-	p.wake.At(plan.wake.Time())
+	p.wake.At(plan.wake.Earliest())
 
 	actErr := p.act(ctx, jobs, plan)
 	if status := plan.statusAfter(p.list, actErr, p.now); !equality.Semantic.DeepEqual(&p.list.Status, &status) {

@@ -9,8 +9,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-project/berth/internal/imageref"
-	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/internal/wake"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -71,7 +71,7 @@ type planner struct {
 	image      imageref.Key
 	// forever is a job with the completion policy Never.
 	forever bool
-	wake    loop.Wake
+	wake    wake.Time
 	plan    plan
 }
 
@@ -111,7 +111,7 @@ func makePlan(s snapshot, now time.Time) plan {
 	if p.plan.status = p.summarize(targets, verdicts, unknown); p.plan.status.CompletionTime != nil {
 		return plan{status: p.plan.status}
 	}
-	p.plan.wakeAt = p.wake.Time()
+	p.plan.wakeAt = p.wake.Earliest()
 	return p.plan
 }
 

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/narrowwatch"
+	"github.com/berth-project/berth/internal/ownwrites"
 	"github.com/berth-project/berth/internal/pullsecrets"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
@@ -75,7 +75,7 @@ func (p *pass) readSecrets() (usable []*corev1.Secret, state secretState, err er
 	for i, watch := range p.secrets.Hold(p.key, scopes...) {
 		var problem string
 		switch found, err := watch.List(); {
-		case errors.Is(err, loop.ErrCacheBehind):
+		case errors.Is(err, ownwrites.ErrCacheBehind):
 			return nil, state, err
 		case err != nil:
 			problem = fmt.Sprintf("pull secret %q cannot be read: %v", names[i], err)

@@ -16,11 +16,11 @@ import (
 
 	"github.com/berth-project/berth/internal/jobstatus"
 	"github.com/berth-project/berth/internal/jsonpatch"
-	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/narrowwatch"
 	"github.com/berth-project/berth/internal/owner"
 	"github.com/berth-project/berth/internal/ownwrites"
 	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/internal/wake"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -48,7 +48,7 @@ type pass struct {
 	job    *v1alpha1.ImagePullJob
 	memory *memory
 	now    time.Time
-	wake   loop.Wake
+	wake   wake.Time
 }
 
 func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
@@ -129,7 +129,7 @@ func (p *pass) podNodes() (nodes []string, unreadable string, err error) {
 		return nil, "", err
 	}
 	pods, err := p.pods.Hold(p.key, narrowwatch.Scope{Namespace: p.job.Namespace, Labels: selector.String()})[0].List()
-	if errors.Is(err, loop.ErrCacheBehind) {
+	if errors.Is(err, ownwrites.ErrCacheBehind) {
 		return nil, "", err
 	} else if err != nil {
 		return nil, fmt.Sprint("the pods cannot be read: ", err), nil
@@ -154,7 +154,7 @@ func (p *pass) confirmSilence(ctx context.Context, silent []*v1alpha1.NodeImage)
 		}
 		if err == nil && !equality.Semantic.DeepEqual(&live.Status, &cached.Status) {
 			p.wake.At(p.now.Add(time.Second))
-			return loop.ErrCacheBehind
+			return ownwrites.ErrCacheBehind
 		}
 		p.memory.silentAt[cached.Name] = cached.ResourceVersion
 	}

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-project/berth/internal/imageref"
-	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/internal/wake"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -50,7 +50,7 @@ type plan struct {
 	next *v1alpha1.NodeImage
 	// timedOut are the answers to give in the daemon's place.
 	timedOut map[imageref.Key]*v1alpha1.ImageTagStatus
-	wake     loop.Wake
+	wake     wake.Time
 }
 
 func makePlan(s snapshot, now time.Time) plan {

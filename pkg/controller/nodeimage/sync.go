@@ -13,7 +13,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-project/berth/internal/jsonpatch"
-	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/owner"
 	"github.com/berth-project/berth/internal/ownwrites"
 	"github.com/berth-project/berth/internal/pulltask"
@@ -77,7 +76,7 @@ func (c *Controller) delete(ctx context.Context, nodeImage *v1alpha1.NodeImage) 
 	}
 	node, err := c.config.KubeClient.CoreV1().Nodes().Get(ctx, nodeImage.Name, metav1.GetOptions{})
 	if err == nil && pulltask.Served(node) {
-		return loop.ErrCacheBehind
+		return ownwrites.ErrCacheBehind
 	} else if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
