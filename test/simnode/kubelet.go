@@ -3,7 +3,6 @@ package simnode
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,18 +17,12 @@ import (
 
 const pullRetry = 500 * time.Millisecond
 
-// podRuntime is a pod as its node's runtime has it.
+// podRuntime is what a kubelet keeps of a pod.
 type podRuntime struct {
-	uid        types.UID
-	ip         string
-	containers map[string]*container
+	*Pod
+	uid types.UID
 	// reported is the generation in the last status written.
 	reported int64
-}
-
-type container struct {
-	specImage string
-	status    corev1.ContainerStatus
 }
 
 // sync reports what the runtime has and only then acts on the spec, as the kubelet does.
@@ -59,7 +52,7 @@ func (n *Nodes) sync(ctx context.Context, key cache.ObjectName) error {
 		}
 	}
 	next := pod.DeepCopy()
-	runtime.describe(next, behaviour)
+	runtime.Describe(next, behaviour, time.Now())
 	if !equality.Semantic.DeepEqual(next.Status, pod.Status) {
 		if _, err := n.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, next, metav1.UpdateOptions{}); err != nil {
 			return err
@@ -95,40 +88,23 @@ func (n *Nodes) runtimeOf(pod *corev1.Pod) *podRuntime {
 	if runtime := n.runtimes[key]; runtime == nil || runtime.uid != pod.UID {
 		n.started++
 		ip := fmt.Sprintf("10.%d.%d.%d", 128+n.started>>16, n.started>>8&255, n.started&255)
-		n.runtimes[key] = &podRuntime{uid: pod.UID, ip: ip, containers: map[string]*container{}}
+		n.runtimes[key] = &podRuntime{Pod: NewPod(ip), uid: pod.UID}
 	}
 	return n.runtimes[key]
 }
 
 // runContainers stops each container whose image has changed before it pulls the new one.
 func (n *Nodes) runContainers(pod *corev1.Pod, runtime *podRuntime) (pulled bool) {
-	pulled = true
-	for _, spec := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		c := runtime.containers[spec.Name]
-		if c == nil {
-			c = &container{status: corev1.ContainerStatus{Name: spec.Name, Image: spec.Image}}
-			runtime.containers[spec.Name] = c
-		}
-		if c.status.State.Running != nil && c.specImage == spec.Image {
-			continue
-		}
+	for _, name := range runtime.Outdated(pod) {
+		runtime.Stop(name, time.Now())
+	}
+	return runtime.Start(pod, time.Now(), func(spec *corev1.Container) (Image, *corev1.ContainerStateWaiting) {
 		digest := n.options.Resolve(spec.Image)
 		if digest == "" {
-			c.status.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{
-				Reason: "ErrImagePull", Message: fmt.Sprintf("failed to pull %q: not found", spec.Image),
-			}}
-			pulled = false
-			continue
+			return Image{}, NotFound(spec.Image)
 		}
-		if c.status.ContainerID != "" {
-			c.status.RestartCount++
-		}
-		c.specImage = spec.Image
-		c.status.ContainerID = fmt.Sprintf("simulated://%s-%s-%d", pod.UID, spec.Name, c.status.RestartCount)
-		c.status.Image, c.status.ImageID = n.firstName(pod.Spec.NodeName, digest, spec.Image), digest
-		c.status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now().Rfc3339Copy()}}
-	}
-	return pulled
+		return Image{digest, n.firstName(pod.Spec.NodeName, digest, spec.Image)}, nil
+	})
 }
 
 // firstName is the name that a runtime reports for content: one of those it was pulled by.

@@ -9,19 +9,19 @@ import (
 	"github.com/berth-project/berth/internal/podstate"
 )
 
-// describe writes the runtime's state into the pod's status.
-func (r *podRuntime) describe(pod *corev1.Pod, behaviour Behaviour) {
+// Describe writes the runtime's state into the pod's status.
+func (p *Pod) Describe(pod *corev1.Pod, behaviour Behaviour, now time.Time) {
 	status := &pod.Status
 	if !behaviour.NoObservedGeneration {
 		status.ObservedGeneration = pod.Generation
 	}
-	status.PodIP, status.PodIPs = r.ip, []corev1.PodIP{{IP: r.ip}}
+	status.PodIP, status.PodIPs = p.ip, []corev1.PodIP{{IP: p.ip}}
 
 	probesPass := behaviour.Unready == nil || !behaviour.Unready(pod)
 	created, unready := true, []string(nil)
 	report := func(specs []corev1.Container, runOnce func(corev1.Container) bool) (statuses []corev1.ContainerStatus) {
 		for _, spec := range specs {
-			s := r.containers[spec.Name].status
+			s := p.container(&spec).status
 			s.Ready = s.State.Running != nil && probesPass
 			if running := s.State.Running; running != nil && runOnce(spec) {
 				s.Ready, s.State = true, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
@@ -49,7 +49,7 @@ func (r *podRuntime) describe(pod *corev1.Pod, behaviour Behaviour) {
 		status.Phase, status.Reason, status.Message = corev1.PodFailed, "Evicted", "The node was low on memory."
 		ready.Status, ready.Reason = corev1.ConditionFalse, "PodFailed"
 	}
-	now := time.Now().Truncate(time.Second)
+	now = now.Truncate(time.Second)
 	podstate.SetCondition(pod, ready, now)
 	ready.Type = corev1.PodReady
 	for _, gate := range pod.Spec.ReadinessGates {

@@ -1,0 +1,211 @@
+package promise
+
+import (
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// pod is every version of one pod. That of a pod which is gone or has left its set is terminating.
+type pod struct {
+	set      *set
+	versions []podVersion
+	// takenAt is the version at which Berth last took it out of service, and closedAt the one at which an update last began.
+	takenAt, closedAt int64
+	// leftAt is when it last stopped getting requests.
+	leftAt time.Time
+}
+
+type podVersion struct {
+	*corev1.Pod
+	version int64
+}
+
+func (p *pod) latest() *corev1.Pod { return p.versions[len(p.versions)-1].Pod }
+
+// was reports whether the pod has matched at any time since both versions.
+func (p *pod) was(since, alsoSince int64, matches func(*corev1.Pod) bool) bool {
+	for _, v := range slices.Backward(p.versions) {
+		if matches(v.Pod) {
+			return true
+		} else if v.version <= max(since, alsoSince) {
+			break
+		}
+	}
+	return false
+}
+
+func condition(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1.PodCondition {
+	if i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == conditionType }); i >= 0 {
+		return pod.Status.Conditions[i]
+	}
+	return corev1.PodCondition{}
+}
+
+func alive(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded
+}
+
+// routed reports whether a Service sends the pod requests.
+func routed(pod *corev1.Pod) bool {
+	return alive(pod) && condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+}
+
+func gateOpen(pod *corev1.Pod) bool {
+	gate := condition(pod, v1alpha1.InPlaceUpdateReady)
+	return gate.Status == corev1.ConditionTrue && gate.Reason == ""
+}
+
+func state(pod *corev1.Pod) v1alpha1.LifecycleState {
+	return v1alpha1.LifecycleState(pod.Labels[v1alpha1.LifecycleStateLabel])
+}
+
+// inService is a pod that gets requests, and that nothing Berth has done will stop.
+func inService(pod *corev1.Pod) bool {
+	return routed(pod) && gateOpen(pod) && condition(pod, v1alpha1.KruisePodReady).Status != corev1.ConditionFalse &&
+		state(pod) != v1alpha1.LifecycleStatePreparingDelete
+}
+
+func available(t terms, now time.Time) func(*corev1.Pod) bool {
+	return func(pod *corev1.Pod) bool {
+		return inService(pod) && state(pod) == v1alpha1.LifecycleStateNormal && now.Sub(condition(pod, corev1.PodReady).LastTransitionTime.Time) >= t.minReady
+	}
+}
+
+func revisionOf(pod *corev1.Pod) string { return pod.Labels[appsv1.ControllerRevisionHashLabelKey] }
+
+func longRunning(spec *corev1.PodSpec) []corev1.Container {
+	return slices.Concat(spec.Containers, slices.DeleteFunc(slices.Clone(spec.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil }))
+}
+
+func (c *Checker) observePod(change Change, object *corev1.Pod) error {
+	p, ref := c.pods[object.UID], metav1.GetControllerOfNoCopy(object)
+	if p == nil {
+		if ref == nil || c.sets[ref.UID] == nil {
+			return unrelated(change, object, ref)
+		}
+		p = &pod{set: c.sets[ref.UID], versions: []podVersion{{object, change.Version}}}
+		c.pods[object.UID], p.set.pods = p, append(p.set.pods, p)
+		return p.set.checkCreation(change, object)
+	}
+
+	before := p.latest()
+	if change.Gone || ref == nil || !selects(p.set, object) {
+		left := *object
+		left.DeletionTimestamp, object = &metav1.Time{}, &left
+	}
+	p.versions = append(p.versions, podVersion{object, change.Version})
+	if routed(before) && !routed(object) {
+		p.leftAt = change.At
+	}
+	if gateOpen(before) && !gateOpen(object) {
+		p.closedAt = change.Version
+	}
+	if change.ByBerth {
+		if err := p.checkBudget(change, before); err != nil {
+			return err
+		}
+	}
+	earlier := longRunning(&before.Spec)
+	for i, container := range longRunning(&object.Spec) {
+		if container.Image != earlier[i].Image {
+			if err := p.checkRestart(before, container.Name, change.At); err != nil {
+				return err
+			}
+		}
+	}
+	return c.checkImages(object)
+}
+
+// unrelated lets pass the pods of a set that is gone, which Berth may not know yet.
+func unrelated(change Change, object *corev1.Pod, ref *metav1.OwnerReference) error {
+	if change.ByBerth && (ref == nil || ref.Kind != "CloneSet") {
+		return Broken(Bystanders, "Berth wrote %s", object.Name)
+	}
+	return nil
+}
+
+func selects(s *set, pod *corev1.Pod) bool {
+	for key, value := range s.Spec.Selector.MatchLabels {
+		if pod.Labels[key] != value {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *set) checkCreation(change Change, created *corev1.Pod) error {
+	running := count(s.pods, func(p *pod) bool { return alive(p.latest()) })
+	held := count(s.pods, func(p *pod) bool {
+		return alive(p.latest()) && state(p.latest()) == v1alpha1.LifecycleStatePreparingDelete
+	})
+	if change.ByBerth && !s.allows(change.Version, func(t terms) bool {
+		return running <= t.replicas+t.surge || (t.replacesHeld && running-held <= t.replicas+t.surge)
+	}) {
+		return Broken(MaxSurge, "%s is pod number %d under %+v", created.Name, running, s.terms[len(s.terms)-1])
+	}
+	return nil
+}
+
+// checkBudget judges a write of Berth's. A pod that has failed since Berth looked still counts for it.
+func (p *pod) checkBudget(change Change, before *corev1.Pod) error {
+	after, s := p.latest(), p.set
+	took := func(counts func(*corev1.Pod) bool) bool { return counts(before) && !counts(after) }
+	left := func(counts func(*corev1.Pod) bool) int {
+		return count(s.pods, func(other *pod) bool { return other != p && other.was(change.Seen, other.takenAt, counts) })
+	}
+	if took(inService) || took(gateOpen) || took(alive) {
+		p.takenAt = change.Version
+	}
+	if !s.allows(change.Version, func(t terms) bool {
+		floor, isAvailable := t.replicas-t.unavailable, available(t, change.At)
+		// A pod that came of age after the plan was made was rightly taken as unavailable.
+		wasAvailable := available(t, change.At.Add(-planAge))(before)
+		return (!took(inService) || left(inService) >= floor) && (!wasAvailable || isAvailable(after) || left(isAvailable) >= floor)
+	}) {
+		return Broken(MaxUnavailable, "taking %s leaves %d in service under %+v", after.Name, left(inService), s.terms[len(s.terms)-1])
+	}
+	return nil
+}
+
+// planAge is the most time between a plan and its writes.
+const planAge = 2 * time.Second
+
+// Restarting checks that a node may stop a container for an update.
+func (c *Checker) Restarting(object *corev1.Pod, container string, now time.Time) error {
+	if p := c.pods[object.UID]; p != nil {
+		return p.checkRestart(p.latest(), container, now)
+	}
+	return nil
+}
+
+func (p *pod) checkRestart(object *corev1.Pod, container string, now time.Time) error {
+	switch {
+	case !alive(object), p.set.allows(p.closedAt, func(t terms) bool { return slices.Contains(t.exempt, container) }):
+		return nil
+	case routed(object):
+		return Broken(Drain, "container %s of %s restarts in service", container, object.Name)
+	case !p.set.allows(p.closedAt, func(t terms) bool { return now.Sub(p.leftAt) >= t.grace }):
+		return Broken(Drain, "container %s of %s restarts %v after it left service", container, object.Name, now.Sub(p.leftAt))
+	default:
+		return nil
+	}
+}
+
+func (c *Checker) checkImages(object *corev1.Pod) error {
+	template := c.templates[revisionOf(object)]
+	if template == nil || !routed(object) || !gateOpen(object) {
+		return nil
+	}
+	for _, container := range longRunning(&template.Spec) {
+		if !c.runs(object, container.Name, container.Image) {
+			return Broken(Truthful, "%s is ready on revision %s, and container %s does not run %s", object.Name, revisionOf(object), container.Name, container.Image)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+// Package promise checks Berth's promises against every stored change of a cluster's
+// objects. It reads the API's fields and shares no code with the controllers.
+package promise
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// Change is one write.
+type Change struct {
+	// Object is the new version, or the last one if it is Gone.
+	Object  metav1.Object
+	Gone    bool
+	Version int64
+	At      time.Time
+	ByBerth bool
+	// Seen is the version up to which Berth's cache held all pods when it began to plan this
+	// write; 0 if unknown. It cannot be blamed for failures that came later.
+	Seen int64
+}
+
+// Violation is a broken promise.
+type Violation struct {
+	// Rule names what was broken, and Detail says how.
+	Rule, Detail string
+}
+
+func (v *Violation) Error() string { return v.Rule + ": " + v.Detail }
+
+// The rules, with the numbers of their promises.
+const (
+	MaxUnavailable = "promise 1, maxUnavailable"
+	MaxSurge       = "promise 1, maxSurge"
+	Parallelism    = "promise 1, parallelism"
+	Drain          = "promise 2, drain"
+	Truthful       = "promise 3, updated and ready"
+	Converges      = "promise 4, convergence"
+	Quiet          = "promise 4, writes stop"
+	Confined       = "promise 5, one bad object"
+	Bystanders     = "promise 6, unrelated pods"
+	Secrets        = "pull secret copies"
+	Claims         = "claims in use"
+)
+
+// Broken returns a Violation.
+func Broken(rule, format string, args ...any) error {
+	return &Violation{rule, fmt.Sprintf(format, args...)}
+}
+
+// Checker follows one cluster. Give it the changes in the order of their versions.
+type Checker struct {
+	runs func(pod *corev1.Pod, container, image string) bool
+
+	sets       map[types.UID]*set
+	pods       map[types.UID]*pod
+	templates  map[string]*corev1.PodTemplateSpec // by revision name
+	claims     map[types.UID]*corev1.PersistentVolumeClaim
+	jobs       map[types.UID]*job
+	lists      map[types.UID]*v1alpha1.ImageListPullJob
+	nodes      map[string]*corev1.Node
+	nodeImages map[string]*v1alpha1.NodeImage
+	// impaired are the nodes that have ever been unable to pull.
+	impaired map[string]bool
+	secrets  map[string]*corev1.Secret // by namespace/name
+}
+
+// New returns a checker of an empty cluster. runs tells whether a container really runs an image.
+func New(runs func(pod *corev1.Pod, container, image string) bool) *Checker {
+	return &Checker{
+		runs: runs, sets: map[types.UID]*set{}, pods: map[types.UID]*pod{}, templates: map[string]*corev1.PodTemplateSpec{},
+		claims: map[types.UID]*corev1.PersistentVolumeClaim{}, jobs: map[types.UID]*job{}, lists: map[types.UID]*v1alpha1.ImageListPullJob{},
+		nodes: map[string]*corev1.Node{}, nodeImages: map[string]*v1alpha1.NodeImage{}, impaired: map[string]bool{}, secrets: map[string]*corev1.Secret{},
+	}
+}
+
+// Observe returns a *Violation if the change breaks a promise.
+func (c *Checker) Observe(change Change) error {
+	switch object := change.Object.(type) {
+	case *v1alpha1.CloneSet:
+		return c.observeSet(change, object)
+	case *corev1.Pod:
+		return c.observePod(change, object)
+	case *appsv1.ControllerRevision:
+		c.observeRevision(object)
+	case *corev1.PersistentVolumeClaim:
+		return c.observeClaim(change, object)
+	case *v1alpha1.ImagePullJob:
+		return c.observeJob(change, object)
+	case *v1alpha1.ImageListPullJob:
+		keep(c.lists, object.UID, object, change.Gone)
+	case *corev1.Node:
+		c.observeNode(change, object)
+	case *v1alpha1.NodeImage:
+		return c.observeNodeImage(change, object)
+	case *corev1.Secret:
+		return c.observeSecret(change, object)
+	}
+	return nil
+}
+
+// AtRest checks promise 4 on a cluster that has had time to settle, with every node up and
+// every hook answered. faulty tells the images that cannot be pulled or never get ready.
+func (c *Checker) AtRest(faulty func(image string) bool) error {
+	for _, s := range inOrder(c.sets) {
+		if err := c.setAtRest(s, faulty); err != nil {
+			return err
+		}
+	}
+	if err := c.pullsAtRest(); err != nil {
+		return err
+	}
+	return c.copiesAtRest()
+}
+
+func keep[K comparable, V any](entries map[K]V, key K, value V, gone bool) {
+	if gone {
+		delete(entries, key)
+	} else {
+		entries[key] = value
+	}
+}
+
+// inOrder makes the first violation the same in every run.
+func inOrder[K ~string, V any](entries map[K]V) (values []V) {
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		values = append(values, entries[key])
+	}
+	return values
+}

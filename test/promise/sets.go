@@ -1,0 +1,126 @@
+package promise
+
+import (
+	"encoding/json"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// set is a CloneSet and all that it has asked for.
+type set struct {
+	*v1alpha1.CloneSet
+	terms []terms
+	pods  []*pod
+}
+
+// terms are the numbers of one version of a spec.
+type terms struct {
+	generation int64
+	// until is the version at which the status showed that Berth knows a later generation; 0 before.
+	until int64
+
+	replicas, unavailable, surge, partition int
+	minReady, grace                         time.Duration
+	exempt                                  []string
+	replacesHeld                            bool
+}
+
+func termsOf(object *v1alpha1.CloneSet) terms {
+	strategy := &object.Spec.UpdateStrategy
+	t := terms{
+		generation: object.Generation, replicas: int(*object.Spec.Replicas), minReady: time.Duration(object.Spec.MinReadySeconds) * time.Second,
+		exempt: strings.Split(object.Annotations[v1alpha1.NoDrainContainersAnnotation], ","), replacesHeld: object.Labels[v1alpha1.ExcludePreparingDeleteLabel] == "true",
+	}
+	amount := func(value *intstr.IntOrString, round func(float64) float64) int {
+		if percent, err := strconv.ParseFloat(strings.TrimSuffix(value.StrVal, "%"), 64); err == nil {
+			return int(round(percent * float64(t.replicas) / 100))
+		}
+		return int(value.IntVal)
+	}
+	t.surge, t.partition = amount(strategy.MaxSurge, math.Ceil), amount(strategy.Partition, math.Ceil)
+	if t.unavailable = amount(strategy.MaxUnavailable, math.Ceil); t.surge > 0 && !strategy.Paused {
+		t.unavailable = amount(strategy.MaxUnavailable, math.Floor)
+	}
+	if strategy.InPlaceUpdateStrategy != nil {
+		t.grace = time.Duration(strategy.InPlaceUpdateStrategy.GracePeriodSeconds) * time.Second
+	}
+	return t
+}
+
+// allows reports whether any spec that Berth may have been acting on since a version passes a test.
+func (s *set) allows(since int64, test func(terms) bool) bool {
+	return slices.ContainsFunc(s.terms, func(t terms) bool { return (t.until == 0 || t.until > since) && test(t) })
+}
+
+func (c *Checker) observeSet(change Change, object *v1alpha1.CloneSet) error {
+	s := c.sets[object.UID]
+	if s == nil {
+		s = &set{CloneSet: &v1alpha1.CloneSet{}}
+	}
+	before := s.CloneSet
+	s.CloneSet = object
+	keep(c.sets, object.UID, s, change.Gone)
+	if object.Generation != before.Generation || !maps.Equal(object.Annotations, before.Annotations) || !maps.Equal(object.Labels, before.Labels) {
+		s.terms = append(s.terms, termsOf(object))
+	}
+	for i := range s.terms {
+		if t := &s.terms[i]; t.until == 0 && t.generation < object.Status.ObservedGeneration {
+			t.until = change.Version
+		}
+	}
+
+	claimed := object.Status.UpdatedReadyReplicas
+	if !change.ByBerth || (claimed == before.Status.UpdatedReadyReplicas && object.Status.UpdateRevision == before.Status.UpdateRevision) {
+		return nil
+	}
+	updatedAndReady := func(pod *corev1.Pod) bool {
+		return routed(pod) && gateOpen(pod) && revisionOf(pod) == object.Status.UpdateRevision
+	}
+	if found := count(s.pods, func(p *pod) bool { return p.was(change.Seen, 0, updatedAndReady) }); found < int(claimed) {
+		return Broken(Truthful, "%s reports %d pods, and %d were", object.Name, claimed, found)
+	}
+	return nil
+}
+
+func (c *Checker) observeRevision(object *appsv1.ControllerRevision) {
+	var data struct {
+		Spec struct{ Template *corev1.PodTemplateSpec }
+	}
+	if c.templates[object.Name] == nil && json.Unmarshal(object.Data.Raw, &data) == nil {
+		c.templates[object.Name] = data.Spec.Template
+	}
+}
+
+func (c *Checker) observeClaim(change Change, claim *corev1.PersistentVolumeClaim) error {
+	keep(c.claims, claim.UID, claim, change.Gone)
+	if !change.ByBerth || (!change.Gone && claim.DeletionTimestamp == nil) {
+		return nil
+	}
+	for _, p := range inOrder(c.pods) {
+		if alive(p.latest()) && slices.ContainsFunc(p.latest().Spec.Volumes, func(v corev1.Volume) bool {
+			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
+		}) {
+			return Broken(Claims, "%s was deleted under pod %s", claim.Name, p.latest().Name)
+		}
+	}
+	return nil
+}
+
+func count[T any](items []T, matches func(T) bool) (n int) {
+	for _, item := range items {
+		if matches(item) {
+			n++
+		}
+	}
+	return n
+}

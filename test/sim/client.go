@@ -1,0 +1,148 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/client-go/tools/cache"
+)
+
+// failure is what becomes of a faulty call.
+type failure string
+
+const (
+	conflict  failure = "conflict"
+	throttled failure = "429"
+	broken    failure = "500"
+	forbidden failure = "403"
+	// landed is a write that is stored and reports a timeout.
+	landed failure = "timeout"
+)
+
+// faults are those that await Berth's next calls.
+type faults struct {
+	// writesUntilCrash is 0 if no crash is due.
+	writesUntilCrash int
+	downtime         time.Duration
+
+	failure              failure
+	callsToSpare, toFail int
+}
+
+// next returns the failure of the next call, or "".
+func (f *faults) next(verb string) failure {
+	write := verb != "get" && verb != "list"
+	switch {
+	case f.toFail == 0, !write && f.failure != broken && f.failure != throttled, verb == "create" && f.failure == conflict, verb != "create" && f.failure == forbidden:
+		return ""
+	case f.callsToSpare > 0:
+		f.callsToSpare--
+		return ""
+	default:
+		f.toFail--
+		return f.failure
+	}
+}
+
+// call serves one request of the process. The world moves on before and after it.
+func (p *process) call(action clienttesting.Action) (handled bool, result runtime.Object, err error) {
+	w, verb := p.world, action.GetVerb()
+	if w.pass(w.upTo(2 * time.Millisecond)); p.ctx.Err() != nil || w.halted {
+		return true, nil, context.Canceled
+	}
+	t, version := w.store.tableNamed(action.GetResource().Resource), w.store.version
+	if verb != "get" && verb != "list" {
+		w.noteWriteAttempt(action)
+	}
+
+	switch failure := w.faults.next(verb); failure {
+	case conflict:
+		err = t.conflict("injected")
+	case throttled:
+		err = apierrors.NewTooManyRequests("injected", 1)
+	case broken:
+		err = apierrors.NewInternalError(errors.New("injected"))
+	case forbidden:
+		err = apierrors.NewForbidden(t.groupResource(), "injected", errors.New("exceeded quota"))
+	case landed, "":
+		w.berthWrites = true
+		result, err = w.store.serve(t, action)
+		if w.berthWrites = false; failure == landed {
+			err = apierrors.NewTimeoutError("injected", 0)
+		}
+	}
+	if err != nil {
+		result = nil
+		w.tracef("berth: %s %s: %v", verb, t.name, err)
+	}
+	if w.store.version != version && w.faults.writesUntilCrash > 0 {
+		if w.faults.writesUntilCrash--; w.faults.writesUntilCrash == 0 {
+			p.crash(w.faults.downtime)
+		}
+	}
+	w.pass(w.upTo(2 * time.Millisecond))
+	return true, result, err
+}
+
+func (s *store) serve(t *table, action clienttesting.Action) (runtime.Object, error) {
+	switch action := action.(type) {
+	case clienttesting.ListActionImpl:
+		var items []runtime.Object
+		for _, o := range t.objects {
+			if o.GetNamespace() == action.Namespace {
+				items = append(items, o.DeepCopyObject())
+			}
+		}
+		list := t.list.DeepCopyObject()
+		list.(interface{ SetResourceVersion(string) }).SetResourceVersion(fmt.Sprint(s.version))
+		return list, meta.SetList(list, items)
+	case clienttesting.CreateActionImpl:
+		created := action.Object.(object)
+		created.SetNamespace(action.Namespace)
+		return created, s.create(created, len(action.CreateOptions.DryRun) > 0)
+	case clienttesting.UpdateActionImpl:
+		next := action.Object.(object)
+		stored, err := t.get(cache.NewObjectName(action.Namespace, next.GetName()))
+		if err != nil {
+			return nil, err
+		}
+		return s.update(stored, next)
+	default:
+		stored, err := t.get(cache.NewObjectName(action.GetNamespace(), action.(clienttesting.GetAction).GetName()))
+		if err != nil {
+			return nil, err
+		}
+		return s.serveOne(t, stored, action)
+	}
+}
+
+func (s *store) serveOne(t *table, stored object, action clienttesting.Action) (runtime.Object, error) {
+	switch action := action.(type) {
+	case clienttesting.GetActionImpl:
+		return stored, nil
+	case clienttesting.DeleteActionImpl:
+		if p := action.DeleteOptions.Preconditions; p != nil &&
+			((p.UID != nil && *p.UID != stored.GetUID()) || (p.ResourceVersion != nil && *p.ResourceVersion != stored.GetResourceVersion())) {
+			return nil, t.conflict(stored.GetName())
+		}
+		s.delete(stored, false)
+		return stored, nil
+	case clienttesting.PatchActionImpl:
+		if action.PatchType != types.JSONPatchType {
+			break
+		}
+		next, err := patched(stored, action.Patch, action.Subresource)
+		if err != nil {
+			return nil, err
+		}
+		return s.update(stored, next)
+	}
+	panic(fmt.Sprintf("the simulator does not serve %#v", action))
+}

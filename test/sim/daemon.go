@@ -1,0 +1,107 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-project/berth/internal/imageref"
+	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/inplace"
+)
+
+// pull is a daemon's work on one version of an entry.
+type pull struct {
+	version  int64
+	endsAt   time.Time
+	loggedIn bool
+}
+
+func (n *node) daemonRuns() bool { return n != nil && !n.down && n.daemonOutages == 0 }
+
+func (w *world) wakeDaemon(n *node) {
+	if !n.daemonRuns() || n.daemonDue {
+		return
+	}
+	n.daemonDue = true
+	w.after(w.upTo(n.reaction), func() {
+		n.daemonDue = false
+		if nodeImage := find[*v1alpha1.NodeImage](w.store, "", n.name); nodeImage != nil && n.daemonRuns() {
+			edit(w.store, nodeImage, func(next *v1alpha1.NodeImage) { w.report(n, next) })
+		}
+	})
+}
+
+func (w *world) report(n *node, nodeImage *v1alpha1.NodeImage) {
+	now := new(metav1.NewTime(w.now).Rfc3339Copy())
+	if nodeImage.Status.Daemon == nil {
+		nodeImage.Status.Daemon = &v1alpha1.DaemonStatus{CanPull: true, RestartsContainers: true, LastTransitionTime: *now, LastReportTime: *now}
+	}
+	running := map[imageref.Key]*pull{}
+	nodeImage.Status = pulltask.BuildStatus(nodeImage, func(key imageref.Key, tag *v1alpha1.ImageTagSpec) *v1alpha1.ImageTagStatus {
+		answer, p := pulltask.Answer(nodeImage, key.Name, tag), n.pulls[key]
+		if pulltask.Finished(answer) {
+			return answer
+		}
+		if p == nil || p.version != tag.Version || answer == nil {
+			secrets, _ := pulltask.Credentials(nodeImage.Spec.Images[key.Name], tag)
+			p = &pull{version: tag.Version, endsAt: w.now.Add(n.pullTime/2 + w.upTo(n.pullTime/2)), loggedIn: slices.ContainsFunc(secrets, func(ref v1alpha1.ReferenceObject) bool {
+				return find[*corev1.Secret](w.store, ref.Namespace, ref.Name) != nil
+			})}
+			answer = &v1alpha1.ImageTagStatus{Tag: tag.Tag, Version: tag.Version, StartTime: now, PullResult: v1alpha1.PullResult{Phase: v1alpha1.ImagePhasePulling}}
+			w.after(p.endsAt.Sub(w.now), func() { w.wakeDaemon(n) })
+		}
+		switch {
+		case w.now.Before(p.endsAt):
+			running[key] = p
+		case key.Tag == missing || key.Tag == invalid:
+			answer.PullResult = v1alpha1.PullResult{Phase: v1alpha1.ImagePhaseFailed, Reason: v1alpha1.PullNotFound, Message: "not found", CompletionTime: now}
+		case key.Tag == private && !p.loggedIn:
+			answer.PullResult = v1alpha1.PullResult{Phase: v1alpha1.ImagePhaseFailed, Reason: v1alpha1.PullDenied, Message: "denied", CompletionTime: now}
+		default:
+			answer.PullResult = v1alpha1.PullResult{Phase: v1alpha1.ImagePhaseSucceeded, CompletionTime: now}
+		}
+		return answer
+	})
+	n.pulls = running
+}
+
+// stopForDaemon gives the kubelet a head start, as the daemon does.
+func (w *world) stopForDaemon(n *node, pod *corev1.Pod, container string) {
+	id := podstate.ContainerStatus(pod, container).ContainerID
+	w.after(time.Second, func() {
+		load := w.workloads[pod.UID]
+		pod := w.current(pod)
+		if current, _, running := load.Instance(container); pod != nil && n.daemonRuns() && running && current == id && slices.Contains(inplace.ContainersToStop(pod), container) {
+			w.judge(w.checker.Restarting(pod, container, w.now))
+			load.Stop(container, w.now)
+			w.wakeKubelet(pod)
+		}
+	})
+}
+
+func (w *world) stopDaemon(n *node, outage time.Duration) {
+	n.daemonOutages, n.pulls = n.daemonOutages+1, nil
+	w.checker.Impaired(n.name)
+	w.after(outage, func() {
+		n.daemonOutages--
+		w.resume(n)
+	})
+}
+
+// removeImages is the kubelet's image garbage collection, as the daemon reports it.
+func (w *world) removeImages(n *node) {
+	if nodeImage := find[*v1alpha1.NodeImage](w.store, "", n.name); nodeImage != nil {
+		edit(w.store, nodeImage, func(next *v1alpha1.NodeImage) {
+			for key := range pulltask.Entries(next) {
+				if answer := pulltask.StatusOf(next, key); answer != nil {
+					answer.Missing = answer.Phase == v1alpha1.ImagePhaseSucceeded
+				}
+			}
+		})
+	}
+}

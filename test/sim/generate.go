@@ -1,0 +1,88 @@
+package sim
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+// Theme narrows histories to one area, so that its rare meetings come often. A word that is listed twice is drawn twice as often.
+type Theme struct {
+	Name string
+	// first is the verb that a history starts with.
+	first           string
+	verbs, settings words
+}
+
+const (
+	faultVerbs   = " crash fail lag cut "
+	rolloutKeys  = " image image image image replicas replicas partition unavailable surge surge args "
+	mostSteps    = 14
+	mostSettings = 7
+)
+
+// Themes cover every verb and setting.
+var Themes = []Theme{
+	{
+		Name: "rollouts", first: "set",
+		verbs:    oneOf("set set set set set set" + faultVerbs + faultVerbs + "crash-pod fail-probe delete-pod evict-pod garble-pod slow-node add-node node-down"),
+		settings: oneOf(rolloutKeys + "image grace grace type paused minReady pullFirst label restart cpu proxy proxy launch noDrain deadline autoRollback partitionRollback"),
+	},
+	{
+		Name: "hooks and claims", first: "set",
+		verbs:    oneOf("set set set set set set" + faultVerbs + "hook-delay hook-delay mark-pod name-pod delete-pod evict-pod stray-pod fail-probe"),
+		settings: oneOf(rolloutKeys + "preUpdate preDelete preNormal preUpdate preDelete claim claim retention retention reuse replaceHeld scaleUnavailable minReady type paused grace"),
+	},
+	{
+		Name: "pull jobs", first: "job",
+		verbs: oneOf("job job job job list list" + faultVerbs + faultVerbs + "drop-job drop-list secret add-node remove-node move-node node-down daemon-down slow-pulls remove-images"),
+	},
+	{
+		Name: "everything", first: "set",
+		verbs:    append(oneOf("set set set set set set set set job"+faultVerbs), slices.Sorted(maps.Keys(verbs))...),
+		settings: append(oneOf(rolloutKeys), slices.Sorted(maps.Keys(setSettings))...),
+	},
+}
+
+var pauses = []time.Duration{
+	0, 2 * time.Second, 30 * time.Millisecond, 5 * time.Millisecond, 100 * time.Millisecond, 400 * time.Millisecond, time.Second, 1300 * time.Millisecond, 6 * time.Second, 25 * time.Second,
+}
+
+// Histories generates and shrinks the theme's histories.
+func (theme Theme) Histories() *rapid.Generator[History] {
+	jobKeys := append(oneOf("login on parallelism"), slices.Sorted(maps.Keys(jobSettings))...)
+	step := func(names words, most int) *rapid.Generator[Step] {
+		return rapid.Custom(func(t *rapid.T) Step {
+			s := Step{Verb: pick(t, names), After: pick(t, pauses)}
+			for _, values := range verbs[s.Verb].args {
+				s.Args = append(s.Args, pick(t, values))
+			}
+			switch s.Verb {
+			case "set":
+				s.Args = append(s.Args, pairs(t, setSettings, theme.settings, most)...)
+			case "job", "list":
+				s.Args = append(s.Args, pairs(t, jobSettings, jobKeys, 4)...)
+			}
+			return s
+		})
+	}
+	first, rest := step(words{theme.first}, mostSettings), rapid.SliceOfN(step(theme.verbs, 3), 0, mostSteps/2)
+	return rapid.Custom(func(t *rapid.T) History {
+		// Three short lists average more steps than one long one, and still shrink to none.
+		return History{
+			Steps: slices.Concat([]Step{first.Draw(t, "first")}, rest.Draw(t, "steps"), rest.Draw(t, "steps"), rest.Draw(t, "steps")),
+			Seed:  rapid.Uint64Range(0, 999).Draw(t, "seed"),
+		}
+	})
+}
+
+func pick[S ~[]T, T any](t *rapid.T, values S) T { return rapid.SampledFrom(values).Draw(t, "") }
+
+func pairs[T any](t *rapid.T, settings map[string]setting[T], keys words, most int) words {
+	return rapid.SliceOfN(rapid.Custom(func(t *rapid.T) string {
+		key := pick(t, keys)
+		return key + "=" + pick(t, settings[key].values)
+	}), 1, most).Draw(t, "settings")
+}

@@ -1,0 +1,152 @@
+package sim
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/pkg/inplace"
+	"github.com/berth-project/berth/test/simnode"
+)
+
+const repository = "registry.example/app:"
+
+// The tags with a story. All others are ordinary.
+const (
+	// alias has the content of v1.
+	alias   = "alias"
+	missing = "missing"
+	unready = "unready"
+	// private needs a pull secret, which kubelets do not.
+	private = "private"
+	// invalid is refused by the API server.
+	invalid = "invalid"
+)
+
+func imageNamed(tag string) string { return repository + tag }
+
+func faulty(image string) bool {
+	return slices.Contains([]string{missing, unready, invalid}, strings.TrimPrefix(image, repository))
+}
+
+// workload is a pod as its kubelet has it.
+type workload struct {
+	*simnode.Pod
+	node *node
+	name string
+	// A busy kubelet is acting on the pod as it last read it, and reports nothing.
+	busy, hooksDue bool
+	unreadyUntil   time.Time
+}
+
+func (w *world) runs(pod *corev1.Pod, container, image string) bool {
+	_, started, _ := w.workloads[pod.UID].Instance(container)
+	return started == image
+}
+
+func (w *world) podChanged(pod *corev1.Pod) {
+	if w.workloads[pod.UID] == nil {
+		w.workloads[pod.UID] = &workload{Pod: simnode.NewPod("10.0.0.1"), name: pod.Name}
+	}
+	w.wakeKubelet(pod)
+	w.wakeHooks(pod)
+	if n := w.nodes[pod.Spec.NodeName]; n != nil {
+		for _, container := range inplace.ContainersToStop(pod) {
+			w.stopForDaemon(n, pod, container)
+		}
+	}
+}
+
+// current returns the stored version of a pod, or nil.
+func (w *world) current(pod *corev1.Pod) *corev1.Pod {
+	if stored := find[*corev1.Pod](w.store, namespace, pod.Name); stored != nil && stored.UID == pod.UID {
+		return stored
+	}
+	return nil
+}
+
+func (w *world) wakeKubelet(pod *corev1.Pod) {
+	load := w.workloads[pod.UID]
+	if load.node = w.nodes[pod.Spec.NodeName]; load.busy || load.node == nil {
+		return
+	}
+	load.busy = true
+	w.after(w.upTo(load.node.reaction), func() {
+		if pod = w.current(pod); pod == nil || load.node.down {
+			load.busy = false
+		} else {
+			w.syncPod(load, pod)
+		}
+	})
+}
+
+// syncPod reports what runs and only then acts on the spec, as the kubelet does.
+func (w *world) syncPod(load *workload, pod *corev1.Pod) {
+	switch {
+	case pod.DeletionTimestamp != nil:
+		w.store.delete(pod, true)
+		return
+	case podstate.Finished(pod):
+		return
+	}
+	edit(w.store, pod, func(next *corev1.Pod) {
+		load.Describe(next, simnode.Behaviour{NoObservedGeneration: !load.node.recent, Unready: func(*corev1.Pod) bool {
+			_, image, _ := load.Instance("app")
+			return image == imageNamed(unready) || w.now.Before(load.unreadyUntil)
+		}}, w.now)
+	})
+
+	outdated := load.Outdated(pod)
+	for _, container := range outdated {
+		w.judge(w.checker.Restarting(pod, container, w.now))
+	}
+	if len(outdated) == 0 && !w.hasWork(load, pod) {
+		load.busy = false
+		return
+	}
+	w.after(w.upTo(10*load.node.reaction), func() {
+		for _, container := range outdated {
+			load.Stop(container, w.now)
+		}
+		load.Start(pod, w.now, func(container *corev1.Container) (simnode.Image, *corev1.ContainerStateWaiting) {
+			if obstacle := w.obstacle(container); obstacle != nil {
+				return simnode.Image{}, obstacle
+			}
+			content := strings.Replace(container.Image, alias, "v1", 1)
+			return simnode.Image{Digest: "sha256:" + content, Name: content}, nil
+		})
+		load.busy = false
+		w.wakeKubelet(pod)
+	})
+}
+
+// hasWork reports whether a container can start, has yet to say why not, or has other resources.
+func (w *world) hasWork(load *workload, pod *corev1.Pod) bool {
+	pod = w.current(pod)
+	return slices.ContainsFunc(podstate.LongRunning(&pod.Spec), func(container *corev1.Container) bool {
+		status := podstate.ContainerStatus(pod, container.Name)
+		if _, _, running := load.Instance(container.Name); running {
+			return status.Resources != nil && !status.Resources.Requests.Cpu().Equal(*container.Resources.Requests.Cpu())
+		}
+		obstacle := w.obstacle(container)
+		return obstacle == nil || status.State.Waiting == nil || *status.State.Waiting != *obstacle
+	})
+}
+
+func (w *world) obstacle(container *corev1.Container) *corev1.ContainerStateWaiting {
+	if container.Image == imageNamed(missing) {
+		return simnode.NotFound(container.Image)
+	}
+	for _, env := range container.Env {
+		if env.ValueFrom != nil && env.ValueFrom.ConfigMapKeyRef != nil {
+			ref := env.ValueFrom.ConfigMapKeyRef
+			if source := find[*corev1.ConfigMap](w.store, namespace, ref.Name); source == nil || source.Data[ref.Key] == "" {
+				return &corev1.ContainerStateWaiting{Reason: "CreateContainerConfigError", Message: "no key in " + ref.Name}
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,185 @@
+package sim
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-logr/logr"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	kubefake "k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+
+	"github.com/berth-project/berth/internal/lockstep"
+	"github.com/berth-project/berth/internal/revision"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/client/clientset/versioned"
+	"github.com/berth-project/berth/pkg/client/clientset/versioned/fake"
+	"github.com/berth-project/berth/pkg/client/informers/externalversions"
+	"github.com/berth-project/berth/pkg/controller"
+	"github.com/berth-project/berth/pkg/controller/cloneset"
+	"github.com/berth-project/berth/pkg/controller/imagelistpulljob"
+	"github.com/berth-project/berth/pkg/controller/imagepulljob"
+	"github.com/berth-project/berth/pkg/controller/nodeimage"
+	"github.com/berth-project/berth/test/promise"
+)
+
+// process is one life of the controller binary, and its lockstep.Driver.
+type process struct {
+	world *world
+	ctx   context.Context
+	kill  context.CancelFunc
+	pods  *informer
+	// podsSeen is how far the cache of pods was when the latest sync of a set began.
+	podsSeen int64
+}
+
+func (w *world) startProcess() {
+	p := &process{world: w}
+	p.ctx, p.kill = context.WithCancel(lockstep.With(klog.NewContext(context.Background(), logr.Discard()), p))
+	w.process = p
+	w.tracef("berth starts")
+
+	kubeFactory, factory := informers.NewSharedInformerFactory(nil, 0), externalversions.NewSharedInformerFactory(nil, 0)
+	watchKube := func(example runtime.Object, label string) cache.SharedIndexInformer {
+		return kubeFactory.InformerFor(example, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
+			return p.Informer(p.ctx, example, "", metav1.ListOptions{LabelSelector: label})
+		})
+	}
+	p.pods = watchKube(&corev1.Pod{}, v1alpha1.InstanceIDLabel).(*informer)
+	watchKube(&corev1.PersistentVolumeClaim{}, v1alpha1.InstanceIDLabel)
+	watchKube(&appsv1.ControllerRevision{}, revision.HashLabel)
+	watchKube(&corev1.Node{}, "")
+	for _, example := range []runtime.Object{&v1alpha1.CloneSet{}, &v1alpha1.NodeImage{}, &v1alpha1.ImagePullJob{}, &v1alpha1.ImageListPullJob{}} {
+		factory.InformerFor(example, func(versioned.Interface, time.Duration) cache.SharedIndexInformer {
+			return p.Informer(p.ctx, example, "", metav1.ListOptions{})
+		})
+	}
+
+	core, apps, requests := kubeFactory.Core().V1(), factory.Apps().V1alpha1(), &nodeimage.Requests{}
+	p.run(cloneset.New(cloneset.Config{
+		KubeClient: p.kubeClient(), Client: p.client(), Clock: w, CloneSets: apps.CloneSets(), Pods: core.Pods(), Revisions: kubeFactory.Apps().V1().ControllerRevisions(),
+		Claims: core.PersistentVolumeClaims(), Nodes: core.Nodes(), Images: &cloneset.ImageInformers{NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs()},
+	}))
+	p.run(imagepulljob.New(imagepulljob.Config{
+		KubeClient: p.kubeClient(), Client: p.client(), Clock: w, Nodes: core.Nodes(), NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs(), Requests: requests,
+	}))
+	p.run(nodeimage.New(nodeimage.Config{
+		KubeClient: p.kubeClient(), Client: p.client(), Clock: w, Nodes: core.Nodes(), NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs(), Requests: requests,
+	}))
+	p.run(imagelistpulljob.New(imagelistpulljob.Config{KubeClient: p.kubeClient(), Client: p.client(), Clock: w, Lists: apps.ImageListPullJobs(), Jobs: apps.ImagePullJobs()}))
+}
+
+// A fake client is locked during a call, so each controller gets its own.
+func (p *process) kubeClient() kubernetes.Interface {
+	client := &kubefake.Clientset{}
+	client.AddReactor("*", "*", p.call)
+	return client
+}
+
+func (p *process) client() versioned.Interface {
+	client := &fake.Clientset{}
+	client.AddReactor("*", "*", p.call)
+	return client
+}
+
+func (p *process) run(c controller.Controller, err error) {
+	if err == nil {
+		err = c.Run(p.ctx)
+	}
+	p.world.judge(err)
+}
+
+func (p *process) crash(downtime time.Duration) {
+	p.world.tracef("berth is killed")
+	p.kill()
+	p.world.after(downtime, p.world.startProcess)
+}
+
+// Perm implements lockstep.Driver.
+func (p *process) Perm(count int) []int { return p.world.chance.Perm(count) }
+
+// Name implements lockstep.Driver.
+func (p *process) Name(length int) string {
+	const letters = "bcdfghjklmnpqrstvwxz"
+	p.world.names++
+	name := make([]byte, length)
+	for i, n := 0, p.world.names*7919; i < length; i, n = i+1, n/len(letters) {
+		name[i] = letters[n%len(letters)]
+	}
+	return string(name)
+}
+
+// Queue implements lockstep.Driver.
+func (p *process) Queue(name string, backoff workqueue.TypedRateLimiter[cache.ObjectName], sync func(cache.ObjectName) error) lockstep.Queue {
+	return &queue{TypedRateLimiter: backoff, process: p, name: name, sync: sync, delayed: map[cache.ObjectName]time.Time{}}
+}
+
+// queue has one worker. Like client-go's, it keeps only the earliest delay of a key.
+type queue struct {
+	workqueue.TypedRateLimiter[cache.ObjectName]
+	process *process
+	name    string
+	sync    func(cache.ObjectName) error
+	ready   []cache.ObjectName
+	delayed map[cache.ObjectName]time.Time
+	working bool
+}
+
+func (q *queue) Add(key cache.ObjectName) {
+	if !slices.Contains(q.ready, key) {
+		q.ready = append(q.ready, key)
+	}
+	q.work()
+}
+
+func (q *queue) AddRateLimited(key cache.ObjectName) { q.AddAfter(key, q.When(key)) }
+
+func (q *queue) AddAfter(key cache.ObjectName, delay time.Duration) {
+	w := q.process.world
+	due := w.now.Add(delay)
+	if earlier, found := q.delayed[key]; found && !earlier.After(due) {
+		return
+	}
+	q.delayed[key] = due
+	w.after(delay, func() {
+		if q.delayed[key].Equal(due) {
+			delete(q.delayed, key)
+			q.Add(key)
+		}
+	})
+}
+
+func (q *queue) work() {
+	p, w := q.process, q.process.world
+	if q.working || len(q.ready) == 0 {
+		return
+	}
+	q.working = true
+	w.after(w.upTo(time.Millisecond), func() {
+		if p.ctx.Err() != nil {
+			return
+		}
+		// Several workers would take the keys in any order.
+		slices.SortFunc(q.ready, func(a, b cache.ObjectName) int { return strings.Compare(a.Name, b.Name) })
+		i := w.chance.IntN(len(q.ready))
+		key := q.ready[i]
+		if q.ready = slices.Delete(q.ready, i, i+1); q.name == cloneset.Name {
+			p.podsSeen = p.pods.holdsUpTo()
+		}
+		w.tracef("berth syncs %s %s", q.name, key.Name)
+		if err := q.sync(key); err != nil && strings.Contains(err.Error(), "panic") {
+			w.judge(promise.Broken(promise.Confined, "syncing %s: %v", key, err))
+		}
+		q.working = false
+		q.work()
+	})
+}

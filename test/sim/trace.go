@@ -1,0 +1,94 @@
+package sim
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/test/promise"
+)
+
+var epoch = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+type trace struct{ lines []string }
+
+// Trace plays a history and returns all that happened, a line each.
+func Trace(history History) []string {
+	t := &trace{}
+	_ = play(history, t) // Run gives the verdict
+	return t.lines
+}
+
+func (w *world) tracef(format string, args ...any) {
+	if w.trace != nil && !w.halted {
+		w.trace.lines = append(w.trace.lines, fmt.Sprintf("%8.3f ", w.Since(epoch).Seconds())+fmt.Sprintf(format, args...))
+	}
+}
+
+func (w *world) traceChange(t *table, change promise.Change) {
+	if w.trace == nil {
+		return
+	}
+	actor, state := "     ", describe(change.Object.(object))
+	if change.ByBerth {
+		actor = "BERTH"
+	}
+	if change.Gone {
+		state = "gone"
+	} else if change.Object.GetDeletionTimestamp() != nil {
+		state = "terminating"
+	}
+	w.tracef("%s %d %s/%s %s", actor, change.Version, t.name, change.Object.GetName(), strings.ReplaceAll(state, repository, ""))
+}
+
+func describe(o object) string {
+	switch o := o.(type) {
+	case *corev1.Pod:
+		return describePod(o)
+	case *v1alpha1.CloneSet:
+		s, progress := &o.Status, cmp.Or(o.Status.Condition(v1alpha1.CloneSetConditionProgressing), &v1alpha1.CloneSetCondition{})
+		return fmt.Sprintf("generation=%d/%d pods=%d available=%d updated=%d %s→%s %s: %s",
+			s.ObservedGeneration, o.Generation, s.Replicas, s.AvailableReplicas, s.UpdatedReplicas, s.CurrentRevision, s.UpdateRevision, progress.Reason, progress.Message)
+	case *v1alpha1.ImagePullJob:
+		s := &o.Status
+		return fmt.Sprintf("%s desired=%d active=%d succeeded=%d failed=%d %v %s", o.UID, s.Desired, s.Active, s.Succeeded, s.Failed, o.Finalizers, s.Message)
+	case *v1alpha1.NodeImage:
+		var text string
+		for key, tag := range pulltask.Entries(o) {
+			text += fmt.Sprintf("%s#%d=%s", key, tag.Version, cmp.Or(pulltask.Answer(o, key.Name, tag), &v1alpha1.ImageTagStatus{}).Phase)
+			for _, claim := range tag.Claims {
+				text += fmt.Sprintf("(%s waiting=%t done=%t)", claim.UID, claim.Waiting, claim.Result != nil)
+			}
+			text += " "
+		}
+		return text
+	default:
+		return fmt.Sprint(o.GetAnnotations())
+	}
+}
+
+func describePod(pod *corev1.Pod) string {
+	words := []string{pod.Spec.NodeName, string(pod.Status.Phase), pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey], pod.Labels[v1alpha1.LifecycleStateLabel]}
+	for _, conditionType := range []corev1.PodConditionType{corev1.PodReady, v1alpha1.InPlaceUpdateReady, v1alpha1.KruisePodReady} {
+		if !podstate.Is(pod, conditionType, corev1.ConditionTrue) {
+			words = append(words, "!"+string(conditionType))
+		}
+	}
+	for _, container := range podstate.LongRunning(&pod.Spec) {
+		status := podstate.ContainerStatus(pod, container.Name)
+		words = append(words, fmt.Sprintf("%s[%s#%d running=%t]", container.Image, status.Image, status.RestartCount, status.State.Running != nil))
+	}
+	for _, key := range []string{v1alpha1.SurgeAnnotation, v1alpha1.InPlaceUpdateGraceAnnotation, v1alpha1.SpecifiedDeleteLabel, normalMark, updateMark} {
+		if pod.Annotations[key]+pod.Labels[key] != "" {
+			words = append(words, key[strings.Index(key, "/")+1:])
+		}
+	}
+	return strings.Join(append(words, pod.Finalizers...), " ")
+}

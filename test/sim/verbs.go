@@ -1,0 +1,138 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// verb is something that can happen. args lists the values that histories are generated with.
+type verb struct {
+	args []words
+	run  func(w *world, args words)
+}
+
+var (
+	places    = oneOf("0 1 2 3 4 5")
+	durations = oneOf("1s 100ms 4s 15s 45s")
+	watched   = oneOf("pods clonesets nodeimages imagepulljobs controllerrevisions persistentvolumeclaims nodes imagelistpulljobs secrets")
+	setNames  = oneOf("web web web web web web web db")
+	jobNames  = oneOf("a b c")
+)
+
+var verbs = map[string]verb{
+	// Users. set, job and list create or edit, and take settings after the name.
+	"set":        {[]words{setNames}, func(w *world, args words) { w.applySet(args[0], args[1:]) }},
+	"job":        {[]words{jobNames}, func(w *world, args words) { w.applyJob(args[0], args[1:]) }},
+	"list":       {[]words{jobNames}, func(w *world, args words) { w.applyList(args[0], args[1:]) }},
+	"drop-set":   {[]words{setNames}, drop("clonesets")},
+	"drop-job":   {[]words{jobNames}, drop("imagepulljobs")},
+	"drop-list":  {[]words{jobNames}, drop("imagelistpulljobs")},
+	"secret":     {[]words{oneOf("second first none")}, func(w *world, args words) { w.setSecret(args[0]) }},
+	"hook-delay": {[]words{durations}, func(w *world, args words) { w.hookDelay = duration(args[0]) }},
+
+	// Pods, by their place in the order of creation.
+	"delete-pod": onPod(func(w *world, pod *corev1.Pod, _ words) { w.store.delete(pod, false) }),
+	"mark-pod":   editPod(func(pod *corev1.Pod, _ words) { pod.Labels[v1alpha1.SpecifiedDeleteLabel] = "true" }),
+	"stray-pod":  editPod(func(pod *corev1.Pod, _ words) { pod.Labels["app"] = "debugged" }),
+	"evict-pod": editPod(func(pod *corev1.Pod, _ words) {
+		if pod.Spec.NodeName != "" {
+			pod.Status.Phase, pod.Status.Reason = corev1.PodFailed, "Evicted"
+			podstate.SetCondition(pod, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse}, epoch)
+		}
+	}),
+	"garble-pod": editPod(func(pod *corev1.Pod, args words) {
+		for name, key := range map[string]string{"state": v1alpha1.InPlaceUpdateStateAnnotation, "grace": v1alpha1.InPlaceUpdateGraceAnnotation} {
+			if args[0] != name && args[0] != "both" {
+				continue
+			}
+			if pod.Annotations[key] = args[1]; args[1] == "wiped" {
+				delete(pod.Annotations, key)
+			}
+		}
+	}, oneOf("both state grace"), oneOf("wiped { {} null")),
+	"name-pod": onPod(func(w *world, pod *corev1.Pod, _ words) {
+		if set := find[*v1alpha1.CloneSet](w.store, namespace, metav1.GetControllerOf(pod).Name); set != nil {
+			edit(w.store, set, func(set *v1alpha1.CloneSet) { set.Spec.ScaleStrategy.PodsToDelete = []string{pod.Name} })
+		}
+	}),
+	"crash-pod": onPod(func(w *world, pod *corev1.Pod, _ words) {
+		w.workloads[pod.UID].Stop("app", w.now)
+		w.wakeKubelet(pod)
+	}),
+	"fail-probe": onPod(func(w *world, pod *corev1.Pod, args words) {
+		w.workloads[pod.UID].unreadyUntil = w.now.Add(duration(args[0]))
+		w.wakeKubelet(pod)
+		w.after(duration(args[0]), func() { w.wakeKubelet(pod) })
+	}, durations),
+
+	// Nodes, by their place too.
+	"add-node":      {[]words{oneOf("recent old")}, func(w *world, args words) { w.addNode(args[0] == "recent") }},
+	"remove-node":   onNode(func(w *world, n *node, _ words) { w.removeNode(n) }),
+	"node-down":     onNode(func(w *world, n *node, args words) { w.cutOff(n, duration(args[0])) }, durations),
+	"daemon-down":   onNode(func(w *world, n *node, args words) { w.stopDaemon(n, duration(args[0])) }, durations),
+	"slow-node":     onNode(func(_ *world, n *node, args words) { n.reaction = duration(args[0]) }, oneOf("300ms 2s")),
+	"slow-pulls":    onNode(func(_ *world, n *node, args words) { n.pullTime = duration(args[0]) }, durations),
+	"remove-images": onNode(func(w *world, n *node, _ words) { w.removeImages(n) }),
+	"move-node": onNode(func(w *world, n *node, args words) {
+		edit(w.store, find[*corev1.Node](w.store, "", n.name), func(next *corev1.Node) { next.Labels[poolLabel] = args[0] })
+	}, oneOf("b a")),
+
+	// Faults. crash N D kills Berth after its Nth next write, for D; fail F N M spares N calls and fails M.
+	"crash": {[]words{oneOf("1 2 3 4 5 7 10 15"), oneOf("10ms 1s 15s")}, func(w *world, args words) {
+		w.faults.writesUntilCrash, w.faults.downtime = number(args[0]), duration(args[1])
+	}},
+	"fail": {[]words{oneOf("timeout conflict 500 429 403"), oneOf("0 1 2 3 5 8"), oneOf("1 2 5 12")}, func(w *world, args words) {
+		w.faults.failure, w.faults.callsToSpare, w.faults.toFail = failure(args[0]), number(args[1]), number(args[2])
+	}},
+	"lag": onInformers(func(w *world, i *informer, d time.Duration) {
+		i.lag, i.lagsUntil = d, w.now.Add(min(4*d, 45*time.Second))
+	}),
+	"cut": onInformers(func(_ *world, i *informer, d time.Duration) { i.cut(d) }),
+}
+
+func drop(resource string) func(*world, words) {
+	return func(w *world, args words) {
+		for _, o := range slices.Clone(w.store.tableNamed(resource).objects) {
+			if o.GetName() == args[0] {
+				w.store.delete(o, false)
+			}
+		}
+	}
+}
+
+func onPod(run func(*world, *corev1.Pod, words), more ...words) verb {
+	return verb{append([]words{places}, more...), func(w *world, args words) {
+		pods := slices.DeleteFunc(all[*corev1.Pod](w.store), func(pod *corev1.Pod) bool { return metav1.GetControllerOfNoCopy(pod) == nil })
+		if len(pods) > 0 {
+			run(w, pods[number(args[0])%len(pods)], args[1:])
+		}
+	}}
+}
+
+func editPod(change func(*corev1.Pod, words), more ...words) verb {
+	return onPod(func(w *world, pod *corev1.Pod, args words) {
+		edit(w.store, pod, func(next *corev1.Pod) { change(next, args) })
+	}, more...)
+}
+
+func onNode(run func(*world, *node, words), more ...words) verb {
+	return verb{append([]words{places}, more...), func(w *world, args words) {
+		if nodes := all[*corev1.Node](w.store); len(nodes) > 0 {
+			run(w, w.nodes[nodes[number(args[0])%len(nodes)].Name], args[1:])
+		}
+	}}
+}
+
+func onInformers(run func(*world, *informer, time.Duration)) verb {
+	return verb{[]words{watched, durations}, func(w *world, args words) {
+		for _, i := range w.store.tableNamed(args[0]).informers {
+			run(w, i, duration(args[1]))
+		}
+	}}
+}

@@ -1,0 +1,151 @@
+package sim
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/test/promise"
+)
+
+const (
+	namespace = "shop"
+	// quietFor is longer than any backoff of Berth's.
+	quietFor   = 330 * time.Second
+	mostWaits  = 12
+	firstNodes = 3
+)
+
+// world is one cluster.
+type world struct {
+	timeline
+	chance  *rand.Rand
+	store   *store
+	checker *promise.Checker
+	verdict error
+	trace   *trace
+
+	process *process
+	faults  faults
+	names   int
+	// berthWrites is set during a request of Berth's. lastWrite is its latest attempt, stored or not.
+	berthWrites bool
+	lastWrite   clienttesting.Action
+	lastWriteAt time.Time
+
+	nodes     map[string]*node
+	workloads map[types.UID]*workload
+	hookDelay time.Duration
+	sweepDue  bool
+}
+
+// Run plays a history, lets the cluster settle and returns the first broken promise.
+func Run(history History) error { return play(history, nil) }
+
+func play(history History, trace *trace) error {
+	w := &world{
+		timeline: timeline{now: epoch}, chance: rand.New(rand.NewPCG(history.Seed, 0)), trace: trace,
+		nodes: map[string]*node{}, workloads: map[types.UID]*workload{}, hookDelay: 100 * time.Millisecond,
+	}
+	w.checker = promise.New(w.runs)
+	w.store = &store{clock: &w.timeline, committed: w.committed}
+	for _, r := range resources {
+		w.store.tables = append(w.store.tables, &table{resource: r})
+	}
+	for range firstNodes {
+		w.addNode(true)
+	}
+	w.setSecret("first")
+	// It matches a set's selector, and is not that set's.
+	add(w.store, &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "bystander", Labels: map[string]string{"app": "web", v1alpha1.InstanceIDLabel: "other"}},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: imageNamed("v1")}}},
+	})
+	w.startProcess()
+	defer func() { w.process.kill() }()
+
+	var elapsed time.Duration
+	for _, step := range history.Steps {
+		elapsed += step.After
+		w.after(elapsed, func() {
+			w.tracef("== %s", step)
+			verbs[step.Verb].run(w, step.Args)
+		})
+	}
+	w.pass(elapsed)
+	w.settle()
+	return w.verdict
+}
+
+// settle ends the faults and waits until Berth has stopped writing.
+func (w *world) settle() {
+	w.pass(time.Minute) // the last faults have their time
+	w.faults, w.hookDelay = faults{}, time.Second
+	if len(all[*corev1.Node](w.store)) == 0 {
+		w.addNode(true)
+	}
+	w.lastWriteAt = w.now
+	for waits := 0; w.Since(w.lastWriteAt) < quietFor && !w.halted; waits++ {
+		if waits == mostWaits {
+			w.judge(promise.Broken(promise.Quiet, "Berth still asks to %s %s", w.lastWrite.GetVerb(), w.lastWrite.GetResource().Resource))
+		}
+		w.pass(quietFor - w.Since(w.lastWriteAt))
+	}
+	w.judge(w.checker.AtRest(faulty))
+}
+
+// noteWriteAttempt overlooks the retries of a failed pull that a job has asked for.
+func (w *world) noteWriteAttempt(action clienttesting.Action) {
+	retrying := func(job *v1alpha1.ImagePullJob) bool {
+		return job.Annotations[v1alpha1.RetryFailedAnnotation] == "true" && (job.Spec.Image == imageNamed(missing) || job.Spec.Image == imageNamed(private))
+	}
+	if !slices.Contains([]string{"nodeimages", "imagepulljobs"}, action.GetResource().Resource) || !slices.ContainsFunc(all[*v1alpha1.ImagePullJob](w.store), retrying) {
+		w.lastWrite, w.lastWriteAt = action, w.now
+	}
+}
+
+// judge ends the run at the first error.
+func (w *world) judge(err error) {
+	if err != nil && !w.halted {
+		w.verdict, w.halted = err, true
+	}
+}
+
+func (w *world) upTo(longest time.Duration) time.Duration {
+	return time.Duration(w.chance.Int64N(int64(longest) + 1))
+}
+
+func (w *world) committed(t *table, before, after object) {
+	change := promise.Change{Object: cmp.Or(after, before), Gone: after == nil, Version: w.store.version, At: w.now, ByBerth: w.berthWrites}
+	if w.berthWrites {
+		change.Seen = w.process.podsSeen
+	}
+	w.traceChange(t, change)
+	w.judge(w.checker.Observe(change))
+	for _, i := range t.informers {
+		i.changed(before, after)
+	}
+
+	switch o := after.(type) {
+	case *corev1.Pod:
+		w.podChanged(o)
+	case *v1alpha1.NodeImage:
+		w.wakeDaemon(w.nodes[o.Name])
+	case *v1alpha1.CloneSet:
+		if before != nil && before.GetGeneration() != o.Generation {
+			for _, pod := range all[*corev1.Pod](w.store) {
+				w.wakeHooks(pod)
+			}
+		}
+	}
+	if before == nil || after == nil || after.GetDeletionTimestamp() != nil || t.name == "nodes" {
+		w.sweepSoon()
+	}
+}
