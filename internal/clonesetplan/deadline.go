@@ -60,7 +60,7 @@ const (
 // fallback returns the revision that an automatic rollback would go to, or nil.
 func (p *planner) fallback() *revision.Revision {
 	r := p.History.Named(cmp.Or(p.Set.Status.LastAvailableRevision, p.Set.Status.CurrentRevision))
-	if !p.options.autoRollback || p.template == nil || r == nil || r == p.template || r.Template == nil {
+	if !p.options.autoRollback || p.template == nil || r == p.template || !p.buildable(r) {
 		return nil
 	}
 	return r
@@ -72,7 +72,7 @@ func (p *planner) chooseDirection(core []*member) {
 	switch {
 	case p.fallback() != nil && p.Set.Status.RolledBackRevision == p.template.Name:
 		p.direction, p.Update, p.limits.partition = abandoning, p.fallback(), 0
-	case p.options.partitionRollback && p.limits.partition > 0 && excess > 0 && p.template != nil && p.current != p.template && p.current.Template != nil:
+	case p.options.partitionRollback && p.limits.partition > 0 && excess > 0 && p.template != nil && p.current != p.template && p.buildable(p.current):
 		p.direction, p.Update = retreating, p.current
 		p.limits.partition = count(core, func(m *member) bool { return m.revision != p.current }) - excess
 	default:

@@ -74,6 +74,8 @@ type budget struct {
 	// spareAvailable and spareReady are the pods above replicas − maxUnavailable. Ready pods
 	// serve too, so they are protected even while minReadySeconds keeps them unavailable.
 	spareAvailable, spareReady int
+	// inHooks are the ready pods that were charged for earlier, and so are not in spareReady.
+	inHooks int
 	// updates is how many more pods may be on the update revision and unavailable. It stops
 	// a bad revision from spreading over pods that were unavailable anyway.
 	updates int
@@ -94,6 +96,8 @@ func newBudget(l limits, active []*member) budget {
 		}
 		if m.ready && !m.charged() {
 			b.spareReady++
+		} else if m.ready {
+			b.inHooks++
 		}
 	}
 	return b
@@ -102,7 +106,12 @@ func newBudget(l limits, active []*member) budget {
 // take charges for taking the pod out of service, if the budget allows it.
 func (b *budget) take(m *member) bool {
 	if m.charged() {
-		return !m.serving || b.spareReady >= 0 // others may have failed since
+		// Others may have failed since, or it was charged nothing because it did not serve then.
+		spare := b.spareReady + b.inHooks
+		if m.ready && spare > 0 {
+			b.inHooks--
+		}
+		return !m.serving || spare > 0 || (spare == 0 && !m.ready)
 	}
 	if (m.available && b.spareAvailable <= 0) || (m.ready && b.spareReady <= 0) {
 		return false

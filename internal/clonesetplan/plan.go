@@ -39,6 +39,8 @@ type Snapshot struct {
 	Update *revision.Revision
 	// Refusal says why the spec cannot be rolled out; empty if it can.
 	Refusal string
+	// InvalidRevisions name the older revisions whose pods the API server refuses.
+	InvalidRevisions sets.Set[string]
 	// Pulls is nil if the image controllers do not run.
 	Pulls *Pulls
 	// AdmittedImages maps containers to the images that admission gives the update revision's pod, if known.
@@ -79,7 +81,7 @@ type Action struct {
 	Launch *launchorder.Step
 	// ClaimMark must be stored before a deletion.
 	ClaimMark ClaimMark
-	// OnlyIfUnchanged says that a deletion is within the budget only while the pod stays unavailable.
+	// OnlyIfUnchanged says that the action is within the budget only while the pod stays unavailable.
 	OnlyIfUnchanged bool
 }
 

@@ -142,7 +142,7 @@ func (p *planner) update(m *member, r route) {
 	case hooked && (holds(hook, m.Pod) || (state == v1alpha1.LifecycleStateUpdated && !armed(hook, m.Pod))):
 		upkeep := p.upkeep(m.Pod, v1alpha1.LifecycleStatePreparingUpdate)
 		upkeep.Arm = state == v1alpha1.LifecycleStateUpdated
-		p.act(m, Action{Verb: Maintain, Upkeep: upkeep})
+		p.act(m, Action{Verb: Maintain, Upkeep: upkeep, OnlyIfUnchanged: !m.serving})
 	default:
 		p.act(m, Action{Verb: UpdateInPlace, Target: p.target(p.Update, r.change)})
 	}

@@ -17,7 +17,7 @@ func (p *planner) delete(m *member, cause string) bool {
 // retire deletes a pod that the budget has allowed to go, or begins its preDelete hook.
 func (p *planner) retire(m *member, verb Verb, cause string) {
 	if holds(p.hooks.PreDelete, m.Pod) {
-		p.act(m, Action{Verb: Maintain, Upkeep: p.upkeep(m.Pod, v1alpha1.LifecycleStatePreparingDelete)})
+		p.act(m, Action{Verb: Maintain, Upkeep: p.upkeep(m.Pod, v1alpha1.LifecycleStatePreparingDelete), OnlyIfUnchanged: !m.serving})
 		return
 	}
 	fate := fateDelete

@@ -57,7 +57,7 @@ func (p *planner) oldSide(members []*member) *revision.Revision {
 		pods[m.revision]++
 	}
 	best := p.current
-	if best != nil && best.Template == nil {
+	if !p.buildable(best) {
 		best = nil
 	}
 	if best != nil && pods[best] > 0 {
@@ -65,9 +65,14 @@ func (p *planner) oldSide(members []*member) *revision.Revision {
 	}
 	most := 0
 	for _, r := range p.History {
-		if r != p.Update && r.Template != nil && pods[r] > 0 && pods[r] >= most {
+		if r != p.Update && p.buildable(r) && pods[r] > 0 && pods[r] >= most {
 			best, most = r, pods[r]
 		}
 	}
 	return best
+}
+
+// buildable reports whether pods can be made from an older revision, which may be nil.
+func (p *planner) buildable(r *revision.Revision) bool {
+	return r != nil && r.Template != nil && !p.InvalidRevisions.Has(r.Name)
 }

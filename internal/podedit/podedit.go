@@ -36,6 +36,9 @@ func New(pod *corev1.Pod) *Edit {
 	return &Edit{Pod: pod.DeepCopy(), before: pod, patch: jsonpatch.For(pod)}
 }
 
+// RequireVersion makes the edit depend on the whole pod.
+func (e *Edit) RequireVersion() { e.patch.AtVersion(e.before.ResourceVersion) }
+
 // RequireAnnotation makes the edit depend on an annotation that it need not change.
 func (e *Edit) RequireAnnotation(key string) {
 	e.requireEntry(annotationsPath, e.before.Annotations, key)
@@ -151,7 +154,7 @@ func (e *Edit) diffConditions(guardedByMetadata bool) {
 	}
 	// No test can say that a list lacks an item, so something else must stop a repeat.
 	if !guardedByMetadata {
-		e.patch.AtVersion(e.before.ResourceVersion)
+		e.RequireVersion()
 	}
 	for _, condition := range added {
 		e.patch.Add(conditionsPath+"/-", condition)

@@ -15,6 +15,9 @@ import (
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
+// drainLatency is how long the write that drains a pod is assumed to take. The grace period starts after it.
+const drainLatency = 250 * time.Millisecond
+
 // write is one patch of an update.
 type write struct {
 	*podedit.Edit
@@ -31,7 +34,9 @@ func (p Policy) prepare(pod *corev1.Pod, target Target, u update, d decision, no
 	w.RequireAnnotation(graceKey)
 	w.RequireCondition(gate)
 	if u.target = target; d.step != stepNote && d.step != stepOpenGate && target.drains(u.effect(pod)) {
-		w.RequireCondition(corev1.PodReady)
+		if w.RequireCondition(corev1.PodReady); podstate.Condition(pod, corev1.PodReady) == nil {
+			w.RequireVersion()
+		}
 	}
 	if d.batchDone {
 		u.state.Baselines, u.state.PreCheck = nil, preCheck{}
@@ -73,7 +78,7 @@ func (p Policy) prepare(pod *corev1.Pod, target Target, u update, d decision, no
 // drain takes the pod out of service if it must, puts it on the revision and parks the change.
 func (p Policy) drain(pod *corev1.Pod, u update, now time.Time) error {
 	if !drained(pod) {
-		u.drainedAt = now
+		u.drainedAt = now.Add(drainLatency)
 	}
 	if u.target.drains(u.effect(pod)) {
 		podstate.SetCondition(pod, corev1.PodCondition{Type: gate, Status: corev1.ConditionFalse, Reason: "StartInPlaceUpdate"}, now)

@@ -138,6 +138,12 @@ func (u Updater) take(ctx context.Context, pod *corev1.Pod, target Target, state
 	if err != nil {
 		return pod, err
 	}
+	// A slow write would eat into the grace period, so that starts again.
+	if landed := u.now(); state.gracePeriod > 0 && !drained(pod) && drained(patched) && landed.Sub(now) > drainLatency {
+		state = readUpdate(patched, target)
+		state.drainedAt = landed
+		return u.take(ctx, patched, target, state, decision{step: stepDrain}, landed)
+	}
 	return patched, nil
 }
 

@@ -165,16 +165,13 @@ func (p *pod) checkBudget(change Change, before *corev1.Pod) error {
 	if !s.allows(change.Version, func(t terms) bool {
 		floor, isAvailable := t.replicas-t.unavailable, available(t, change.At)
 		// A pod that came of age after the plan was made was rightly taken as unavailable.
-		wasAvailable := available(t, change.At.Add(-planAge))(before)
+		wasAvailable := available(t, change.PlannedAt)(before)
 		return (!took(inService) || left(inService) >= floor) && (!wasAvailable || isAvailable(after) || left(isAvailable) >= floor)
 	}) {
 		return Broken(MaxUnavailable, "taking %s leaves %d in service under %+v", after.Name, left(inService), s.terms[len(s.terms)-1])
 	}
 	return nil
 }
-
-// planAge is the most time between a plan and its writes.
-const planAge = 2 * time.Second
 
 // Restarting checks that a node may stop a container for an update.
 func (c *Checker) Restarting(object *corev1.Pod, container string, now time.Time) error {

@@ -27,6 +27,8 @@ type Change struct {
 	// Seen is the version up to which Berth's cache held all pods when it began to plan this
 	// write; 0 if unknown. It cannot be blamed for failures that came later.
 	Seen int64
+	// PlannedAt is the earliest time at which that can have been.
+	PlannedAt time.Time
 }
 
 // Violation is a broken promise.

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,8 @@ const (
 	throttled failure = "429"
 	broken    failure = "500"
 	forbidden failure = "403"
+	// slow is a write that takes a second to arrive.
+	slow failure = "slow"
 	// landed is a write that is stored and reports a timeout.
 	landed failure = "timeout"
 )
@@ -54,7 +57,12 @@ func (f *faults) next(verb string) failure {
 // call serves one request of the process. The world moves on before and after it.
 func (p *process) call(action clienttesting.Action) (handled bool, result runtime.Object, err error) {
 	w, verb := p.world, action.GetVerb()
-	if w.pass(w.upTo(2 * time.Millisecond)); p.ctx.Err() != nil || w.halted {
+	failure, latency := w.faults.next(verb), w.upTo(2*time.Millisecond)
+	if failure == slow {
+		latency = time.Second
+	}
+	sent := w.now
+	if w.pass(latency); p.ctx.Err() != nil || w.halted {
 		return true, nil, context.Canceled
 	}
 	t, version := w.store.tableNamed(action.GetResource().Resource), w.store.version
@@ -62,7 +70,7 @@ func (p *process) call(action clienttesting.Action) (handled bool, result runtim
 		w.noteWriteAttempt(action)
 	}
 
-	switch failure := w.faults.next(verb); failure {
+	switch failure {
 	case conflict:
 		err = t.conflict("injected")
 	case throttled:
@@ -70,8 +78,8 @@ func (p *process) call(action clienttesting.Action) (handled bool, result runtim
 	case broken:
 		err = apierrors.NewInternalError(errors.New("injected"))
 	case forbidden:
-		err = apierrors.NewForbidden(t.groupResource(), "injected", errors.New("exceeded quota"))
-	case landed, "":
+		err = cmp.Or[error](validate(action.(clienttesting.CreateAction).GetObject().(object)), apierrors.NewForbidden(t.groupResource(), "injected", errors.New("exceeded quota")))
+	case landed, slow, "":
 		w.berthWrites = true
 		result, err = w.store.serve(t, action)
 		if w.berthWrites = false; failure == landed {
@@ -82,7 +90,8 @@ func (p *process) call(action clienttesting.Action) (handled bool, result runtim
 		result = nil
 		w.tracef("berth: %s %s: %v", verb, t.name, err)
 	}
-	if w.store.version != version && w.faults.writesUntilCrash > 0 {
+	// A crash right after a slow drain shortens the grace period, which is a stated limit.
+	if w.store.version != version && w.Since(sent) < time.Second && w.faults.writesUntilCrash > 0 {
 		if w.faults.writesUntilCrash--; w.faults.writesUntilCrash == 0 {
 			p.crash(w.faults.downtime)
 		}

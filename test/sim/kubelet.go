@@ -16,7 +16,7 @@ const repository = "registry.example/app:"
 
 // The tags with a story. All others are ordinary.
 const (
-	// alias has the content of v1.
+	// alias has the content of v1, and the runtime reports it by a third name.
 	alias   = "alias"
 	missing = "missing"
 	unready = "unready"
@@ -115,8 +115,7 @@ func (w *world) syncPod(load *workload, pod *corev1.Pod) {
 			if obstacle := w.obstacle(container); obstacle != nil {
 				return simnode.Image{}, obstacle
 			}
-			content := strings.Replace(container.Image, alias, "v1", 1)
-			return simnode.Image{Digest: "sha256:" + content, Name: content}, nil
+			return simnode.Image{Digest: "sha256:" + strings.Replace(container.Image, alias, "v1", 1), Name: strings.Replace(container.Image, alias, "other", 1)}, nil
 		})
 		load.busy = false
 		w.wakeKubelet(pod)

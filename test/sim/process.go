@@ -38,8 +38,9 @@ type process struct {
 	ctx   context.Context
 	kill  context.CancelFunc
 	pods  *informer
-	// podsSeen is how far the cache of pods was when the latest sync of a set began.
-	podsSeen int64
+	// podsSeen is how far the cache of pods was at plannedAt, when the latest sync of a set began.
+	podsSeen  int64
+	plannedAt time.Time
 }
 
 func (w *world) startProcess() {
@@ -173,7 +174,7 @@ func (q *queue) work() {
 		i := w.chance.IntN(len(q.ready))
 		key := q.ready[i]
 		if q.ready = slices.Delete(q.ready, i, i+1); q.name == cloneset.Name {
-			p.podsSeen = p.pods.holdsUpTo()
+			p.podsSeen, p.plannedAt = p.pods.holdsUpTo(), w.now
 		}
 		w.tracef("berth syncs %s %s", q.name, key.Name)
 		if err := q.sync(key); err != nil && strings.Contains(err.Error(), "panic") {

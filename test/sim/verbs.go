@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -68,7 +69,7 @@ var verbs = map[string]verb{
 	"fail-probe": onPod(func(w *world, pod *corev1.Pod, args words) {
 		w.workloads[pod.UID].unreadyUntil = w.now.Add(duration(args[0]))
 		w.wakeKubelet(pod)
-		w.after(duration(args[0]), func() { w.wakeKubelet(pod) })
+		w.after(duration(args[0]), func() { w.wakeKubelet(cmp.Or(w.current(pod), pod)) })
 	}, durations),
 
 	// Nodes, by their place too.
@@ -87,7 +88,7 @@ var verbs = map[string]verb{
 	"crash": {[]words{oneOf("1 2 3 4 5 7 10 15"), oneOf("10ms 1s 15s")}, func(w *world, args words) {
 		w.faults.writesUntilCrash, w.faults.downtime = number(args[0]), duration(args[1])
 	}},
-	"fail": {[]words{oneOf("timeout conflict 500 429 403"), oneOf("0 1 2 3 5 8"), oneOf("1 2 5 12")}, func(w *world, args words) {
+	"fail": {[]words{oneOf("timeout conflict 500 429 403 slow"), oneOf("0 1 2 3 5 8"), oneOf("1 2 5 12")}, func(w *world, args words) {
 		w.faults.failure, w.faults.callsToSpare, w.faults.toFail = failure(args[0]), number(args[1]), number(args[2])
 	}},
 	"lag": onInformers(func(w *world, i *informer, d time.Duration) {

@@ -125,7 +125,7 @@ func (w *world) upTo(longest time.Duration) time.Duration {
 func (w *world) committed(t *table, before, after object) {
 	change := promise.Change{Object: cmp.Or(after, before), Gone: after == nil, Version: w.store.version, At: w.now, ByBerth: w.berthWrites}
 	if w.berthWrites {
-		change.Seen = w.process.podsSeen
+		change.Seen, change.PlannedAt = w.process.podsSeen, w.process.plannedAt
 	}
 	w.traceChange(t, change)
 	w.judge(w.checker.Observe(change))

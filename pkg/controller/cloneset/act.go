@@ -60,6 +60,9 @@ func (p *pass) perform(ctx context.Context, action *clonesetplan.Action) error {
 	switch action.Verb {
 	case clonesetplan.Maintain:
 		edit := podedit.New(action.Pod)
+		if action.OnlyIfUnchanged {
+			edit.RequireVersion()
+		}
 		action.Upkeep.ApplyTo(edit.Pod, p.clock.Now())
 		return p.patchPod(ctx, action.Pod, edit.JSONPatch, "status")
 	case clonesetplan.Release:
@@ -143,8 +146,10 @@ func (p *pass) create(ctx context.Context, creations []clonesetplan.Creation, re
 		p.memory.unusedIDs = sets.New(result.unusedIDs...)
 	}
 	// A pod that validation refuses is not tried again.
-	if v, refused := &p.memory.verdict, result.invalid; refused != nil && refused.subject == v.subject {
-		v.refuse(refused.pod, refused.err, p.clock.Now())
+	if v, refused := &p.memory.verdict, result.invalid; refused != nil {
+		if p.memory.invalidRevisions.Insert(refused.revision.Name); subjectOf(refused.revision) == v.subject {
+			v.refuse(refused.pod, refused.err, p.clock.Now())
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth-project/berth/internal/clonesetplan"
 	"github.com/berth-project/berth/internal/events"
+	"github.com/berth-project/berth/internal/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -33,9 +34,9 @@ type deed struct {
 }
 
 type refusedCreation struct {
-	subject string
-	pod     *corev1.Pod
-	err     error
+	revision *revision.Revision
+	pod      *corev1.Pod
+	err      error
 }
 
 func (o *outcome) acted(action *clonesetplan.Action, err error) {
@@ -71,7 +72,7 @@ func (o *outcome) created(creation clonesetplan.Creation, pod *corev1.Pod, err e
 	}
 	o.unusedIDs = append(o.unusedIDs, pod.Labels[v1alpha1.InstanceIDLabel])
 	if failsValidation(err) {
-		o.invalid = &refusedCreation{subjectOf(creation.Revision), pod, err}
+		o.invalid = &refusedCreation{creation.Revision, pod, err}
 	}
 	o.failed(&o.failures.Scale, v1alpha1.ReasonFailedCreate, "creating a pod: "+withoutPodName(pod, err), err)
 }

@@ -30,9 +30,10 @@ type memory struct {
 	claims    *ownwrites.Ledger[*corev1.PersistentVolumeClaim]
 	jobs      *ownwrites.Ledger[*v1alpha1.ImagePullJob]
 
-	decoded         map[types.UID]*revision.Revision
-	verdict         verdict
-	statusWrittenAt time.Time
+	decoded          map[types.UID]*revision.Revision
+	verdict          verdict
+	statusWrittenAt  time.Time
+	invalidRevisions sets.Set[string]
 	// unusedIDs are those whose claims were created, and their pods not.
 	unusedIDs sets.Set[string]
 	// noPullsUntil is set when the API server refuses a pull job.
@@ -64,6 +65,8 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 			revisions: ownwrites.NewLedger[*appsv1.ControllerRevision](c.clock),
 			claims:    ownwrites.NewLedger[*corev1.PersistentVolumeClaim](c.clock),
 			jobs:      ownwrites.NewLedger[*v1alpha1.ImagePullJob](c.clock),
+
+			invalidRevisions: sets.New[string](),
 		}
 	})
 	p := &pass{Controller: c, set: m.set.Or(cached), memory: m}
@@ -108,7 +111,7 @@ func (p *pass) observe(ctx context.Context) (clonesetplan.Snapshot, error) {
 	if snapshot.Claims, _, err = p.memory.claims.Read(ctx, owner.Reader(p.claims, kind, p.set, p.listClaims)); err != nil {
 		return snapshot, err
 	}
-	snapshot.UnusedIDs, snapshot.NodeLabels = p.memory.unusedIDs, p.nodeLabels
+	snapshot.UnusedIDs, snapshot.InvalidRevisions, snapshot.NodeLabels = p.memory.unusedIDs, p.memory.invalidRevisions, p.nodeLabels
 	if snapshot.Pulls, err = p.observePulls(ctx); err != nil {
 		return snapshot, err
 	}
@@ -138,6 +141,7 @@ func (p *pass) plan(ctx context.Context, snapshot clonesetplan.Snapshot) clonese
 	v := &p.memory.verdict
 	if subject := subjectOf(snapshot.Update); v.subject != subject {
 		*v = verdict{subject: subject}
+		p.memory.invalidRevisions.Delete(snapshot.Update.Name) // its claim templates may change now
 	}
 	if !v.accepted && v.refusal == "" {
 		if plan := clonesetplan.Make(snapshot, p.clock.Now()); !plan.TouchesOldPods() {

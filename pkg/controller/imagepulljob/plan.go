@@ -87,10 +87,15 @@ func makePlan(s snapshot, now time.Time) plan {
 	p.image, _ = imageref.Parse(s.job.Spec.Image)
 	p.plan.requests = map[string]pulltask.Request{}
 
-	targets, unknown := chooseTargets(&s)
+	targets, others, unknown := chooseTargets(&s)
 	verdicts, slots := make([]verdict, len(targets)), p.parallelism()
 	for i, t := range targets {
 		if verdicts[i] = p.judge(t); verdicts[i].state == active {
+			slots--
+		}
+	}
+	for _, t := range others {
+		if p.judge(t).state == active {
 			slots--
 		}
 	}

@@ -39,8 +39,9 @@ type target struct {
 	nodeImage *v1alpha1.NodeImage
 }
 
-// chooseTargets returns the job's nodes by name, and the names in its selector that match none.
-func chooseTargets(s *snapshot) (targets []target, unknown []string) {
+// chooseTargets returns the job's nodes by name, the other nodes that it may have asked
+// before its selection changed, and the names in its selector that match none.
+func chooseTargets(s *snapshot) (targets, others []target, unknown []string) {
 	chosen, names := selection(s)
 	nodeImages := make(map[string]*v1alpha1.NodeImage, len(s.nodeImages))
 	for _, nodeImage := range s.nodeImages {
@@ -54,11 +55,15 @@ func chooseTargets(s *snapshot) (targets []target, unknown []string) {
 		delete(nodeImages, node.Name)
 		if chosen(&node.ObjectMeta) && (nodeImage != nil || pulltask.NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue) {
 			targets = append(targets, target{node.Name, node, nodeImage})
+		} else if nodeImage != nil {
+			others = append(others, target{node.Name, node, nodeImage})
 		}
 	}
 	for name, nodeImage := range nodeImages {
 		if _, fake := nodeImage.Labels[v1alpha1.FakeNodeImageLabel]; fake && chosen(&nodeImage.ObjectMeta) {
 			targets = append(targets, target{name, nil, nodeImage})
+		} else {
+			others = append(others, target{name, nil, nodeImage})
 		}
 	}
 	slices.SortFunc(targets, func(a, b target) int { return cmp.Compare(a.name, b.name) })
@@ -66,7 +71,7 @@ func chooseTargets(s *snapshot) (targets []target, unknown []string) {
 	for _, t := range targets {
 		names.Delete(t.name)
 	}
-	return targets, sets.List(names)
+	return targets, others, sets.List(names)
 }
 
 // selection returns the test for a node, and the names that the user gave, if any.
