@@ -8,7 +8,7 @@ LDFLAGS := -X github.com/berth-project/berth/internal/version.release=$(VERSION)
 PLATFORMS ?= linux/amd64 linux/arm64
 KUSTOMIZATION ?= manifests
 
-.PHONY: build binaries image deploy undeploy dist demo cluster test test-unit test-e2e lint vet generate verify-codegen clean
+.PHONY: build binaries image deploy undeploy dist demo cluster test test-unit test-sim test-e2e soak fuzz bench lint vet generate verify-codegen clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -40,10 +40,23 @@ demo cluster:
 	@go build -o $(BERTH_CACHE)/$@ ./test/cmd/$@
 	@exec $(BERTH_CACHE)/$@
 
-test: test-unit test-e2e
+test: test-unit test-sim test-e2e
 
 test-unit:
-	CGO_ENABLED=1 KUBE_CACHE_MUTATION_DETECTOR=true go test -race $$(go list ./... | grep -v -e /test/e2e -e /examples/)
+	CGO_ENABLED=1 KUBE_CACHE_MUTATION_DETECTOR=true go test -race $$(go list ./... | grep -v -e /test/e2e -e /test/sim$$ -e /examples/)
+
+# Each of the four themes gets this many histories.
+test-sim:
+	go test -count=1 -v ./test/sim -rapid.checks=500
+
+soak:
+	go test -count=1 -v -timeout=0 ./test/sim -run Generated -rapid.checks=25000
+
+FUZZTIME ?= 30s
+fuzz:
+	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' internal pkg | while IFS=': ' read -r file _ name; do \
+	  go test ./$${file%/*} -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) || exit; \
+	done
 
 # Verbose, so that progress and the reason for any skipped test show.
 test-e2e:

@@ -103,6 +103,7 @@ func (p *process) needs(names []string) (needs []preflight.Need) {
 
 func (p *process) build(restConfig *rest.Config, names []string) (controllers []controller.Controller, err error) {
 	restConfig = server.Limited(restConfig, p.qps, p.burst)
+	restConfig.Wrap(p.election.Fence)
 	if p.config.KubeClient, err = kubernetes.NewForConfig(restConfig); err != nil {
 		return nil, err
 	}

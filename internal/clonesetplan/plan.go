@@ -167,7 +167,7 @@ func run(snapshot Snapshot, now time.Time) *planner {
 
 	strays := p.classify()
 	if p.Set.DeletionTimestamp == nil {
-		if readable {
+		if readable && p.limits.replicas <= mostReplicas {
 			p.release(strays)
 			p.surveyClaims()
 			p.converge()

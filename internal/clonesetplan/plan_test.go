@@ -142,7 +142,17 @@ func TestTerminatingSetGetsOnlyAStatus(t *testing.T) {
 }
 
 func TestHugeReplicasPlanABoundedNumber(t *testing.T) {
-	expectEqual(t, len(newWorld("R=2147483647 S=9999999%", "o").plan().Creations), mostCreations)
+	expectEqual(t, len(newWorld("R=150000 S=9999999%", "o").plan().Creations), mostCreations)
+	expectEqual(t, len(newWorld("S=2147483647 ReCreate", "ooo").plan().Creations), 3)
+}
+
+func TestReplicasBeyondTheLimitChangeNothing(t *testing.T) {
+	w := newWorld("R=2147483647 S=9999999%", "o")
+	w.Refusal = Validate(&w.Set.Spec)
+	plan := w.plan()
+	status := plan.Status(Failures{})
+	expectEqual(t, len(plan.Creations)+len(plan.Actions), 0)
+	expectEqual(t, status.Condition(v1alpha1.CloneSetConditionFailedScale).Message, "spec.replicas is 2147483647, and the limit is 150000")
 }
 
 func TestReplacementBackoff(t *testing.T) {

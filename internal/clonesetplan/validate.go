@@ -14,6 +14,9 @@ import (
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
+// mostReplicas is also the CRD's limit, which a spec stored under another schema may exceed.
+const mostReplicas = 150_000
+
 var (
 	// The controller overwrites these, so a selector on one would lose its pods.
 	managedLabels = []string{
@@ -29,6 +32,9 @@ var (
 func Validate(spec *v1alpha1.CloneSetSpec) string {
 	if spec.DecodeError != "" {
 		return "spec cannot be decoded: " + spec.DecodeError
+	}
+	if spec.Replicas != nil && *spec.Replicas > mostReplicas {
+		return fmt.Sprintf("spec.replicas is %d, and the limit is %d", *spec.Replicas, mostReplicas)
 	}
 	selector, err := metav1.LabelSelectorAsSelector(spec.Selector)
 	if err != nil {

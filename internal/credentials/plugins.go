@@ -22,7 +22,10 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-const pluginTimeout = time.Minute
+const (
+	pluginTimeout = time.Minute
+	longestAnswer = 1 << 20
+)
 
 // The three versions of the protocol have the same fields.
 var pluginVersions = []string{"v1", "v1beta1", "v1alpha1"}
@@ -105,15 +108,20 @@ func (p *Plugin) Lookup(ctx context.Context, repository string) ([]Credential, e
 	if err != nil {
 		return nil, fmt.Errorf("credential provider %s: %w", p.config.Name, err)
 	}
-	keyring := Keyring{}
-	for pattern, auth := range response.Auth {
-		keyring.add(pattern, Credential{auth.Username, auth.Password})
-	}
+	keyring := keyringOf(response)
 	key := map[credentialprovider.PluginCacheKeyType]string{
 		credentialprovider.ImagePluginCacheKeyType: repository, credentialprovider.RegistryPluginCacheKeyType: registry,
 	}[response.CacheKeyType]
 	p.answers[key] = cachedAnswer{keyring, now.Add(cmp.Or(response.CacheDuration, p.config.DefaultCacheDuration, &metav1.Duration{}).Duration)}
 	return keyring.Lookup(repository), nil
+}
+
+func keyringOf(response *credentialprovider.CredentialProviderResponse) Keyring {
+	keyring := Keyring{}
+	for pattern, auth := range response.Auth {
+		keyring.add(pattern, Credential{auth.Username, auth.Password})
+	}
+	return keyring
 }
 
 // run discards the program's standard error, which may hold credentials.
@@ -126,16 +134,30 @@ func (p *Plugin) run(ctx context.Context, repository string) (*credentialprovide
 	}
 	ctx, cancel := context.WithTimeout(ctx, pluginTimeout)
 	defer cancel()
-	var output bytes.Buffer
+	var output answer
 	cmd := exec.CommandContext(ctx, p.path, p.config.Args...)
 	cmd.Stdin, cmd.Stdout, cmd.Env, cmd.WaitDelay = bytes.NewReader(request), &output, os.Environ(), time.Second
 	for _, variable := range p.config.Env {
 		cmd.Env = append(cmd.Env, variable.Name+"="+variable.Value)
 	}
-	if err := cmd.Run(); err != nil {
+	if err := cmd.Run(); len(output) > longestAnswer {
+		return nil, errAnswerTooLong
+	} else if err != nil {
 		return nil, err
 	}
-	return parseResponse(output.Bytes(), p.config.APIVersion)
+	return parseResponse(output, p.config.APIVersion)
+}
+
+var errAnswerTooLong = errors.New("its answer is longer than 1 MiB")
+
+// answer collects a program's output, up to a limit.
+type answer []byte
+
+func (a *answer) Write(data []byte) (int, error) {
+	if *a = append(*a, data...); len(*a) > longestAnswer {
+		return 0, errAnswerTooLong
+	}
+	return len(data), nil
 }
 
 func parseResponse(output []byte, apiVersion string) (*credentialprovider.CredentialProviderResponse, error) {

@@ -20,13 +20,7 @@ type Jobs struct {
 
 // Read returns the jobs that parent controls, or ownwrites.ErrCacheBehind.
 func (j Jobs) Read(ctx context.Context, indexer cache.TypedIndexer[*v1alpha1.ImagePullJob], kind Kind, parent metav1.Object) ([]*v1alpha1.ImagePullJob, error) {
-	jobs, _, err := j.Ledger.Read(ctx, Reader(indexer, kind, parent, func(ctx context.Context) ([]v1alpha1.ImagePullJob, error) {
-		list, err := j.Client.List(ctx, metav1.ListOptions{})
-		if err != nil {
-			return nil, err
-		}
-		return list.Items, nil
-	}))
+	jobs, _, err := j.Ledger.Read(ctx, Reader(indexer, kind, parent, j.Client.List, ""))
 	return jobs, err
 }
 

@@ -8,7 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
@@ -77,24 +79,30 @@ func AddIndex[T Object](informer cache.TypedSharedIndexInformer[T], kind Kind) e
 	})
 }
 
-// Reader reads what parent controls: from the cache, or out of what list returns.
-func Reader[V any, T interface {
-	*V
-	Object
-}](indexer cache.TypedIndexer[T], kind Kind, parent metav1.Object, list func(context.Context) ([]V, error)) ownwrites.Reader[T] {
+// Reader reads what parent controls: from the cache, or out of the objects with a label, if one is given.
+func Reader[T Object, L runtime.Object](
+	indexer cache.TypedIndexer[T], kind Kind, parent metav1.Object, list func(context.Context, metav1.ListOptions) (L, error), label string,
+) ownwrites.Reader[T] {
 	return ownwrites.Reader[T]{
 		CacheVersion: indexer.LastStoreSyncResourceVersion,
 		Cached: func() ([]T, error) {
 			return indexer.ByTypedIndex(kind.index(), indexKey(parent.GetNamespace(), parent.GetUID()))
 		},
-		Live: func(ctx context.Context) (controlled []T, err error) {
-			items, err := list(ctx)
-			for i := range items {
-				if object := T(&items[i]); metav1.IsControlledBy(object, parent) {
+		Live: func(ctx context.Context) (controlled []T, version string, err error) {
+			listed, err := list(ctx, metav1.ListOptions{LabelSelector: label})
+			if err != nil {
+				return nil, "", err
+			}
+			if version, err = meta.NewAccessor().ResourceVersion(listed); err != nil {
+				return nil, "", err
+			}
+			err = meta.EachListItemWithAlloc(listed, func(item runtime.Object) error {
+				if object := item.(T); metav1.IsControlledBy(object, parent) {
 					controlled = append(controlled, object)
 				}
-			}
-			return controlled, err
+				return nil
+			})
+			return controlled, version, err
 		},
 	}
 }

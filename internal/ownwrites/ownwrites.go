@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 )
 
@@ -37,6 +39,9 @@ type Ledger[T metav1.Object] struct {
 	pending  map[types.UID]expectation
 	unsure   bool
 	deadline time.Time
+	// listed are all that existed at listVersion. Until the cache gets there, it may yet show others that were gone by then.
+	listed      sets.Set[types.UID]
+	listVersion string
 }
 
 // NewLedger returns an empty ledger.
@@ -90,7 +95,8 @@ type Reader[T metav1.Object] struct {
 	// CacheVersion is the store's LastStoreSyncResourceVersion. It may return "".
 	CacheVersion func() string
 	Cached       func() ([]T, error)
-	Live         func(context.Context) ([]T, error)
+	// Live also returns the version of the list.
+	Live func(context.Context) ([]T, string, error)
 }
 
 // Read returns the owner's objects with all recorded writes in them: from the cache if it
@@ -105,6 +111,7 @@ func (l *Ledger[T]) Read(ctx context.Context, reader Reader[T]) (objects []T, li
 	if err != nil {
 		return nil, false, err
 	}
+	cached = l.withoutGhosts(cached, cacheVersion)
 	if len(l.pending) == 0 && !l.unsure {
 		return cached, false, nil
 	}
@@ -120,11 +127,23 @@ func (l *Ledger[T]) Read(ctx context.Context, reader Reader[T]) (objects []T, li
 		return nil, false, ErrCacheBehind
 	}
 
-	if objects, err = reader.Live(ctx); err != nil {
+	objects, listVersion, err := reader.Live(ctx)
+	if err != nil {
 		return nil, false, err
 	}
+	l.listed, l.listVersion = sets.New[types.UID](), listVersion
 	l.expectDifferences(objects, byUID)
 	return objects, true, nil
+}
+
+func (l *Ledger[T]) withoutGhosts(cached []T, cacheVersion string) []T {
+	if AtLeast(cacheVersion, l.listVersion) {
+		l.listed, l.listVersion = nil, ""
+		return cached
+	}
+	return slices.DeleteFunc(cached, func(object T) bool {
+		return !l.listed.Has(object.GetUID()) && AtLeast(l.listVersion, object.GetResourceVersion())
+	})
 }
 
 // Behind reports whether the cache may still lack a write, so that the owner needs a wake-up.
@@ -156,14 +175,11 @@ func (l *Ledger[T]) strikeOff(cached map[types.UID]T, cacheVersion string) (miss
 func (l *Ledger[T]) expectDifferences(live []T, cached map[types.UID]T) {
 	l.pending, l.unsure, l.deadline = map[types.UID]expectation{}, false, l.clock.Now().Add(Patience)
 	for _, object := range live {
+		l.listed.Insert(object.GetUID())
 		old, found := cached[object.GetUID()]
 		if !found || !AtLeast(old.GetResourceVersion(), object.GetResourceVersion()) {
 			l.pending[object.GetUID()] = expectation{version: object.GetResourceVersion(), mustAppear: !found}
 		}
-		delete(cached, object.GetUID())
-	}
-	for uid := range cached {
-		l.pending[uid] = expectation{deleted: true}
 	}
 }
 

@@ -3,6 +3,7 @@ package ownwrites
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -24,8 +25,8 @@ func source(t *testing.T, l *Ledger[*corev1.Pod], cacheVersion string, cached, l
 	t.Helper()
 	_, fromServer, err := l.Read(t.Context(), Reader[*corev1.Pod]{
 		CacheVersion: func() string { return cacheVersion },
-		Cached:       func() (pods, error) { return cached, nil },
-		Live:         func(context.Context) (pods, error) { return live, nil },
+		Cached:       func() (pods, error) { return slices.Clone(cached), nil },
+		Live:         func(context.Context) (pods, string, error) { return live, "20", nil },
 	})
 	switch {
 	case errors.Is(err, ErrCacheBehind):
@@ -81,9 +82,24 @@ func TestLostEventIsSettledAgainstTheServer(t *testing.T) {
 	for i, step := range []struct {
 		cached pods
 		want   string
-	}{{stale, "server"}, {stale, "wait"}, {pods{live[0], stale[1]}, "wait"}, {live, "cache"}} {
+	}{{stale, "server"}, {stale, "wait"}, {live, "cache"}} {
 		if got := source(t, l, "5", step.cached, live); got != step.want {
 			t.Errorf("read %d: got %s, want %s", i, got, step.want)
 		}
+	}
+}
+
+func TestObjectThatWasGoneAtTheListStaysGone(t *testing.T) {
+	l := NewLedger[*corev1.Pod](clocktesting.NewFakeClock(time.Now()))
+	l.Created(nil, errors.New("EOF"))
+	if got := source(t, l, "5", nil, nil); got != "server" {
+		t.Fatalf("got %s", got)
+	}
+	got, _, err := l.Read(t.Context(), Reader[*corev1.Pod]{
+		CacheVersion: func() string { return "10" },
+		Cached:       func() (pods, error) { return pods{pod("deleted", "10"), pod("new", "21")}, nil },
+	})
+	if err != nil || len(got) != 1 || got[0].UID != "new" {
+		t.Errorf("got %v, %v", got, err)
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/berth-project/berth/internal/objectname"
 	"github.com/berth-project/berth/internal/podtemplate"
+	"github.com/berth-project/berth/internal/quantities"
 )
 
 // HashLabel holds the hash that ends a revision's name.
@@ -38,7 +39,7 @@ func Decode(object *appsv1.ControllerRevision) *Revision {
 		} `json:"spec"`
 	}
 	r := &Revision{ControllerRevision: object}
-	if utiljson.Unmarshal(object.Data.Raw, &data) == nil && len(data.Spec.Template.Spec.Containers) > 0 {
+	if quantities.Check(object.Data.Raw) == nil && utiljson.Unmarshal(object.Data.Raw, &data) == nil && len(data.Spec.Template.Spec.Containers) > 0 {
 		r.Template = podtemplate.Defaulted(&data.Spec.Template)
 	}
 	return r

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -22,6 +23,8 @@ type Election struct {
 
 	leaseDuration, renewDeadline, retryPeriod time.Duration
 	watchdog                                  *leaderelection.HealthzAdaptor
+	// renewedAt is when the last successful write to the lease was sent.
+	renewedAt atomic.Pointer[time.Time]
 }
 
 // NewElection defines the flags, with kube-controller-manager's names.
@@ -56,7 +59,7 @@ func (e *Election) Lead(ctx context.Context, config *rest.Config, work func(cont
 	}
 	elected := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: lock, Name: e.Name,
+		Lock: timedLock{lock, e}, Name: e.Name,
 		LeaseDuration: e.leaseDuration, RenewDeadline: e.renewDeadline, RetryPeriod: e.retryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(term context.Context) { elected <- term },

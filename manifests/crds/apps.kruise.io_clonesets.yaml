@@ -156,8 +156,10 @@ spec:
                 type: integer
               replicas:
                 default: 1
-                description: The number of pods to run.
+                description: The number of pods to run, up to the 150,000 that a Kubernetes
+                  cluster holds.
                 format: int32
+                maximum: 150000
                 minimum: 0
                 type: integer
               revisionHistoryLimit:

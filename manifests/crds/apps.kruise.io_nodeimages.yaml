@@ -310,6 +310,7 @@ spec:
                         - pullPolicy
                         - tag
                         type: object
+                      maxItems: 1024
                       type: array
                       x-kubernetes-list-map-keys:
                       - tag
@@ -735,6 +736,7 @@ spec:
                         - pullPolicy
                         - tag
                         type: object
+                      maxItems: 1024
                       type: array
                       x-kubernetes-list-map-keys:
                       - tag

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-project/berth/internal/quantities"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -153,7 +154,7 @@ func readRecord[R stateRecord | graceRecord](pod *corev1.Pod, key string) *R {
 		}
 	}
 	record := new(R)
-	if json.Unmarshal([]byte(text), record) != nil {
+	if quantities.Check([]byte(text)) != nil || json.Unmarshal([]byte(text), record) != nil {
 		return nil
 	}
 	return record

@@ -14,14 +14,14 @@ import (
 
 func TestUpdateTakesThreeWritesAndTheWholeGracePeriod(t *testing.T) {
 	r := newRig(t)
-	drainedAt := r.clock.Now()
+	drainedAt := r.clock.Now().Add(drainLatency)
 	if next := r.start("b", 5*time.Second).NextAt; !next.Equal(drainedAt.Add(5 * time.Second)) {
 		t.Errorf("look again at %v", next)
 	}
 	if !podstate.Is(r.pod, corev1.PodReady, corev1.ConditionFalse) || r.pod.Labels["controller-revision-hash"] != "set-b" || r.pod.Labels["version"] != "a" {
 		t.Errorf("the drained pod has %v and %v", r.pod.Status.Conditions, r.pod.Labels)
 	}
-	r.clock.Step(5*time.Second - time.Millisecond)
+	r.clock.Step(drainLatency + 5*time.Second - time.Millisecond)
 	r.expect(PhaseDraining, "a")
 	r.clock.Step(time.Millisecond)
 	r.expect(PhaseRestarting, "b")
@@ -164,7 +164,7 @@ func TestStaleDecisionsConflict(t *testing.T) {
 			r := newRig(t)
 			r.start("b", time.Second)
 			stale, target := r.pod, r.target
-			r.clock.Step(time.Second)
+			r.clock.Step(drainLatency + time.Second)
 			c.meanwhile(r)
 			_, err := Updater{Pods: staleReads{r, stale}, Clock: r.clock}.Advance(t.Context(), stale, target)
 			if apierrors.IsConflict(err) != c.conflicts || (r.image() == "a") != c.conflicts {

@@ -46,6 +46,7 @@ type Cluster struct {
 	Env []string
 
 	address     string
+	serverFlags []string
 	certificate []byte
 	tokens      map[User]string
 

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -84,18 +85,13 @@ func (c *Cluster) startAPIServer(ctx context.Context, forPods bool) (err error) 
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer); err != nil {
 		return err
 	}
-	_, port, _ := net.SplitHostPort(c.address)
-	server, err := c.Launch("kube-apiserver", append(reach, "--secure-port="+port, "--etcd-servers="+client,
+	c.serverFlags = append(slices.Clone(reach), "--etcd-servers="+client,
 		"--tls-cert-file=server.crt", "--tls-private-key-file=server.key", "--cert-dir=.",
 		"--token-auth-file=tokens.csv", "--authorization-mode=RBAC", "--allow-privileged",
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=server.key", "--service-account-signing-key-file=server.key",
 		"--service-cluster-ip-range="+sandbox.ServiceRange, "--endpoint-reconciler-type=none",
 		// With no node lifecycle controller, simulated nodes need no heartbeat, and nothing would lift this taint.
-		"--disable-admission-plugins=TaintNodesByCondition", "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
-		"--audit-policy-file=audit.yaml", "--audit-log-path="+auditLog, "--audit-log-maxsize=10000")...)
-	if err != nil {
-		return err
-	}
+		"--disable-admission-plugins=TaintNodesByCondition", "--enable-admission-plugins=OwnerReferencesPermissionEnforcement")
 
 	if c.Config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig(Admin)); err != nil {
 		return err
@@ -107,8 +103,25 @@ func (c *Cluster) startAPIServer(ctx context.Context, forPods bool) (err error) 
 	if c.Berth, err = versioned.NewForConfig(c.Config); err != nil {
 		return err
 	}
-	return server.await(ctx, func(ctx context.Context) error {
-		return c.Kube.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+	_, err = c.AddAPIServer(ctx, c.address, "--audit-policy-file=audit.yaml", "--audit-log-path="+auditLog, "--audit-log-maxsize=10000")
+	return err
+}
+
+// AddAPIServer starts an API server on the cluster's etcd, and returns when it is ready.
+func (c *Cluster) AddAPIServer(ctx context.Context, address string, flags ...string) (*Process, error) {
+	_, port, _ := net.SplitHostPort(address)
+	server, err := c.Launch("kube-apiserver", slices.Concat(c.serverFlags, flags, []string{"--secure-port=" + port})...)
+	if err != nil {
+		return nil, err
+	}
+	config := rest.CopyConfig(c.Config)
+	config.Host = "https://" + address
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return server, server.await(ctx, func(ctx context.Context) error {
+		return client.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 	})
 }
 

@@ -40,6 +40,7 @@ func TestBadSpecsAreRefusedByName(t *testing.T) {
 
 	for _, c := range [][2]string{
 		{spec("replicas: -1"), "spec.replicas"},
+		{spec("replicas: 2147483647"), "150000"},
 		{spec("replicas: 2147483648"), "spec.replicas"},
 		{spec("minReadySeconds: -1"), "spec.minReadySeconds"},
 		{spec("revisionHistoryLimit: -1"), "spec.revisionHistoryLimit"},

@@ -168,6 +168,7 @@ func TestCollectedImageIsPulledAgain(t *testing.T) {
 // Not parallel, because it kills what the other tests share.
 func TestKillingAnythingMidPullLosesAndRepeatsNothing(t *testing.T) {
 	s := newScene(t, shared, true)
+	verify := s.holdPromises()
 	s.newJob("done", s.unique("done"), always, forever).awaitCounts([4]int32{1, 0, 1, 0})
 	release := s.repository().Hold()
 	defer release()
@@ -176,8 +177,14 @@ func TestKillingAnythingMidPullLosesAndRepeatsNothing(t *testing.T) {
 	s.awaitPulls("running", 1)
 
 	sharedDaemon.Kill()
-	s.must(startSharedDaemon(s.ctx))
+	proxy := s.proxy(cluster.Daemon, s.Address())
+	daemon := get(s.StartDaemon(s.ctx, "--kubeconfig="+proxy.Kubeconfig))(s)
+	defer func() {
+		daemon.Kill()
+		s.must(startSharedDaemon(s.ctx))
+	}()
 	s.awaitPulls("running", 2)
+	proxy.CutWatches(true)
 
 	s.Process("containerd").Kill()
 	s.eventually(func() error {
@@ -194,4 +201,5 @@ func TestKillingAnythingMidPullLosesAndRepeatsNothing(t *testing.T) {
 	if done, running := s.repository().Pulls("done"), s.repository().Pulls("running"); done != 1 || running != 3 {
 		s.Errorf("the registry saw %d and %d pulls, want 1 and 3", done, running)
 	}
+	verify()
 }

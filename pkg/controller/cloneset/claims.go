@@ -20,14 +20,6 @@ import (
 
 type claim = corev1.PersistentVolumeClaim
 
-func (p *pass) listClaims(ctx context.Context) ([]claim, error) {
-	list, err := p.kube.CoreV1().PersistentVolumeClaims(p.set.Namespace).List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.InstanceIDLabel})
-	if err != nil {
-		return nil, err
-	}
-	return list.Items, nil
-}
-
 func (p *pass) changeClaims(ctx context.Context, changes clonesetplan.ClaimChanges, result *outcome) {
 	var writes []func()
 	for _, id := range slices.Sorted(maps.Keys(changes.Delete)) {

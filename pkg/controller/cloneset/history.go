@@ -26,7 +26,7 @@ const mostCollisions = 10
 
 // readHistory decodes each revision once.
 func (p *pass) readHistory(ctx context.Context) (revision.History, error) {
-	objects, _, err := p.memory.revisions.Read(ctx, owner.Reader(p.revisions, kind, p.set, p.listRevisions))
+	objects, _, err := p.memory.revisions.Read(ctx, owner.Reader(p.revisions, kind, p.set, p.kube.AppsV1().ControllerRevisions(p.set.Namespace).List, revision.HashLabel))
 	if err != nil {
 		return nil, err
 	}
@@ -42,14 +42,6 @@ func (p *pass) readHistory(ctx context.Context) (revision.History, error) {
 	}
 	p.memory.decoded = decoded
 	return revision.NewHistory(history...), nil
-}
-
-func (p *pass) listRevisions(ctx context.Context) ([]appsv1.ControllerRevision, error) {
-	list, err := p.kube.AppsV1().ControllerRevisions(p.set.Namespace).List(ctx, metav1.ListOptions{LabelSelector: revision.HashLabel})
-	if err != nil {
-		return nil, err
-	}
-	return list.Items, nil
 }
 
 // resolveUpdateRevision finds the template's revision and makes it the newest, or stores

@@ -7,7 +7,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
@@ -95,7 +94,7 @@ func (p *pass) run(ctx context.Context) error {
 
 func (p *pass) observe(ctx context.Context) (clonesetplan.Snapshot, error) {
 	snapshot := clonesetplan.Snapshot{Set: p.set}
-	pods, live, err := p.memory.pods.Read(ctx, owner.Reader(p.pods, kind, p.set, p.listPods))
+	pods, live, err := p.memory.pods.Read(ctx, owner.Reader(p.pods, kind, p.set, p.kube.CoreV1().Pods(p.set.Namespace).List, v1alpha1.InstanceIDLabel))
 	if err != nil {
 		return snapshot, err
 	}
@@ -108,7 +107,8 @@ func (p *pass) observe(ctx context.Context) (clonesetplan.Snapshot, error) {
 	if snapshot.History, err = p.readHistory(ctx); err != nil {
 		return snapshot, err
 	}
-	if snapshot.Claims, _, err = p.memory.claims.Read(ctx, owner.Reader(p.claims, kind, p.set, p.listClaims)); err != nil {
+	claims := owner.Reader(p.claims, kind, p.set, p.kube.CoreV1().PersistentVolumeClaims(p.set.Namespace).List, v1alpha1.InstanceIDLabel)
+	if snapshot.Claims, _, err = p.memory.claims.Read(ctx, claims); err != nil {
 		return snapshot, err
 	}
 	snapshot.UnusedIDs, snapshot.InvalidRevisions, snapshot.NodeLabels = p.memory.unusedIDs, p.memory.invalidRevisions, p.nodeLabels
@@ -123,14 +123,6 @@ func (p *pass) nodeLabels(name string) map[string]string {
 		return node.Labels
 	}
 	return nil
-}
-
-func (p *pass) listPods(ctx context.Context) ([]corev1.Pod, error) {
-	list, err := p.kube.CoreV1().Pods(p.set.Namespace).List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.InstanceIDLabel})
-	if err != nil {
-		return nil, err
-	}
-	return list.Items, nil
 }
 
 // plan has the API server judge the template before any old pod depends on it.

@@ -54,9 +54,10 @@ type CloneSetList struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.progressDeadlineSeconds) || self.progressDeadlineSeconds == 2147483647 || self.progressDeadlineSeconds > (has(self.minReadySeconds) ? self.minReadySeconds : 0)",message="must be greater than minReadySeconds",fieldPath=".progressDeadlineSeconds"
 // +kubebuilder:validation:XValidation:rule="self.replicas == 0 || !(string(self.updateStrategy.maxUnavailable).matches('^0+%?$') && string(self.updateStrategy.maxSurge).matches('^0+%?$'))",message="maxUnavailable and maxSurge may not both be 0",fieldPath=".updateStrategy.maxUnavailable"
 type CloneSetSpec struct {
-	// The number of pods to run.
+	// The number of pods to run, up to the 150,000 that a Kubernetes cluster holds.
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=150000
 	// +optional
 	Replicas *int32 `json:"replicas,omitempty"`
 

@@ -61,6 +61,7 @@ type ImageSpec struct {
 	PullSecrets []ReferenceObject `json:"pullSecrets,omitempty"`
 
 	// One pull for each tag or digest.
+	// +kubebuilder:validation:MaxItems=1024
 	// +listType=map
 	// +listMapKey=tag
 	Tags []ImageTagSpec `json:"tags"`

@@ -12,7 +12,7 @@ import (
 //
 // CloneSetSpec is the desired state of a CloneSet.
 type CloneSetSpecApplyConfiguration struct {
-	// The number of pods to run.
+	// The number of pods to run, up to the 150,000 that a Kubernetes cluster holds.
 	Replicas *int32 `json:"replicas,omitempty"`
 	// Selects the set's pods. It must match the template's labels and cannot be changed.
 	Selector *v1.LabelSelectorApplyConfiguration `json:"selector,omitempty"`

@@ -1,0 +1,210 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/test/cluster"
+	"github.com/berth-project/berth/test/faultproxy"
+	"github.com/berth-project/berth/test/promise"
+)
+
+// holdPromises returns a function that fails the test if a promise was broken since this call, or the cluster does not come to rest.
+func (s *scene) holdPromises() (verify func()) {
+	s.Helper()
+	recording := get(promise.Record(s.ctx, s.Kube, s.Berth, s.namespace, s.Registry.Digest))(s)
+	return func() {
+		s.Helper()
+		s.eventually(func() error {
+			checker, err := recording.Replay(s.ctx)
+			if violation := (*promise.Violation)(nil); errors.As(err, &violation) {
+				s.Fatal(violation)
+			} else if err != nil {
+				return err
+			}
+			return checker.AtRest(func(image string) bool { return s.Registry.Digest(image) == "" })
+		})
+	}
+}
+
+func (s *scene) proxy(user cluster.User, upstream string) *faultproxy.Proxy {
+	s.Helper()
+	proxy := get(faultproxy.Start(s.Cluster, user, upstream))(s)
+	s.Cleanup(proxy.Stop)
+	return proxy
+}
+
+func (s *scene) controllerBehind(proxy *faultproxy.Proxy, args ...string) *cluster.Server {
+	s.Helper()
+	server := get(s.StartController(s.ctx, append([]string{"--kubeconfig=" + proxy.Kubeconfig, "--leader-elect=false"}, args...)...))(s)
+	s.Cleanup(server.Kill)
+	return server
+}
+
+// killAtEachWrite gives every life of the controller one stored write, and no answer to it.
+func (s *scene) killAtEachWrite(proxy *faultproxy.Proxy) (stop func() (deaths int)) {
+	stopping, stopped := make(chan struct{}), make(chan int)
+	go func() {
+		for deaths := 0; ; deaths++ {
+			launched, dead := make(chan *cluster.Process, 1), make(chan struct{})
+			proxy.AtNextWrite(func() {
+				(<-launched).Kill()
+				close(dead)
+			})
+			process, err := s.Launch("controller", "--kubeconfig="+proxy.Kubeconfig, "--leader-elect=false", "--metrics-bind-address=0", "--health-probe-bind-address=0")
+			if err != nil {
+				panic(err)
+			}
+			launched <- process
+			select {
+			case <-dead:
+			case <-s.ctx.Done():
+				process.Kill()
+				return
+			case <-stopping:
+				process.Kill()
+				stopped <- deaths
+				return
+			}
+		}
+	}()
+	return func() int {
+		close(stopping)
+		return <-stopped
+	}
+}
+
+// The cases share a cluster, in turn, since each needs to be its only controller.
+func TestPromisesHoldUnderFaults(t *testing.T) {
+	t.Parallel()
+	own := ownCluster(t, cluster.Options{SimulatedNodes: 1})
+	setup := get(own.StartController(own.ctx, "--leader-elect=false"))(own)
+	nodes := own.newFleet(3)
+	setup.Kill()
+	onFleet := func(t *v1alpha1.ImagePullJobTemplate) { t.Selector.MatchLabels["test"] = nodes.namespace }
+	run := func(name string, test func(*scene)) {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, own.Cluster, false)
+			verify := s.holdPromises()
+			test(s)
+			verify()
+		})
+	}
+
+	run("kill -9 at each write of a rollout", func(s *scene) {
+		stop := s.killAtEachWrite(s.proxy(cluster.Controller, s.Address()))
+		web := s.runningSet(2, nodes.hosts, pullFirst, budgets("0", "1"), grace(2))
+		before := s.pods()
+		web.edit(image("web:v2"))
+		web.awaitDone()
+		s.awaitJobs(0)
+		deaths := stop()
+		s.Logf("%d deaths", deaths)
+		s.must(expect(deaths >= 2*2+2*3, "only %d deaths", deaths))
+		s.expectSamePods(before)
+		s.expectRestarts(1)
+		s.controllerBehind(s.proxy(cluster.Controller, s.Address()))
+	})
+
+	run("kill -9 at each write of a pull job", func(s *scene) {
+		s.login("login", "password")
+		_, _, earlier := nodes.counts()
+		stop := s.killAtEachWrite(s.proxy(cluster.Controller, s.Address()))
+		s.newJob("job", s.unique("a"), onFleet, secrets("login"), always, ttl(0)).awaitGone()
+		deaths := stop()
+		_, _, pulls := nodes.counts()
+		s.Logf("%d deaths", deaths)
+		s.must(expect(deaths >= 3+5 && pulls-earlier == 3, "%d deaths and %d pulls", deaths, pulls-earlier))
+		s.controllerBehind(s.proxy(cluster.Controller, s.Address()))
+	})
+
+	run("delayed, cut and expired watches", func(s *scene) {
+		proxy := s.proxy(cluster.Controller, s.Address())
+		s.controllerBehind(proxy)
+		web := s.runningSet(4, nodes.hosts)
+		delayFromNextWrite := func() (resume func()) {
+			delayed := make(chan func(), 1)
+			proxy.AtNextWrite(func() { delayed <- proxy.DelayWatches() })
+			return func() { (<-delayed)() }
+		}
+
+		// With no event at all, the controller gets to the second pod by asking the API server.
+		resume := delayFromNextWrite()
+		web.edit(image("web:v2"))
+		s.awaitPods(2, hasImage("web:v2"))
+		resume()
+		web.awaitDone()
+
+		for i, expire := range []bool{false, true} {
+			next := fmt.Sprint("web:v", 3-2*i)
+			j := s.newJob(fmt.Sprint("job-", i), s.unique(fmt.Sprint(i)), onFleet)
+			web.edit(image(next), strategy("ReCreate"), budgets("1", "1"))
+			s.awaitPods(1, hasImage(next))
+			proceed := proxy.DelayWatches()
+			s.Cleanup(proceed)
+			web.edit(replicas(int32(5 + i)))
+			proxy.CutWatches(expire)
+			proceed()
+			web.awaitDone()
+			j.awaitEnd(v1alpha1.JobComplete)
+		}
+		s.must(expect(proxy.Expired.Load() > 0, "no watch got 410 Gone"))
+	})
+
+	// The checker's watch needs an API server that stays, so Berth gets one of its own.
+	run("API server restart", func(s *scene) {
+		address := cluster.FreeAddress()
+		server := get(s.AddAPIServer(s.ctx, address))(s)
+		proxy := s.proxy(cluster.Controller, address)
+		s.controllerBehind(proxy)
+		web := s.runningSet(4, nodes.hosts, grace(2))
+		j := s.newJob("job", s.unique("a"), onFleet)
+		web.edit(image("web:v2"))
+		s.awaitPod("in its grace period", inGracePeriod)
+		server.Kill()
+		s.Cleanup(get(s.AddAPIServer(s.ctx, address))(s).Kill)
+		web.awaitDone()
+		j.awaitEnd(v1alpha1.JobComplete)
+		s.expectRestarts(1)
+	})
+
+	run("frozen leader wakes after failover", func(s *scene) {
+		election := []string{"--leader-elect", "--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=5s", "--leader-elect-retry-period=500ms"}
+		proxy := s.proxy(cluster.Controller, s.Address())
+		first := s.controllerBehind(proxy, election...)
+		web := s.runningSet(3, nodes.hosts, grace(2))
+		s.controllerBehind(s.proxy(cluster.Controller, s.Address()), election...)
+		web.edit(image("web:v2"))
+		// At this point it has nothing in flight, and wakes with an update to apply.
+		web.awaitCounts(3, 2, 1)
+		first.Signal(syscall.SIGSTOP)
+		web.edit(image("web:v3"), replicas(4))
+		s.awaitPods(2, hasImage("web:v3"))
+		writes := proxy.Writes.Load()
+		first.Signal(syscall.SIGCONT)
+		if code := get(first.Wait(s.ctx))(s); code == 0 || !strings.Contains(first.Log(), "lost the leader lease") || proxy.Writes.Load() != writes {
+			s.Errorf("it sent %d writes and exited with %d:\n%s", proxy.Writes.Load()-writes, code, first.Tail())
+		}
+		web.awaitDone()
+	})
+}
+
+func (s *scene) awaitPods(least int, matches func(*corev1.Pod) bool) {
+	s.Helper()
+	s.eventually(func() error {
+		found := 0
+		for _, pod := range get(s.Kube.CoreV1().Pods(s.namespace).List(s.ctx, metav1.ListOptions{}))(s).Items {
+			if matches(&pod) {
+				found++
+			}
+		}
+		return expect(found >= least, "%d pods match, want %d", found, least)
+	})
+}

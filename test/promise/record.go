@@ -1,0 +1,153 @@
+package promise
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/client/clientset/versioned"
+)
+
+// Recording is every change in one namespace of a real cluster, and to its nodes and secret copies.
+// A watch does not say who wrote, so all writes count as Berth's.
+type Recording struct {
+	sources []*cache.ListWatch
+	digest  func(image string) string
+
+	mu      sync.Mutex
+	changes []Change
+	latest  map[types.UID]Change
+	err     error
+}
+
+type client[L runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (L, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+func source[L runtime.Object](c client[L]) *cache.ListWatch {
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return c.List(ctx, options)
+		},
+		WatchFuncWithContext: c.Watch,
+	}
+}
+
+// Record watches until ctx ends. The namespace must have no set or job yet. digest resolves an image's name.
+func Record(ctx context.Context, kube kubernetes.Interface, berth versioned.Interface, namespace string, digest func(image string) string) (*Recording, error) {
+	core, apps := kube.CoreV1(), berth.AppsV1alpha1()
+	r := &Recording{digest: digest, latest: map[types.UID]Change{}, sources: []*cache.ListWatch{
+		source(core.Pods(namespace)), source(core.PersistentVolumeClaims(namespace)), source(kube.AppsV1().ControllerRevisions(namespace)),
+		source(core.Secrets(namespace)), source(core.Secrets(v1alpha1.DefaultDaemonNamespace)), source(core.Nodes()),
+		source(apps.CloneSets(namespace)), source(apps.ImagePullJobs(namespace)), source(apps.ImageListPullJobs(namespace)), source(apps.NodeImages()),
+	}}
+	for _, s := range r.sources {
+		objects, version, err := list(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range objects {
+			r.add(watch.Event{Type: watch.Added, Object: object})
+		}
+		watcher, err := watchtools.NewRetryWatcherWithContext(ctx, version, s)
+		if err != nil {
+			return nil, err
+		}
+		go func() {
+			for event := range watcher.ResultChan() {
+				r.add(event)
+			}
+		}()
+	}
+	return r, nil
+}
+
+func list(ctx context.Context, s *cache.ListWatch) (objects []runtime.Object, version string, err error) {
+	listed, err := s.ListWithContext(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, "", err
+	}
+	objects, err = meta.ExtractList(listed)
+	return objects, listed.(metav1.ListInterface).GetResourceVersion(), err
+}
+
+// versionOf orders all resources, as long as one etcd stores them.
+func versionOf(object metav1.Object) int64 {
+	version, _ := strconv.ParseInt(object.GetResourceVersion(), 10, 64)
+	return version
+}
+
+func (r *Recording) add(event watch.Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	object, is := event.Object.(metav1.Object)
+	if !is {
+		r.err = errors.Join(r.err, fmt.Errorf("the recording missed events: %v", event.Object))
+		return
+	}
+	change := Change{Object: object, Gone: event.Type == watch.Deleted, Version: versionOf(object), At: time.Now(), ByBerth: true}
+	// A late event must not make a grace period look short.
+	if before, is := r.latest[object.GetUID()].Object.(*corev1.Pod); is && routed(before) && !routed(object.(*corev1.Pod)) {
+		change.At = condition(object.(*corev1.Pod), corev1.PodReady).LastTransitionTime.Time
+	}
+	r.changes, r.latest[object.GetUID()] = append(r.changes, change), change
+}
+
+// Replay returns a checker that has seen all changes up to now, or the first *Violation.
+// Any other error may pass.
+func (r *Recording) Replay(ctx context.Context) (*Checker, error) {
+	var live []runtime.Object
+	for _, s := range r.sources {
+		objects, _, err := list(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		live = append(live, objects...)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	exists := map[types.UID]bool{}
+	for _, item := range live {
+		object := item.(metav1.Object)
+		if exists[object.GetUID()] = true; r.latest[object.GetUID()].Version != versionOf(object) {
+			return nil, errors.Join(r.err, fmt.Errorf("%s is still changing", object.GetName()))
+		}
+	}
+	for uid, change := range r.latest {
+		if !change.Gone && !exists[uid] {
+			return nil, errors.Join(r.err, fmt.Errorf("%s is still changing", change.Object.GetName()))
+		}
+	}
+
+	checker := New(func(pod *corev1.Pod, container, image string) bool {
+		return slices.ContainsFunc(slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses), func(status corev1.ContainerStatus) bool {
+			return status.Name == container && r.digest(image) != "" && strings.HasSuffix(status.ImageID, r.digest(image))
+		})
+	})
+	slices.SortFunc(r.changes, func(a, b Change) int { return cmp.Compare(a.Version, b.Version) })
+	for _, change := range r.changes {
+		change.PlannedAt = change.At.Add(-2 * time.Second)
+		if err := checker.Observe(change); err != nil {
+			return nil, err
+		}
+	}
+	return checker, r.err
+}
