@@ -6,6 +6,7 @@
 package clonesetplan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -166,6 +167,9 @@ func run(snapshot Snapshot, now time.Time) *planner {
 	}
 
 	strays := p.classify()
+	if p.Set.Status.CurrentRevision == "" {
+		p.current = cmp.Or(p.commonestOld(p.active), p.Update)
+	}
 	if p.Set.DeletionTimestamp == nil {
 		if readable && p.limits.replicas <= mostReplicas {
 			p.release(strays)

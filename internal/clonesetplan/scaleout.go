@@ -1,7 +1,9 @@
 package clonesetplan
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/berth-project/berth/internal/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -30,7 +32,8 @@ func (p *planner) scaleOut(kept []*member, coreCount int, s surge, extras int) {
 
 	oldSide := p.oldSide(kept)
 	oldMissing := p.limits.partition - count(kept, isOld)
-	if p.direction != forward {
+	// Once the template is reverted, a new pod of the abandoned revision would be rescued at once.
+	if p.direction != forward || p.current == p.Update {
 		oldMissing = 0
 	}
 	for i := range allowed {
@@ -38,7 +41,7 @@ func (p *planner) scaleOut(kept []*member, coreCount int, s surge, extras int) {
 		if p.Refusal != "" || (i < oldMissing && !creation.Surge && oldSide != nil) {
 			creation.Revision = oldSide
 		}
-		if creation.Revision == nil || (p.Refusal != "" && creation.Revision == p.Update) {
+		if creation.Revision == nil || (p.Refusal != "" && (creation.Revision == p.Update || creation.Surge)) {
 			return
 		}
 		if i < len(predecessors) {
@@ -52,21 +55,26 @@ func (p *planner) scaleOut(kept []*member, coreCount int, s surge, extras int) {
 // oldSide is the revision of new pods within the partition, and of all new pods while the
 // template is refused: the current one, unless the old pods all run others.
 func (p *planner) oldSide(members []*member) *revision.Revision {
+	if !p.buildable(p.current) {
+		return p.commonestOld(members)
+	}
+	if slices.ContainsFunc(members, func(m *member) bool { return m.revision == p.current }) {
+		return p.current
+	}
+	return cmp.Or(p.commonestOld(members), p.current)
+}
+
+// commonestOld returns the revision that most old pods run, or nil.
+func (p *planner) commonestOld(members []*member) (best *revision.Revision) {
 	pods := map[*revision.Revision]int{}
 	for _, m := range members {
-		pods[m.revision]++
+		if m.revision != nil {
+			pods[m.revision]++
+		}
 	}
-	best := p.current
-	if !p.buildable(best) {
-		best = nil
-	}
-	if best != nil && pods[best] > 0 {
-		return best
-	}
-	most := 0
 	for _, r := range p.History {
-		if r != p.Update && p.buildable(r) && pods[r] > 0 && pods[r] >= most {
-			best, most = r, pods[r]
+		if r != p.Update && p.buildable(r) && pods[r] >= max(pods[best], 1) {
+			best = r
 		}
 	}
 	return best

@@ -87,6 +87,9 @@ func (p *planner) tendTheRest() {
 func (p *planner) upkeepFor(m *member) Upkeep {
 	state := p.hooks.settled(m.Pod)
 	switch {
+	// markPodNotReady was turned on during its wait, and the budget may be spent by now.
+	case m.preparing && m.state() == v1alpha1.LifecycleStatePreparingUpdate && m.serving && marksNotReady(p.hooks.InPlaceUpdate):
+		return Upkeep{hooks: p.hooks}
 	case m.leaving, m.preparing && m.state() == v1alpha1.LifecycleStatePreparingUpdate:
 		state = m.state()
 	// An unscheduled pod cannot be ready, and a write would race the scheduler's.

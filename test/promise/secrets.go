@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -29,7 +30,7 @@ func (c *Checker) observeSecret(change Change, secret *corev1.Secret) error {
 	}
 	for _, j := range c.users(sourceOf(secret)) {
 		// Only a job with the finalizer has begun to use the copy.
-		if len(j.pulling) > 0 && slices.Contains(j.Finalizers, v1alpha1.SecretCopiesFinalizer) {
+		if len(j.pulling) > 0 && slices.Contains(j.Finalizers, v1alpha1.SecretCopiesFinalizer) && !strings.Contains(j.Status.Message, "cannot be copied") {
 			return Broken(Secrets, "%s was deleted while job %s pulls with it", secret.Name, j.Name)
 		}
 	}

@@ -69,7 +69,9 @@ var setSettings = map[string]setting[cloneSet]{
 			spec.Containers = append(spec.Containers[:1], corev1.Container{Name: "proxy", Image: imageNamed(v)})
 		}
 	}},
-	"args":  {oneOf("a b"), func(s cloneSet, v string) { app(s).Args = []string{v} }},
+	"args": {oneOf("a off b"), func(s cloneSet, v string) {
+		app(s).Args = slices.DeleteFunc([]string{v}, func(arg string) bool { return arg == off })
+	}},
 	"label": {oneOf("t1 t2"), func(s cloneSet, v string) { s.Spec.Template.Labels["tier"] = v }},
 	"cpu": {oneOf("100m 200m"), func(s cloneSet, v string) {
 		app(s).Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: apiresource.MustParse(v)}

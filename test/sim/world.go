@@ -20,6 +20,7 @@ const (
 	// quietFor is longer than any backoff of Berth's.
 	quietFor   = 330 * time.Second
 	mostWaits  = 12
+	mostWrites = 4000
 	firstNodes = 3
 )
 
@@ -104,7 +105,7 @@ func (w *world) settle() {
 // noteWriteAttempt overlooks the retries of a failed pull that a job has asked for.
 func (w *world) noteWriteAttempt(action clienttesting.Action) {
 	retrying := func(job *v1alpha1.ImagePullJob) bool {
-		return job.Annotations[v1alpha1.RetryFailedAnnotation] == "true" && (job.Spec.Image == imageNamed(missing) || job.Spec.Image == imageNamed(private))
+		return job.Annotations[v1alpha1.RetryFailedAnnotation] == "true" && (faulty(job.Spec.Image) || job.Spec.Image == imageNamed(private))
 	}
 	if !slices.Contains([]string{"nodeimages", "imagepulljobs"}, action.GetResource().Resource) || !slices.ContainsFunc(all[*v1alpha1.ImagePullJob](w.store), retrying) {
 		w.lastWrite, w.lastWriteAt = action, w.now
@@ -129,6 +130,9 @@ func (w *world) committed(t *table, before, after object) {
 	}
 	w.traceChange(t, change)
 	w.judge(w.checker.Observe(change))
+	if change.Version > mostWrites {
+		w.judge(promise.Broken(promise.Quiet, "there have been %d writes", mostWrites))
+	}
 	for _, i := range t.informers {
 		i.changed(before, after)
 	}

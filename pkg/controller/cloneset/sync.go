@@ -29,6 +29,10 @@ type memory struct {
 	claims    *ownwrites.Ledger[*corev1.PersistentVolumeClaim]
 	jobs      *ownwrites.Ledger[*v1alpha1.ImagePullJob]
 
+	// outdatedVersion is one of the set that the API server no longer had at outdatedAt.
+	outdatedVersion string
+	outdatedAt      time.Time
+
 	decoded          map[types.UID]*revision.Revision
 	verdict          verdict
 	statusWrittenAt  time.Time
@@ -77,6 +81,9 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 }
 
 func (p *pass) run(ctx context.Context) error {
+	if err := p.awaitNewerSet(ctx); err != nil {
+		return err
+	}
 	snapshot, err := p.observe(ctx)
 	if err != nil {
 		return err
