@@ -4,7 +4,6 @@ package ownwrites
 import (
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -78,16 +77,6 @@ func (l *Ledger[T]) record(object T, err error, update func(*expectation)) {
 	update(&e)
 	l.pending[object.GetUID()] = e
 	l.deadline = l.clock.Now().Add(Patience)
-}
-
-// Refused reports whether the API server turned a write down for what it is, so that it did not happen.
-func Refused(err error) bool {
-	var status apierrors.APIStatus
-	if !errors.As(err, &status) {
-		return false
-	}
-	code := status.Status().Code
-	return code >= http.StatusBadRequest && code < http.StatusInternalServerError && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests
 }
 
 // Reader reads one owner's objects.

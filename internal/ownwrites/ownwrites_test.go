@@ -103,3 +103,17 @@ func TestObjectThatWasGoneAtTheListStaysGone(t *testing.T) {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
+
+func TestForbiddenIsFinalOnlyIfItLasts(t *testing.T) {
+	var r Refusals
+	forbidden, start := apierrors.NewForbidden(corev1.Resource("pods"), "a", errors.New("no role")), time.Now()
+	for i, step := range []struct {
+		err   error
+		after time.Duration
+		final bool
+	}{{forbidden, 0, false}, {nil, time.Second, false}, {forbidden, Patience, false}, {forbidden, 2 * Patience, true}, {apierrors.NewBadRequest("no"), 0, true}} {
+		if r.Final(step.err, start.Add(step.after)) != step.final {
+			t.Errorf("attempt %d", i)
+		}
+	}
+}

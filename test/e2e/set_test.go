@@ -189,7 +189,7 @@ func minReady(seconds int32) edit {
 }
 
 func annotation(key, value string) edit {
-	return func(c *v1alpha1.CloneSet) { c.Annotations[key] = value }
+	return func(c *v1alpha1.CloneSet) { metav1.SetMetaDataAnnotation(&c.ObjectMeta, key, value) }
 }
 
 func pullFirst(c *v1alpha1.CloneSet) { delete(c.Annotations, v1alpha1.PullFirstAnnotation) }

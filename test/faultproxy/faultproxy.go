@@ -39,7 +39,7 @@ type Proxy struct {
 	watches    context.Context
 	cutWatches context.CancelFunc
 	expiring   bool
-	// afterWrite runs with writing held.
+	// afterWrite runs with writing held, which passes on one write at a time.
 	afterWrite func()
 	writing    sync.Mutex
 }
@@ -143,6 +143,14 @@ func (p *Proxy) watch(w http.ResponseWriter, r *http.Request, resumed bool) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(watches, cancel)()
+	// After a reset stream a client lists afresh. Only after a plain end does it try to resume.
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.expiring {
+			_ = recover()
+		}
+	}()
 	p.forward.ServeHTTP(valve{w, p, watches}, r.WithContext(ctx))
 }
 

@@ -17,7 +17,6 @@ import (
 	"github.com/berth-project/berth/internal/jsonpatch"
 	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/owner"
-	"github.com/berth-project/berth/internal/ownwrites"
 	"github.com/berth-project/berth/internal/pulltask"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	berthinformers "github.com/berth-project/berth/pkg/client/informers/externalversions/apps/v1alpha1"
@@ -111,9 +110,10 @@ func (p *pass) createPullJob(ctx context.Context, job *v1alpha1.ImagePullJob) er
 	}
 
 	err = p.pullJobs().Create(ctx, job)
+	refused := p.memory.jobRefusals.Final(err, p.clock.Now())
 	if err == nil {
 		p.events.Normal(p.set, "CreatedImagePullJob", fmt.Sprintf("Created ImagePullJob %s to pull %s ahead of the rollout", job.Name, job.Spec.Image))
-	} else if ownwrites.Refused(err) {
+	} else if refused {
 		p.memory.noPullsUntil = p.clock.Now().Add(goWithoutPullsFor)
 		p.events.Warning(p.set, "FailedCreateImagePullJob", "The rollout goes on without pulling first: "+err.Error())
 	}

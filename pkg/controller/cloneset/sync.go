@@ -41,6 +41,7 @@ type memory struct {
 	unusedIDs sets.Set[string]
 	// noPullsUntil is set when the API server refuses a pull job.
 	noPullsUntil time.Time
+	jobRefusals  ownwrites.Refusals
 }
 
 // pass is one sync of one set.

@@ -19,7 +19,6 @@ import (
 	"github.com/berth-project/berth/internal/events"
 	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/owner"
-	"github.com/berth-project/berth/internal/ownwrites"
 	"github.com/berth-project/berth/internal/pulltask"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
@@ -71,7 +70,7 @@ type Controller struct {
 
 	loop    *loop.Loop
 	events  events.Recorder
-	written owner.Memories[ownwrites.Latest[*v1alpha1.NodeImage]]
+	written owner.Memories[memory]
 }
 
 // New asks the informers for what it needs and starts nothing. Call it before starting them.

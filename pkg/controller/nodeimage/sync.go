@@ -19,7 +19,11 @@ import (
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
-type latest = ownwrites.Latest[*v1alpha1.NodeImage]
+// memory is what the controller keeps of a NodeImage between syncs.
+type memory struct {
+	ownwrites.Latest[*v1alpha1.NodeImage]
+	refusals ownwrites.Refusals
+}
 
 func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
 	// A lister's only error is that it has no such object.
@@ -33,7 +37,7 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 		return 0, c.delete(ctx, cached)
 	}
 
-	written := c.written.Of(cached, func() *latest { return &latest{} })
+	written := c.written.Of(cached, func() *memory { return &memory{} })
 	nodeImage, now := written.Or(cached), c.config.Clock.Now()
 	p := makePlan(snapshot{nodeImage: nodeImage, node: node, requests: c.config.Requests.ForNode(key.Name), standing: c.standing}, now)
 	err := c.writeSpec(ctx, written, nodeImage, p.next)
@@ -88,7 +92,7 @@ func (c *Controller) delete(ctx context.Context, nodeImage *v1alpha1.NodeImage) 
 }
 
 // writeSpec depends on the generation, not the resourceVersion, which the daemon's reports move.
-func (c *Controller) writeSpec(ctx context.Context, written *latest, stored, next *v1alpha1.NodeImage) error {
+func (c *Controller) writeSpec(ctx context.Context, written *memory, stored, next *v1alpha1.NodeImage) error {
 	labelsChanged, specChanged := !maps.Equal(stored.Labels, next.Labels), !equality.Semantic.DeepEqual(&stored.Spec, &next.Spec)
 	if !labelsChanged && !specChanged {
 		return nil
@@ -101,15 +105,15 @@ func (c *Controller) writeSpec(ctx context.Context, written *latest, stored, nex
 		patch.AtGeneration(stored.Generation).Add("/spec", next.Spec)
 	}
 	patched, err := jsonpatch.Send(ctx, c.config.Client.AppsV1alpha1().NodeImages(), patch)
-	if err == nil {
+	if final := written.refusals.Final(err, c.config.Clock.Now()); err == nil {
 		written.Wrote(patched)
-	} else if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) {
+	} else if final && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && !apierrors.IsUnauthorized(err) {
 		c.config.Requests.Refuse(stored.Name, "its NodeImage cannot be written: "+err.Error())
 	}
 	return err
 }
 
-func (c *Controller) writeTimeouts(ctx context.Context, written *latest, stored *v1alpha1.NodeImage, p plan) error {
+func (c *Controller) writeTimeouts(ctx context.Context, written *memory, stored *v1alpha1.NodeImage, p plan) error {
 	if !equality.Semantic.DeepEqual(&stored.Status, &p.next.Status) {
 		return nil // the daemon has spoken meanwhile; its event brings another sync
 	}
