@@ -40,6 +40,10 @@ demo cluster:
 	@go build -o $(BERTH_CACHE)/$@ ./test/cmd/$@
 	@exec $(BERTH_CACHE)/$@
 
+bench:
+	go build -o $(BERTH_CACHE)/bench ./test/cmd/bench
+	exec $(BERTH_CACHE)/bench $(ARGS)
+
 test: test-unit test-sim test-e2e
 
 test-unit:

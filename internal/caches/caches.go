@@ -2,6 +2,7 @@
 package caches
 
 import (
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -63,10 +64,34 @@ func trim(object any) (any, error) {
 	if r, ok := object.(*appsv1.ControllerRevision); ok && clonesetplan.Kind.ControllerOf(r) == nil {
 		r.Data, r.Annotations = runtime.RawExtension{}, nil
 	}
+	if pod, ok := object.(*corev1.Pod); ok {
+		trimPod(pod)
+	}
 	if node, ok := object.(*corev1.Node); ok {
 		return trimNode(node), nil
 	}
 	return object, nil
+}
+
+// trimPod drops the bulk that no decision reads. Berth only patches single fields, so it cannot write the loss back.
+func trimPod(pod *corev1.Pod) {
+	spec := &pod.Spec
+	spec.Affinity, spec.Tolerations, spec.NodeSelector, spec.TopologySpreadConstraints, spec.SecurityContext = nil, nil, nil, nil, nil
+	if spec.Volumes = slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim == nil }); len(spec.Volumes) == 0 {
+		spec.Volumes = nil
+	}
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			c := &containers[i]
+			c.Command, c.Args, c.EnvFrom, c.Ports, c.VolumeMounts, c.SecurityContext = nil, nil, nil, nil, nil, nil
+			c.LivenessProbe, c.ReadinessProbe, c.StartupProbe, c.Lifecycle = nil, nil, nil, nil
+		}
+	}
+	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
+		for i := range statuses {
+			statuses[i].VolumeMounts, statuses[i].User = nil, nil
+		}
+	}
 }
 
 // trimNode keeps what decides whether a node is asked to pull.

@@ -3,7 +3,7 @@ package clonesetplan
 import (
 	"cmp"
 	"fmt"
-	"maps"
+	"iter"
 	"slices"
 	"time"
 
@@ -57,56 +57,102 @@ func (p *planner) mayRestart(m *member) bool {
 }
 
 func (p *planner) clearanceOf(m *member) clearance {
-	if m.clearance == nil {
-		m.clearance = &clearance{}
-		for _, container := range p.imagesToPull(m) {
+	if !m.cleared {
+		m.cleared = true
+		for container := range p.imagesToPull(m) {
 			if c := p.clearanceFor(m, container); c.state > m.clearance.state {
-				*m.clearance = c
+				m.clearance = c
 			}
 		}
 	}
-	return *m.clearance
+	return m.clearance
 }
 
-// imagesToPull returns the update revision's containers whose images a daemon could fetch for this old pod.
-func (p *planner) imagesToPull(m *member) (containers []*corev1.Container) {
-	if p.Pulls == nil || !p.options.pullFirst || m.Spec.NodeName == "" {
-		return nil
-	}
-	if _, nodeImage := p.Pulls.Node(m.Spec.NodeName); nodeImage == nil || nodeImage.Status.Daemon == nil {
-		return nil
-	}
-	for _, name := range slices.Sorted(maps.Keys(p.routeOf(m).change.Images)) {
-		if live := podstate.Container(&m.Spec, name); live != nil && live.ImagePullPolicy != corev1.PullNever {
-			containers = append(containers, podstate.Container(&p.Update.Template.Spec, name))
+// imagesToPull yields the update revision's containers whose images a daemon could fetch for this old pod.
+func (p *planner) imagesToPull(m *member) iter.Seq[*corev1.Container] {
+	return func(yield func(*corev1.Container) bool) {
+		if p.Pulls == nil || !p.options.pullFirst || m.Spec.NodeName == "" {
+			return
+		}
+		if _, nodeImage := p.Pulls.Node(m.Spec.NodeName); nodeImage == nil || nodeImage.Status.Daemon == nil {
+			return
+		}
+		for _, container := range p.routeOf(m).containers {
+			if live := podstate.Container(&m.Spec, container.Name); live != nil && live.ImagePullPolicy != corev1.PullNever && !yield(container) {
+				return
+			}
 		}
 	}
-	return containers
+}
+
+type parsedImage struct {
+	key imageref.Key
+	err error
+}
+
+func (p *planner) keyOf(container *corev1.Container) (imageref.Key, error) {
+	image := p.imageOf(container)
+	parsed, known := p.images[image]
+	if !known {
+		parsed.key, parsed.err = imageref.Parse(image)
+		p.images[image] = parsed
+	}
+	return parsed.key, parsed.err
+}
+
+// nodeHas reports whether any job has put the image on the node, where the container will take it as it is.
+func (p *planner) nodeHas(node string, container *corev1.Container) bool {
+	_, nodeImage := p.Pulls.Node(node)
+	key, _ := p.keyOf(container)
+	tag := pulltask.SpecOf(nodeImage, key)
+	if tag == nil || container.ImagePullPolicy == corev1.PullAlways {
+		return false
+	}
+	answer := pulltask.Answer(nodeImage, key.Name, tag)
+	return answer != nil && answer.Phase == v1alpha1.ImagePhaseSucceeded && !answer.Missing
 }
 
 func (p *planner) imageOf(container *corev1.Container) string {
 	return cmp.Or(p.AdmittedImages[container.Name], container.Image)
 }
 
+type nodeAndContainer struct {
+	node      string
+	container *corev1.Container
+}
+
 func (p *planner) clearanceFor(m *member, container *corev1.Container) clearance {
+	place := nodeAndContainer{m.Spec.NodeName, container}
+	c, known := p.pulls[place]
+	if !known {
+		c = p.clearanceOn(place.node, container)
+		p.pulls[place] = c
+	}
+	// Where admission rewrites names, the kubelet may be given one that exists.
+	if c.state == imageMissing && (c.image != container.Image ||
+		podstate.Container(&m.Spec, container.Name).Image != podstate.Container(&m.revision.Template.Spec, container.Name).Image) {
+		c.state = imageDoubtful
+	}
+	return c
+}
+
+func (p *planner) clearanceOn(nodeName string, container *corev1.Container) clearance {
 	image := p.imageOf(container)
 	failed := func(notFound bool, cause string) clearance {
-		rewritten := image != container.Image ||
-			podstate.Container(&m.Spec, container.Name).Image != podstate.Container(&m.revision.Template.Spec, container.Name).Image
-		if notFound && !rewritten {
+		if notFound {
 			return clearance{imageMissing, image, cause}
 		}
 		return clearance{imageDoubtful, image, cause}
 	}
-	key, err := imageref.Parse(image)
+	key, err := p.keyOf(container)
 	if err != nil {
 		return failed(true, err.Error())
 	}
 
-	node, nodeImage := p.Pulls.Node(m.Spec.NodeName)
+	node, nodeImage := p.Pulls.Node(nodeName)
 	job := p.pullJobFor(container)
 	switch {
-	case pulltask.ObstacleOn(node, nodeImage).Cause != "", job == nil && p.Pulls.Refused:
+	case pulltask.ObstacleOn(node, nodeImage).Cause != "", job == nil && p.Pulls.Refused, p.nodeHas(nodeName, container):
 		return clearance{}
 	case job == nil:
 		return clearance{state: imagePending, image: image}
@@ -123,7 +169,7 @@ func (p *planner) clearanceFor(m *member, container *corev1.Container) clearance
 		return failed(task.Result.Reason == v1alpha1.PullNotFound, task.Result.Message)
 	case task.Claim.LastFailure != nil:
 		return failed(task.Claim.LastFailure.Reason == v1alpha1.PullNotFound, task.Claim.LastFailure.Message)
-	case task.State == pulltask.Absent && slices.Contains(job.Status.FailedNodes, m.Spec.NodeName):
+	case task.State == pulltask.Absent && slices.Contains(job.Status.FailedNodes, nodeName):
 		return failed(false, "")
 	default:
 		return clearance{state: imagePending, image: image}

@@ -67,7 +67,11 @@ func (p *planner) fallback() *revision.Revision {
 }
 
 // chooseDirection makes a rollback an ordinary rollout toward another revision, with the same budgets.
-func (p *planner) chooseDirection(core []*member) {
+func (p *planner) chooseDirection() {
+	if !p.options.autoRollback && !p.options.partitionRollback {
+		return
+	}
+	_, core, _ := p.groups()
 	excess := count(core, isUpdated) - (p.limits.replicas - p.limits.partition)
 	switch {
 	case p.fallback() != nil && p.Set.Status.RolledBackRevision == p.template.Name:

@@ -18,8 +18,9 @@ import (
 // member is an active pod of the set, with what the planner needs to know of it.
 type member struct {
 	*corev1.Pod
-	revision *revision.Revision // nil if it is missing
-	progress inplace.Progress
+	revision       *revision.Revision // nil if it is missing
+	progress       inplace.Progress
+	lifecycleState v1alpha1.LifecycleState
 
 	// A serving pod is Ready, and a ready one has no update under way either.
 	updated, serving, ready, available bool
@@ -34,10 +35,11 @@ type member struct {
 	hasAction bool
 	// route and clearance are filled in on first use.
 	route     *route
-	clearance *clearance
+	clearance clearance
+	cleared   bool
 }
 
-func (m *member) state() v1alpha1.LifecycleState { return stateOf(m.Pod) }
+func (m *member) state() v1alpha1.LifecycleState { return m.lifecycleState }
 
 // charged reports whether an earlier pass took the pod from the budget, though it may still serve.
 func (m *member) charged() bool {
@@ -49,6 +51,7 @@ func (m *member) updating() bool { return m.progress.Phase != inplace.PhaseIdle 
 // classify sorts the pods into active and finished, and returns those that have left the set.
 func (p *planner) classify() (strays []*corev1.Pod) {
 	named := sets.New(p.Set.Spec.ScaleStrategy.PodsToDelete...)
+	p.active = make([]*member, 0, len(p.Pods))
 	for _, pod := range p.Pods {
 		_, hasID := pod.Labels[v1alpha1.InstanceIDLabel]
 		switch {
@@ -68,7 +71,7 @@ func (p *planner) classify() (strays []*corev1.Pod) {
 }
 
 func (p *planner) newMember(pod *corev1.Pod) *member {
-	m := &member{Pod: pod, revision: p.History.Named(pod.Labels[appsv1.ControllerRevisionHashLabelKey])}
+	m := &member{Pod: pod, lifecycleState: stateOf(pod), revision: p.History.Named(pod.Labels[appsv1.ControllerRevisionHashLabelKey])}
 	m.updated = m.revision != nil && m.revision == p.Update
 	m.leaving = m.state() == v1alpha1.LifecycleStatePreparingDelete
 	if m.progress = (inplace.Policy{}).Inspect(pod, p.ownTarget(m), p.now); m.progress.Phase == inplace.PhaseDraining {
@@ -94,6 +97,7 @@ func (p *planner) newMember(pod *corev1.Pod) *member {
 // groups splits the active pods. Extras are the youngest surge pods beyond replicas; any
 // other surge pod has taken the place of a lost one and stays, unless claims wait for that place.
 func (p *planner) groups() (specified, core, extras []*member) {
+	core = make([]*member, 0, len(p.active))
 	for _, m := range p.active {
 		switch {
 		case m.leaving:

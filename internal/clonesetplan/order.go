@@ -67,12 +67,10 @@ func (p *planner) crowding(members []*member) map[*member]float64 {
 // those whose nodes have the new images.
 func (p *planner) inUpdateOrder(old, core []*member) []*member {
 	slices.SortFunc(old, func(a, b *member) int {
-		return cmp.Or(
-			leastStartedFirst(a, b),
-			trueFirst(!a.ready, !b.ready),
-			cmp.Compare(p.clearanceOf(a).state, p.clearanceOf(b).state),
-			leastEstablishedFirst(a, b),
-		)
+		if order := cmp.Or(leastStartedFirst(a, b), trueFirst(!a.ready, !b.ready), cmp.Compare(p.clearanceOf(a).state, p.clearanceOf(b).state)); order != 0 {
+			return order
+		}
+		return leastEstablishedFirst(a, b)
 	})
 	sortByPriority(old, p.Set.Spec.UpdateStrategy.PriorityStrategy)
 	old = scatter(old, core, p.Set.Spec.UpdateStrategy.ScatterStrategy)

@@ -25,7 +25,7 @@ import (
 // mostCreations bounds a plan's memory, whatever replicas says.
 const mostCreations = 500
 
-// Snapshot is all that a plan rests on. Nothing in it is changed.
+// Snapshot is all that a plan rests on. Nothing in it is changed, but for Diffs.
 type Snapshot struct {
 	Set *v1alpha1.CloneSet
 	// Pods are all that the set controls, terminating and finished ones too.
@@ -42,6 +42,8 @@ type Snapshot struct {
 	Refusal string
 	// InvalidRevisions name the older revisions whose pods the API server refuses.
 	InvalidRevisions sets.Set[string]
+	// Diffs, if not nil, carries work over from one plan to the next.
+	Diffs Diffs
 	// Pulls is nil if the image controllers do not run.
 	Pulls *Pulls
 	// AdmittedImages maps containers to the images that admission gives the update revision's pod, if known.
@@ -132,8 +134,10 @@ type planner struct {
 	finished []*corev1.Pod
 	claims   claims
 	budget   budget
-	routes   map[*revision.Revision]route
+	routes   map[*revision.Revision]*route
 	resumed  map[*revision.Revision]inplace.Change
+	images   map[string]parsedImage
+	pulls    map[nodeAndContainer]clearance
 	// imagesProven says that some pod runs the new images, and trialRunning that one is trying to.
 	imagesProven, trialRunning bool
 	plan                       Plan
@@ -147,8 +151,13 @@ func run(snapshot Snapshot, now time.Time) *planner {
 		Snapshot: snapshot,
 		now:      now,
 		limits:   resolveLimits(&snapshot.Set.Spec),
-		routes:   map[*revision.Revision]route{},
+		routes:   map[*revision.Revision]*route{},
 		resumed:  map[*revision.Revision]inplace.Change{},
+		images:   map[string]parsedImage{},
+		pulls:    map[nodeAndContainer]clearance{},
+	}
+	if p.Diffs == nil {
+		p.Diffs = Diffs{}
 	}
 	p.template, p.options = p.Update, readOptions(p.Set, p.limits)
 	if p.Set.Spec.Lifecycle != nil {
@@ -188,8 +197,7 @@ func run(snapshot Snapshot, now time.Time) *planner {
 // converge spends the budget in order of precedence: what the user asked to delete, what
 // is too many, what is out of date. Creation is independent, so it cannot block these.
 func (p *planner) converge() {
-	_, staying, _ := p.groups()
-	p.chooseDirection(staying)
+	p.chooseDirection()
 	p.revive()
 	specified, core, extras := p.groups()
 	p.budget = newBudget(p.limits, p.active)

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/berth-project/berth/internal/imageref"
 	"github.com/berth-project/berth/internal/pulltask"
 	"github.com/berth-project/berth/internal/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -51,9 +50,9 @@ func (p *planner) pullAhead(core []*member) {
 		if job := p.pullJobFor(container); job != nil {
 			wanted.Insert(job)
 			p.widen(job, d.nodes)
-		} else if job := p.newPullJob(container, d); !p.Pulls.Refused && d.nodes.Len() > 0 &&
-			!slices.ContainsFunc(p.Pulls.Jobs, func(other *v1alpha1.ImagePullJob) bool { return other.Name == job.Name }) {
-			p.plan.PullJobs.Create = append(p.plan.PullJobs.Create, job)
+		} else if !p.Pulls.Refused && d.nodes.Len() > 0 &&
+			!slices.ContainsFunc(p.Pulls.Jobs, func(other *v1alpha1.ImagePullJob) bool { return other.Name == p.pullJobName(container) }) {
+			p.plan.PullJobs.Create = append(p.plan.PullJobs.Create, p.newPullJob(container, d))
 		}
 	}
 	for _, job := range p.Pulls.Jobs {
@@ -75,14 +74,14 @@ func (p *planner) demands(core []*member) map[*corev1.Container]demand {
 	}
 	demands := map[*corev1.Container]demand{}
 	for _, m := range filter(core, isOld) {
-		for _, container := range p.imagesToPull(m) {
-			if _, err := imageref.Parse(p.imageOf(container)); err != nil {
+		for container := range p.imagesToPull(m) {
+			if _, err := p.keyOf(container); err != nil {
 				continue
 			}
 			if _, known := demands[container]; !known {
 				demands[container] = demand{sets.New[string](), sets.New[string]()}
 			}
-			if !m.hasAction && (nextWave == nil || nextWave.Has(m)) {
+			if !m.hasAction && (nextWave == nil || nextWave.Has(m)) && !demands[container].nodes.Has(m.Spec.NodeName) && !p.nodeHas(m.Spec.NodeName, container) {
 				demands[container].nodes.Insert(m.Spec.NodeName)
 			}
 			for _, secret := range m.Spec.ImagePullSecrets {

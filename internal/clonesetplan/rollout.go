@@ -131,7 +131,7 @@ func (p *planner) rescue(core []*member) {
 }
 
 // update starts an update that the budget has allowed, or the hook that comes before it.
-func (p *planner) update(m *member, r route) {
+func (p *planner) update(m *member, r *route) {
 	hook, state := p.hooks.InPlaceUpdate, m.state()
 	switch hooked := r.method == restart && !m.updating(); {
 	case r.method == replace:

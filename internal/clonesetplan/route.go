@@ -2,12 +2,15 @@ package clonesetplan
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/berth-project/berth/internal/podstate"
 	"github.com/berth-project/berth/internal/podtemplate"
 	"github.com/berth-project/berth/internal/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -28,34 +31,53 @@ type route struct {
 	method method
 	change inplace.Change
 	cause  string // why not in place
+	// containers are the update revision's that get new images, by name.
+	containers []*corev1.Container
+}
+
+// Diffs holds the change between pairs of revisions, or why there is none.
+type Diffs map[[2]*revision.Revision]diff
+
+type diff struct {
+	change inplace.Change
+	err    error
+}
+
+func (d Diffs) between(from, to *revision.Revision) (inplace.Change, error) {
+	pair := [2]*revision.Revision{from, to}
+	if _, known := d[pair]; !known {
+		change, err := inplace.DefaultChange(from.Template, to.Template)
+		d[pair] = diff{change, err}
+	}
+	return d[pair].change, d[pair].err
 }
 
 // routeOf compares each pair of revisions once, and then sees what the change does to this pod.
-func (p *planner) routeOf(m *member) route {
+func (p *planner) routeOf(m *member) *route {
 	if m.route == nil {
 		r, known := p.routes[m.revision]
 		if !known {
-			r = p.routeFrom(m.revision)
+			r = new(p.routeFrom(m.revision))
 			p.routes[m.revision] = r
 		}
-		m.route = new(p.fit(r, m))
+		m.route = p.fit(r, m)
 	}
-	return *m.route
+	return m.route
 }
 
-func (p *planner) fit(r route, m *member) route {
+func (p *planner) fit(r *route, m *member) *route {
 	if r.method != restart {
 		return r
 	}
 	effect := r.change.EffectOn(m.Pod, p.Update.Template)
 	if !effect.Disturbs() {
-		return route{method: relabel, change: r.change}
+		return &route{method: relabel, change: r.change, containers: r.containers}
 	}
 	if err := inplace.Check(m.Pod, p.target(p.Update, r.change)); err != nil {
-		return p.notInPlace(err.Error())
+		return new(p.notInPlace(err.Error()))
 	}
 	if effect.NeedsDaemon != "" && m.Spec.NodeName != "" && !p.hasDaemon(m.Spec.NodeName) {
-		return p.notInPlace(effect.NeedsDaemon + " needs a container restart, and the pod's node has no daemon to make it")
+		return new(p.notInPlace(effect.NeedsDaemon + " needs a container restart, and the pod's node has no daemon to make it"))
 	}
 	return r
 }
@@ -79,11 +101,15 @@ func (p *planner) routeFrom(from *revision.Revision) route {
 		}
 		return route{method: replace, cause: fmt.Sprintf("%s changed and updateStrategy.type is ReCreate", field)}
 	}
-	change, err := inplace.DefaultChange(from.Template, p.Update.Template)
+	change, err := p.Diffs.between(from, p.Update)
 	if err != nil {
 		return p.notInPlace(err.Error())
 	}
-	return route{method: restart, change: change}
+	r := route{method: restart, change: change}
+	for _, name := range slices.Sorted(maps.Keys(change.Images)) {
+		r.containers = append(r.containers, podstate.Container(&p.Update.Template.Spec, name))
+	}
+	return r
 }
 
 func (p *planner) notInPlace(cause string) route {
@@ -120,7 +146,7 @@ func (p *planner) resumeTarget(m *member) inplace.Target {
 	change, known := p.resumed[m.revision]
 	if !known {
 		var err error
-		if change, err = inplace.DefaultChange(p.current.Template, target.Template); err != nil {
+		if change, err = p.Diffs.between(p.current, m.revision); err != nil {
 			change, _ = inplace.DefaultChange(&corev1.PodTemplateSpec{ObjectMeta: p.current.Template.ObjectMeta}, &corev1.PodTemplateSpec{ObjectMeta: target.Template.ObjectMeta})
 		}
 		p.resumed[m.revision] = change

@@ -27,8 +27,11 @@ const (
 	longestRetry   = 30 * time.Second
 )
 
+// ErrLater ends a sync that has put itself off until its wake-up. It is not counted, and the key keeps its backoff.
+var ErrLater = errors.New("put off")
+
 // SyncFunc reconciles one object. A positive wakeAfter queues the key again after that
-// time, with or without an error. An error is retried with backoff, but for ownwrites.ErrCacheBehind.
+// time, with or without an error. An error is retried with backoff, but for ErrLater and ownwrites.ErrCacheBehind.
 type SyncFunc func(ctx context.Context, key cache.ObjectName) (wakeAfter time.Duration, err error)
 
 // Queue is where event handlers put keys.
@@ -150,7 +153,10 @@ func (l *Loop) process(ctx context.Context, queue lockstep.Queue, key cache.Obje
 		wakeAfter, err = l.config.Sync(ctx, key)
 		return err
 	})
-	if ctx.Err() != nil {
+	if wakeAfter > 0 {
+		queue.AddAfter(key, wakeAfter)
+	}
+	if ctx.Err() != nil || errors.Is(err, ErrLater) {
 		return err
 	}
 	l.duration.Observe(time.Since(start).Seconds())
@@ -173,9 +179,6 @@ func (l *Loop) process(ctx context.Context, queue lockstep.Queue, key cache.Obje
 		queue.AddRateLimited(key)
 	}
 	l.syncs.WithLabelValues(result).Inc()
-	if wakeAfter > 0 {
-		queue.AddAfter(key, wakeAfter)
-	}
 	return err
 }
 

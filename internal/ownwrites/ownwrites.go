@@ -104,11 +104,13 @@ func (l *Ledger[T]) Read(ctx context.Context, reader Reader[T]) (objects []T, li
 	if len(l.pending) == 0 && !l.unsure {
 		return cached, false, nil
 	}
-	byUID := make(map[types.UID]T, len(cached))
+	written := make(map[types.UID]T, len(l.pending))
 	for _, object := range cached {
-		byUID[object.GetUID()] = object
+		if _, pending := l.pending[object.GetUID()]; pending {
+			written[object.GetUID()] = object
+		}
 	}
-	missed := l.strikeOff(byUID, cacheVersion)
+	missed := l.strikeOff(written, cacheVersion)
 	if !l.unsure && len(l.pending) == 0 {
 		return cached, false, nil
 	}
@@ -121,7 +123,7 @@ func (l *Ledger[T]) Read(ctx context.Context, reader Reader[T]) (objects []T, li
 		return nil, false, err
 	}
 	l.listed, l.listVersion = sets.New[types.UID](), listVersion
-	l.expectDifferences(objects, byUID)
+	l.expectDifferences(objects, cached)
 	return objects, true, nil
 }
 
@@ -161,7 +163,11 @@ func (l *Ledger[T]) strikeOff(cached map[types.UID]T, cacheVersion string) (miss
 }
 
 // expectDifferences starts afresh: the cache is trusted again once it has caught up with live.
-func (l *Ledger[T]) expectDifferences(live []T, cached map[types.UID]T) {
+func (l *Ledger[T]) expectDifferences(live, stale []T) {
+	cached := make(map[types.UID]T, len(stale))
+	for _, object := range stale {
+		cached[object.GetUID()] = object
+	}
 	l.pending, l.unsure, l.deadline = map[types.UID]expectation{}, false, l.clock.Now().Add(Patience)
 	for _, object := range live {
 		l.listed.Insert(object.GetUID())
@@ -179,23 +185,4 @@ func AtLeast(version, floor string) bool {
 	}
 	order, err := resourceversion.CompareResourceVersion(version, floor)
 	return err == nil && order >= 0
-}
-
-// Latest remembers the result of the last write to one object, which stands in for the
-// cached copy until that has caught up. The zero value is ready to use.
-type Latest[T metav1.Object] struct {
-	written T
-	valid   bool
-}
-
-// Wrote records a write's result.
-func (l *Latest[T]) Wrote(object T) { l.written, l.valid = object, true }
-
-// Or returns the newer of the cached object and the last write's result.
-func (l *Latest[T]) Or(cached T) T {
-	if l.valid && !AtLeast(cached.GetResourceVersion(), l.written.GetResourceVersion()) {
-		return l.written
-	}
-	*l = Latest[T]{}
-	return cached
 }

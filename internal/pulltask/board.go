@@ -100,6 +100,17 @@ func (b *Board) ForNode(node string) (requests []Request) {
 	return requests
 }
 
+// Waiting counts the requests to each node.
+func (b *Board) Waiting() map[string]int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	counts := make(map[string]int, len(b.byNode))
+	for node, jobs := range b.byNode {
+		counts[node] = len(jobs)
+	}
+	return counts
+}
+
 // Refuse tells the jobs why their requests to a node cannot be stored.
 func (b *Board) Refuse(node, cause string) {
 	b.mu.Lock()

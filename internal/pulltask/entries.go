@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-project/berth/internal/events"
 	"github.com/berth-project/berth/internal/imageref"
@@ -47,15 +48,16 @@ func Jobs(tag *v1alpha1.ImageTagSpec) (jobs []*v1alpha1.ImagePullJob) {
 	return jobs
 }
 
-// ChangedOwners returns the owners of the entries whose spec or answer differs. Either side may be nil.
+// ChangedOwners returns the jobs whose own part of an entry differs. Either side may be nil.
 func ChangedOwners(before, after *v1alpha1.NodeImage) (owners []corev1.ObjectReference) {
 	for key, tag := range Entries(after) {
-		old := SpecOf(before, key)
-		if old == nil || !equality.Semantic.DeepEqual(old, tag) || !equality.Semantic.DeepEqual(StatusOf(before, key), StatusOf(after, key)) {
+		switch old := SpecOf(before, key); {
+		case old == nil:
 			owners = append(owners, tag.OwnerReferences...)
-			if old != nil {
-				owners = append(owners, old.OwnerReferences...)
-			}
+		case old.Version != tag.Version || !old.CreatedAt.Equal(tag.CreatedAt) || !reflect.DeepEqual(StatusOf(before, key), StatusOf(after, key)):
+			owners = append(append(owners, tag.OwnerReferences...), old.OwnerReferences...)
+		default:
+			owners = append(append(owners, ownersNotAsIn(old, tag)...), ownersNotAsIn(tag, old)...)
 		}
 	}
 	for key, tag := range Entries(before) {
@@ -64,6 +66,22 @@ func ChangedOwners(before, after *v1alpha1.NodeImage) (owners []corev1.ObjectRef
 		}
 	}
 	return slices.DeleteFunc(owners, func(ref corev1.ObjectReference) bool { return !JobKind.Is(ref.APIVersion, ref.Kind) })
+}
+
+// ownersNotAsIn returns the owners of tag that other lacks, or has with another claim.
+func ownersNotAsIn(other, tag *v1alpha1.ImageTagSpec) []corev1.ObjectReference {
+	claimsOf := func(t *v1alpha1.ImageTagSpec) map[types.UID]*v1alpha1.PullClaim {
+		claims := make(map[types.UID]*v1alpha1.PullClaim, len(t.OwnerReferences))
+		for _, ref := range t.OwnerReferences {
+			claims[ref.UID] = &v1alpha1.PullClaim{}
+		}
+		for i := range t.Claims {
+			claims[t.Claims[i].UID] = &t.Claims[i]
+		}
+		return claims
+	}
+	theirs, ours := claimsOf(other), claimsOf(tag)
+	return slices.DeleteFunc(slices.Clone(tag.OwnerReferences), func(ref corev1.ObjectReference) bool { return reflect.DeepEqual(theirs[ref.UID], ours[ref.UID]) })
 }
 
 // BuildStatus collects an answer, or nil for none, for each entry of the spec.

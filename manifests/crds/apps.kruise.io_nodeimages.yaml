@@ -423,6 +423,7 @@ spec:
                   type: object
                 description: The pulls, by image name.
                 type: object
+                x-kubernetes-map-type: atomic
               pulling:
                 format: int32
                 type: integer
@@ -849,6 +850,7 @@ spec:
                   type: object
                 description: The pulls, by image name.
                 type: object
+                x-kubernetes-map-type: atomic
               pulling:
                 format: int32
                 type: integer

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"strings"
+	"time"
 )
 
 const (
@@ -28,6 +29,8 @@ type Request struct {
 	URI             string
 	Code            int
 	DryRun          bool
+	// At is when it arrived, and DoneAt when it was answered.
+	At, DoneAt time.Time
 }
 
 // Writes reports whether the request tried to change something.
@@ -45,10 +48,11 @@ func (c *Cluster) Requests(namespace string) ([]Request, error) {
 			continue
 		}
 		var event struct {
-			Verb, RequestURI string
-			User             struct{ Username User }
-			ObjectRef        struct{ Resource, Subresource, Namespace, Name string }
-			ResponseStatus   struct{ Code int }
+			Verb, RequestURI                         string
+			User                                     struct{ Username User }
+			ObjectRef                                struct{ Resource, Subresource, Namespace, Name string }
+			RequestReceivedTimestamp, StageTimestamp time.Time
+			ResponseStatus                           struct{ Code int }
 		}
 		if err := json.Unmarshal(line, &event); err != nil {
 			return nil, err
@@ -58,6 +62,7 @@ func (c *Cluster) Requests(namespace string) ([]Request, error) {
 				User: event.User.Username, Verb: event.Verb, Resource: strings.TrimSuffix(object.Resource+"/"+object.Subresource, "/"),
 				Namespace: object.Namespace, Name: object.Name, URI: event.RequestURI,
 				Code: event.ResponseStatus.Code, DryRun: strings.Contains(event.RequestURI, "dryRun="),
+				At: event.RequestReceivedTimestamp, DoneAt: event.StageTimestamp,
 			})
 		}
 	}

@@ -16,7 +16,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/registry"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/random"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/berth-project/berth/internal/release"
 )
@@ -60,16 +62,33 @@ func (r *Registry) Image(repositoryAndTag string) string { return r.Host + "/" +
 // Push stores a web server that answers with version, and returns its full name.
 // The same version is the same content.
 func (r *Registry) Push(ctx context.Context, repositoryAndTag, version string) (string, error) {
-	return r.push(ctx, repositoryAndTag, v1.Config{Entrypoint: []string{"/web"}, Env: []string{"VERSION=" + version, "PORT=8080"}})
+	return r.push(ctx, repositoryAndTag, r.base, webConfig(version))
+}
+
+// PushLarge stores a web server with a layer of so many random bytes, and returns its full name.
+func (r *Registry) PushLarge(ctx context.Context, repositoryAndTag string, size int64) (string, error) {
+	layer, err := random.Layer(size, types.OCILayer)
+	if err != nil {
+		return "", err
+	}
+	image, err := mutate.AppendLayers(r.base, layer)
+	if err != nil {
+		return "", err
+	}
+	return r.push(ctx, repositoryAndTag, image, webConfig(repositoryAndTag))
+}
+
+func webConfig(version string) v1.Config {
+	return v1.Config{Entrypoint: []string{"/web"}, Env: []string{"VERSION=" + version, "PORT=8080"}}
 }
 
 // PushPause stores the image of pod sandboxes.
 func (r *Registry) PushPause(ctx context.Context) (string, error) {
-	return r.push(ctx, "pause:1", v1.Config{Entrypoint: []string{"/web", "pause"}})
+	return r.push(ctx, "pause:1", r.base, v1.Config{Entrypoint: []string{"/web", "pause"}})
 }
 
-func (r *Registry) push(ctx context.Context, repositoryAndTag string, config v1.Config) (string, error) {
-	image, err := mutate.Config(r.base, config)
+func (r *Registry) push(ctx context.Context, repositoryAndTag string, base v1.Image, config v1.Config) (string, error) {
+	image, err := mutate.Config(base, config)
 	if err != nil {
 		return "", err
 	}

@@ -1,10 +1,15 @@
 package registry
 
 import (
+	"context"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+
+	"golang.org/x/time/rate"
 )
 
 // pusher is the user agent of this package's own requests, to which no rule applies.
@@ -16,6 +21,8 @@ type Repository struct {
 	password string
 	released chan struct{} // nil unless held
 	resolves map[string]int
+	// bandwidth is shared by all pulls; nil for no limit.
+	bandwidth atomic.Pointer[rate.Limiter]
 }
 
 // Repository returns the rules of a repository, which need not exist yet.
@@ -42,6 +49,28 @@ func (r *Repository) Hold() (release func()) {
 	released := make(chan struct{})
 	r.released = released
 	return sync.OnceFunc(func() { close(released) })
+}
+
+// Throttle limits all pulls together.
+func (r *Repository) Throttle(bytesPerSecond int) {
+	r.bandwidth.Store(rate.NewLimiter(rate.Limit(bytesPerSecond), throttleBurst))
+}
+
+const throttleBurst = 64 << 10
+
+type throttledWriter struct {
+	http.ResponseWriter
+	ctx     context.Context
+	limiter *rate.Limiter
+}
+
+func (w throttledWriter) Write(data []byte) (int, error) {
+	for chunk := range slices.Chunk(data, throttleBurst) {
+		if err := w.limiter.WaitN(w.ctx, len(chunk)); err != nil {
+			return 0, err
+		}
+	}
+	return w.ResponseWriter.Write(data)
 }
 
 // Pulls counts the pulls of a tag that have begun, as containerd makes them.
@@ -71,6 +100,9 @@ func (r *Registry) guard(next http.Handler) http.Handler {
 			case <-released:
 			case <-request.Context().Done():
 			}
+		}
+		if limiter := r.Repository(parts[1]).bandwidth.Load(); limiter != nil {
+			w = throttledWriter{w, request.Context(), limiter}
 		}
 		next.ServeHTTP(w, request)
 	})

@@ -108,7 +108,7 @@ func Start(ctx context.Context, client kubernetes.Interface, options Options) (*
 	factory.StartWithContext(ctx)
 	var running sync.WaitGroup
 	for range workers {
-		running.Go(func() { n.work(ctx) })
+		running.Go(func() { work(ctx, n.queue, n.sync) })
 	}
 	n.stop = func() {
 		cancel()
@@ -173,17 +173,13 @@ func (n *Nodes) enqueue(pod *corev1.Pod) {
 	}
 }
 
-func (n *Nodes) work(ctx context.Context) {
-	for {
-		key, shutDown := n.queue.Get()
-		if shutDown {
-			return
-		}
-		if err := n.sync(ctx, key); err != nil {
-			n.queue.AddRateLimited(key)
+func work(ctx context.Context, queue workqueue.TypedRateLimitingInterface[cache.ObjectName], sync func(context.Context, cache.ObjectName) error) {
+	for key, shutDown := queue.Get(); !shutDown; key, shutDown = queue.Get() {
+		if err := sync(ctx, key); err != nil {
+			queue.AddRateLimited(key)
 		} else {
-			n.queue.Forget(key)
+			queue.Forget(key)
 		}
-		n.queue.Done(key)
+		queue.Done(key)
 	}
 }

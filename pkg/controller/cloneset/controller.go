@@ -20,6 +20,7 @@ import (
 	"github.com/berth-project/berth/internal/events"
 	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/owner"
+	"github.com/berth-project/berth/internal/pace"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	berthinformers "github.com/berth-project/berth/pkg/client/informers/externalversions/apps/v1alpha1"
 	berthlisters "github.com/berth-project/berth/pkg/client/listers/apps/v1alpha1"
@@ -72,6 +73,7 @@ type Controller struct {
 	loop     *loop.Loop
 	events   events.Recorder
 	metrics  updateMetrics
+	counts   pace.Counts
 	memories owner.Memories[memory]
 }
 
@@ -96,6 +98,7 @@ func New(config Config) (*Controller, error) {
 		kube:       config.KubeClient,
 		client:     config.Client,
 		clock:      config.Clock,
+		counts:     pace.NewCounts(),
 		sets:       config.CloneSets.Lister(),
 		pods:       pods.GetTypedIndexer(),
 		revisions:  revisions.GetTypedIndexer(),

@@ -24,6 +24,25 @@ import (
 // mostCollisions bounds the names tried in one sync.
 const mostCollisions = 10
 
+// defaultedTemplate is that of one generation, and the revision that was last found to hold it.
+type defaultedTemplate struct {
+	*corev1.PodTemplateSpec
+	generation int64
+	heldBy     *revision.Revision
+}
+
+// findTemplate compares the template with the history only when either has changed.
+func (p *pass) findTemplate(history revision.History) (*corev1.PodTemplateSpec, *revision.Revision) {
+	t := &p.memory.template
+	if t.PodTemplateSpec == nil || t.generation != p.set.Generation {
+		*t = defaultedTemplate{PodTemplateSpec: podtemplate.Defaulted(&p.set.Spec.Template), generation: p.set.Generation}
+	}
+	if t.heldBy == nil || t.heldBy != history.Named(p.set.Status.UpdateRevision) {
+		t.heldBy = history.Holding(t.PodTemplateSpec, p.set.Status.UpdateRevision)
+	}
+	return t.PodTemplateSpec, t.heldBy
+}
+
 // readHistory decodes each revision once.
 func (p *pass) readHistory(ctx context.Context) (revision.History, error) {
 	objects, _, err := p.memory.revisions.Read(ctx, owner.Reader(p.revisions, kind, p.set, p.kube.AppsV1().ControllerRevisions(p.set.Namespace).List, revision.HashLabel))
@@ -36,6 +55,7 @@ func (p *pass) readHistory(ctx context.Context) (revision.History, error) {
 		r := p.memory.decoded[object.UID]
 		if r == nil || r.ResourceVersion != object.ResourceVersion {
 			r = revision.Decode(object)
+			clear(p.memory.diffs)
 		}
 		decoded[object.UID] = r
 		history = append(history, r)
@@ -51,8 +71,7 @@ func (p *pass) resolveUpdateRevision(ctx context.Context, snapshot *clonesetplan
 	if snapshot.Refusal = clonesetplan.Validate(&p.set.Spec); snapshot.Refusal != "" {
 		return nil
 	}
-	template := podtemplate.Defaulted(&p.set.Spec.Template)
-	update := snapshot.History.Holding(template, p.set.Status.UpdateRevision)
+	template, update := p.findTemplate(snapshot.History)
 	number := snapshot.History.NextNumber()
 
 	if update != nil && update.Revision == number-1 {

@@ -68,13 +68,22 @@ func (p *pass) observePulls(ctx context.Context) (*clonesetplan.Pulls, error) {
 		return nil, nil
 	}
 	jobs, err := p.pullJobs().Read(ctx, p.images.jobs, kind, p.set)
+	// A plan sees one version of each node.
+	seen := map[string]struct {
+		node      *corev1.Node
+		nodeImage *v1alpha1.NodeImage
+	}{}
 	return &clonesetplan.Pulls{
 		Jobs:    jobs,
 		Refused: p.clock.Now().Before(p.memory.noPullsUntil),
 		Node: func(name string) (*corev1.Node, *v1alpha1.NodeImage) {
-			node, _ := p.nodes.Get(name)
-			nodeImage, _ := p.images.nodeImages.Get(name)
-			return node, nodeImage
+			found, known := seen[name]
+			if !known {
+				found.node, _ = p.nodes.Get(name)
+				found.nodeImage, _ = p.images.nodeImages.Get(name)
+				seen[name] = found
+			}
+			return found.node, found.nodeImage
 		},
 	}, err
 }

@@ -3,33 +3,32 @@ package cloneset
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/utils/ptr"
 
-	"github.com/berth-project/berth/internal/jsonpatch"
 	"github.com/berth-project/berth/internal/ownwrites"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
-// countInterval is the least time between status writes that change only counts or messages.
-const countInterval = time.Second
-
 func (p *pass) writeStatus(ctx context.Context, status v1alpha1.CloneSetStatus) error {
 	status.CollisionCount = &p.collisionCount
 	stored := &p.set.Status
-	if equality.Semantic.DeepEqual(stored, &status) {
+	if reflect.DeepEqual(stored, &status) || equality.Semantic.DeepEqual(stored, &status) { // the first is much quicker
 		return nil
 	}
 	now := p.clock.Now()
-	if next := p.memory.statusWrittenAt.Add(countInterval); now.Before(next) && sameMilestone(stored, &status) {
-		p.wake.At(next)
-		return nil
+	if sameMilestone(stored, &status) {
+		if later := p.counts.Postpone(p.memory.statusWrittenAt, now); !later.IsZero() {
+			p.wake.At(later)
+			return nil
+		}
 	}
 	if err := p.patchSet(ctx, "/status", status, "status"); err != nil {
 		return fmt.Errorf("writing the status: %w", err)
@@ -41,7 +40,7 @@ func (p *pass) writeStatus(ctx context.Context, status v1alpha1.CloneSetStatus) 
 
 // sameMilestone reports whether nobody who waits on a generation, a revision or a condition would see a change.
 func sameMilestone(a, b *v1alpha1.CloneSetStatus) bool {
-	return a.ObservedGeneration == b.ObservedGeneration && equality.Semantic.DeepEqual(a.CollisionCount, b.CollisionCount) &&
+	return a.ObservedGeneration == b.ObservedGeneration && ptr.Equal(a.CollisionCount, b.CollisionCount) && a.RolledBackRevision == b.RolledBackRevision &&
 		a.UpdateRevision == b.UpdateRevision && a.CurrentRevision == b.CurrentRevision && a.LastAvailableRevision == b.LastAvailableRevision &&
 		slices.EqualFunc(a.Conditions, b.Conditions, func(a, b v1alpha1.CloneSetCondition) bool {
 			return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason
@@ -78,19 +77,14 @@ func (p *pass) writePodsToDelete(ctx context.Context, remaining []string) error 
 }
 
 func (p *pass) patchSet(ctx context.Context, path string, value any, subresources ...string) error {
-	patch := jsonpatch.For(p.set).AtVersion(p.set.ResourceVersion).Add(path, value)
-	patched, err := jsonpatch.Send(ctx, p.client.AppsV1alpha1().CloneSets(p.set.Namespace), patch, subresources...)
+	err := p.memory.set.Set(ctx, p.client.AppsV1alpha1().CloneSets(p.set.Namespace), &p.set, path, value, subresources...)
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 		p.memory.outdatedVersion, p.memory.outdatedAt = p.set.ResourceVersion, p.clock.Now()
 	}
 	if apierrors.IsNotFound(err) {
 		return nil
-	} else if err != nil {
-		return err
 	}
-	p.set = patched
-	p.memory.set.Wrote(patched)
-	return nil
+	return err
 }
 
 // awaitNewerSet keeps a sync from acting on a set that a write has shown to be edited or deleted.

@@ -2,6 +2,7 @@ package cloneset
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -12,13 +13,18 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-project/berth/internal/clonesetplan"
+	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/owner"
 	"github.com/berth-project/berth/internal/ownwrites"
+	"github.com/berth-project/berth/internal/pace"
 	"github.com/berth-project/berth/internal/revision"
 	"github.com/berth-project/berth/internal/wake"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/inplace"
 )
+
+// restPerPod spaces a set's syncs. One that only finds its cache behind costs a fifth as much.
+const restPerPod = 100 * time.Microsecond
 
 // memory is what the controller keeps of a set between syncs. Losing it costs a few
 // requests and nothing else.
@@ -33,6 +39,10 @@ type memory struct {
 	outdatedVersion string
 	outdatedAt      time.Time
 
+	syncs            pace.Syncs
+	podCount         int
+	template         defaultedTemplate
+	diffs            clonesetplan.Diffs
 	decoded          map[types.UID]*revision.Revision
 	verdict          verdict
 	statusWrittenAt  time.Time
@@ -70,11 +80,20 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 			claims:    ownwrites.NewLedger[*corev1.PersistentVolumeClaim](c.clock),
 			jobs:      ownwrites.NewLedger[*v1alpha1.ImagePullJob](c.clock),
 
-			invalidRevisions: sets.New[string](),
+			invalidRevisions: sets.New[string](), diffs: clonesetplan.Diffs{},
 		}
 	})
 	p := &pass{Controller: c, set: m.set.Or(cached), memory: m}
+	began, generation := c.clock.Now(), p.set.Generation
+	if wait := m.syncs.Wait(generation, began); wait > 0 {
+		return wait, loop.ErrLater
+	}
 	err = p.run(ctx)
+	rest := time.Duration(m.podCount) * restPerPod
+	if errors.Is(err, ownwrites.ErrCacheBehind) {
+		rest /= 5
+	}
+	m.syncs.Rest(generation, began, rest)
 	if m.pods.Behind() || m.revisions.Behind() || m.claims.Behind() || m.jobs.Behind() {
 		p.wake.At(c.clock.Now().Add(ownwrites.Patience))
 	}
@@ -101,7 +120,7 @@ func (p *pass) run(ctx context.Context) error {
 }
 
 func (p *pass) observe(ctx context.Context) (clonesetplan.Snapshot, error) {
-	snapshot := clonesetplan.Snapshot{Set: p.set}
+	snapshot := clonesetplan.Snapshot{Set: p.set, Diffs: p.memory.diffs}
 	pods, live, err := p.memory.pods.Read(ctx, owner.Reader(p.pods, kind, p.set, p.kube.CoreV1().Pods(p.set.Namespace).List, v1alpha1.InstanceIDLabel))
 	if err != nil {
 		return snapshot, err
@@ -111,7 +130,7 @@ func (p *pass) observe(ctx context.Context) (clonesetplan.Snapshot, error) {
 		adapter = inplace.NewClientAdapter(p.kube.CoreV1())
 	}
 	p.updater = inplace.Updater{Pods: recordingAdapter{adapter, p.memory}, Clock: p.clock}
-	snapshot.Pods = pods
+	snapshot.Pods, p.memory.podCount = pods, len(pods)
 	if snapshot.History, err = p.readHistory(ctx); err != nil {
 		return snapshot, err
 	}

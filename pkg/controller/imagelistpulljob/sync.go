@@ -13,7 +13,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-project/berth/internal/jobstatus"
-	"github.com/berth-project/berth/internal/jsonpatch"
 	"github.com/berth-project/berth/internal/owner"
 	"github.com/berth-project/berth/internal/ownwrites"
 	"github.com/berth-project/berth/internal/wake"
@@ -101,11 +100,5 @@ func (p *pass) act(ctx context.Context, jobs owner.Jobs, plan plan) error {
 }
 
 func (p *pass) patch(ctx context.Context, path string, value any, subresources ...string) error {
-	patch := jsonpatch.For(p.list).AtVersion(p.list.ResourceVersion).Add(path, value)
-	patched, err := jsonpatch.Send(ctx, p.config.Client.AppsV1alpha1().ImageListPullJobs(p.list.Namespace), patch, subresources...)
-	if err == nil {
-		p.list = patched
-		p.memory.list.Wrote(patched)
-	}
-	return err
+	return p.memory.list.Set(ctx, p.config.Client.AppsV1alpha1().ImageListPullJobs(p.list.Namespace), &p.list, path, value, subresources...)
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/narrowwatch"
 	"github.com/berth-project/berth/internal/owner"
+	"github.com/berth-project/berth/internal/pace"
 	"github.com/berth-project/berth/internal/pullsecrets"
 	"github.com/berth-project/berth/internal/pulltask"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -74,6 +75,8 @@ type Controller struct {
 	copies  *pullsecrets.Copies
 
 	loop     *loop.Loop
+	turns    pace.Turns
+	counts   pace.Counts
 	memories owner.Memories[memory]
 }
 
@@ -84,7 +87,7 @@ func New(config Config) (*Controller, error) {
 	}
 	config.Clock = cmp.Or[clock.PassiveClock](config.Clock, clock.RealClock{})
 	c := &Controller{
-		config: config, nodes: config.Nodes.Lister(), nodeImages: config.NodeImages.Lister(), jobs: config.Jobs.Lister(),
+		config: config, counts: pace.NewCounts(), nodes: config.Nodes.Lister(), nodeImages: config.NodeImages.Lister(), jobs: config.Jobs.Lister(),
 		pods: narrowwatch.Pods(config.KubeClient), secrets: narrowwatch.Secrets(config.KubeClient),
 		copies: pullsecrets.NewCopies(config.KubeClient.CoreV1(), cmp.Or(config.DaemonNamespace, v1alpha1.DefaultDaemonNamespace)),
 	}

@@ -2,6 +2,7 @@ package imagepulljob
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,6 +33,8 @@ type snapshot struct {
 	podNodes   []string
 	// requests are those that the job has on the board.
 	requests map[string]pulltask.Request
+	// waiting counts all jobs' requests there, by node.
+	waiting map[string]int
 
 	secrets        []v1alpha1.ReferenceObject
 	secretProblems []string
@@ -95,18 +98,17 @@ func makePlan(s snapshot, now time.Time) plan {
 		}
 	}
 	for _, t := range others {
-		if p.judge(t).state == active {
+		_, posted := s.requests[t.name]
+		if state := pulltask.Find(t.nodeImage, p.image, s.job.UID).State; (posted || state == pulltask.Unacknowledged || state == pulltask.Running) && p.judge(t).state == active {
 			slots--
 		}
 	}
-	asked := false
-	for i, t := range targets {
-		if v := &verdicts[i]; v.ready && slots > 0 {
-			p.plan.requests[t.name] = p.request(t.name, v.renewals)
-			*v, slots, asked = verdict{state: active}, slots-1, true
-		}
+	chosen := p.choose(targets, verdicts, slots)
+	for _, i := range chosen {
+		p.plan.requests[targets[i].name] = p.request(targets[i].name, verdicts[i].renewals)
+		verdicts[i] = verdict{state: active}
 	}
-	if !asked {
+	if len(chosen) == 0 {
 		p.plan.silent = nil
 	}
 	if len(p.plan.requests) > 0 {
@@ -118,6 +120,23 @@ func makePlan(s snapshot, now time.Time) plan {
 	}
 	p.plan.wakeAt = p.wake.Earliest()
 	return p.plan
+}
+
+// choose returns the indexes of the targets to ask. It joins other jobs' requests first, to share their writes.
+func (p *planner) choose(targets []target, verdicts []verdict, slots int) []int {
+	var joined, alone []int
+	for i := 0; i < len(targets) && slots > 0; i++ {
+		switch {
+		case !verdicts[i].ready:
+		case p.waiting[targets[i].name] > 0:
+			joined = append(joined, i)
+		case len(alone) < slots:
+			alone = append(alone, i)
+		}
+	}
+	slices.SortStableFunc(joined, func(a, b int) int { return cmp.Compare(p.waiting[targets[b].name], p.waiting[targets[a].name]) })
+	chosen := slices.Concat(joined, alone)
+	return chosen[:min(len(chosen), max(slots, 0))]
 }
 
 func (p *planner) parallelism() int {

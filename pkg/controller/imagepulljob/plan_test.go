@@ -135,3 +135,11 @@ func TestStatusIsBounded(t *testing.T) {
 		t.Errorf("%d failed, %d are named and %d explained", s.Failed, len(s.FailedNodes), len(s.Errors))
 	}
 }
+
+func TestJobJoinsTheRequestsOfOthers(t *testing.T) {
+	s := fixture(3, "....s")
+	s.waiting = map[string]int{"2": 1, "3": 5, "4": 9}
+	if got := slices.Sorted(maps.Keys(makePlan(s, epoch.Time).requests)); !slices.Equal(got, []string{"0", "2", "3"}) {
+		t.Errorf("it asks %v", got)
+	}
+}

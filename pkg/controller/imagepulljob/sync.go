@@ -15,18 +15,19 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-project/berth/internal/jobstatus"
-	"github.com/berth-project/berth/internal/jsonpatch"
+	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/narrowwatch"
 	"github.com/berth-project/berth/internal/owner"
 	"github.com/berth-project/berth/internal/ownwrites"
+	"github.com/berth-project/berth/internal/pace"
 	"github.com/berth-project/berth/internal/podstate"
 	"github.com/berth-project/berth/internal/wake"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 const (
-	// countInterval is the least time between status writes that change only counts or messages.
-	countInterval = time.Second
+	// restPerNode spaces a job's syncs, each of which reads every node.
+	restPerNode = 40 * time.Microsecond
 	// listKind deletes its own children, once it has noted how they ended.
 	listKind = owner.Kind("ImageListPullJob")
 )
@@ -36,6 +37,7 @@ type memory struct {
 	uid             types.UID
 	job             ownwrites.Latest[*v1alpha1.ImagePullJob]
 	secrets         secretState
+	syncs           pace.Syncs
 	statusWrittenAt time.Time
 	// silentAt maps a node to the version at which the API server confirmed that it has not answered.
 	silentAt map[string]string
@@ -87,10 +89,15 @@ func (c *Controller) letGo(key cache.ObjectName, m *memory) {
 }
 
 func (p *pass) advance(ctx context.Context) error {
+	if wait := p.memory.syncs.Wait(p.job.Generation, p.now); wait > 0 {
+		p.wake.At(p.now.Add(wait))
+		return loop.ErrLater
+	}
 	s, err := p.observe(ctx)
 	if err != nil {
 		return err
 	}
+	p.memory.syncs.Rest(p.job.Generation, p.now, p.turns.Take(p.now, time.Duration(len(s.nodes))*restPerNode))
 	plan := makePlan(s, p.now)
 	p.wake.At(plan.wakeAt)
 	if err := p.confirmSilence(ctx, plan.silent); err != nil {
@@ -102,7 +109,7 @@ func (p *pass) advance(ctx context.Context) error {
 
 func (p *pass) observe(ctx context.Context) (s snapshot, err error) {
 	// The requests come first: one that is gone from the board is then certain to be in the cache.
-	s.requests = p.config.Requests.OfJob(p.job.UID)
+	s.requests, s.waiting = p.config.Requests.OfJob(p.job.UID), p.config.Requests.Waiting()
 	if s.invalid = validate(&p.job.Spec); s.invalid == "" {
 		if s.podNodes, s.unreadable, err = p.podNodes(); err != nil {
 			return s, err
@@ -165,10 +172,11 @@ func (p *pass) writeStatus(ctx context.Context, status v1alpha1.ImagePullJobStat
 	if equality.Semantic.DeepEqual(&p.job.Status, &status) {
 		return nil
 	}
-	next := p.memory.statusWrittenAt.Add(countInterval)
-	if p.now.Before(next) && status.CompletionTime == nil && status.ObservedGeneration == p.job.Status.ObservedGeneration {
-		p.wake.At(next)
-		return nil
+	if status.CompletionTime == nil && status.ObservedGeneration == p.job.Status.ObservedGeneration {
+		if later := p.counts.Postpone(p.memory.statusWrittenAt, p.now); !later.IsZero() {
+			p.wake.At(later)
+			return nil
+		}
 	}
 	if err := p.patch(ctx, "/status", status, "status"); err != nil {
 		return fmt.Errorf("writing the status: %w", err)
@@ -178,13 +186,7 @@ func (p *pass) writeStatus(ctx context.Context, status v1alpha1.ImagePullJobStat
 }
 
 func (p *pass) patch(ctx context.Context, path string, value any, subresources ...string) error {
-	patch := jsonpatch.For(p.job).AtVersion(p.job.ResourceVersion).Add(path, value)
-	patched, err := jsonpatch.Send(ctx, p.config.Client.AppsV1alpha1().ImagePullJobs(p.job.Namespace), patch, subresources...)
-	if err == nil {
-		p.job = patched
-		p.memory.job.Wrote(patched)
-	}
-	return err
+	return p.memory.job.Set(ctx, p.config.Client.AppsV1alpha1().ImagePullJobs(p.job.Namespace), &p.job, path, value, subresources...)
 }
 
 // cleanUp releases what an ended or deleted job holds, and deletes it after its TTL.

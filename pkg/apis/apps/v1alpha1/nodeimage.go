@@ -218,6 +218,7 @@ type NodeImageStatus struct {
 	Failed int32 `json:"failed"`
 
 	// The pulls, by image name.
+	// +mapType=atomic
 	// +optional
 	ImageStatuses map[string]ImageStatus `json:"imageStatuses,omitempty"`
 

@@ -1,0 +1,186 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/clientcmd"
+	watchtools "k8s.io/client-go/tools/watch"
+
+	"github.com/berth-project/berth/internal/jsonpatch"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/test/cluster"
+	"github.com/berth-project/berth/test/observe"
+)
+
+const inFlight = 100
+
+// floor does a controller's least writes, with its identity and no bookkeeping.
+type floor struct {
+	*bench
+	pods  corev1client.PodInterface
+	count int
+
+	mu      sync.Mutex
+	latest  map[string]*corev1.Pod
+	changed map[string]chan struct{}
+}
+
+func (b *bench) newFloor(namespace string, count int) (*floor, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", b.Kubeconfig(cluster.Controller))
+	if err != nil {
+		return nil, err
+	}
+	// Under the simulated kubelets' name it would share their entry in managedFields, which no controller does.
+	config.QPS, config.UserAgent = -1, "floor"
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	f := &floor{bench: b, pods: client.CoreV1().Pods(namespace), count: count, latest: map[string]*corev1.Pod{}, changed: map[string]chan struct{}{}}
+	for i := range count {
+		f.changed[podName(i)] = make(chan struct{}, 1)
+	}
+	list, err := f.pods.List(b.ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	watcher, err := watchtools.NewRetryWatcherWithContext(b.ctx, list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: f.pods.Watch})
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		for event := range watcher.ResultChan() {
+			if pod, is := event.Object.(*corev1.Pod); is {
+				f.mu.Lock()
+				f.latest[pod.Name] = pod
+				f.mu.Unlock()
+				select {
+				case f.changed[pod.Name] <- struct{}{}:
+				default:
+				}
+			}
+		}
+	}()
+	return f, b.CreateNamespace(b.ctx, namespace)
+}
+
+func podName(i int) string { return fmt.Sprint("web-", i) }
+
+// forEach runs work for 0…count-1, inFlight at a time.
+func forEach(ctx context.Context, count int, work func(i int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(inFlight)
+	for i := 0; i < count && ctx.Err() == nil; i++ {
+		group.Go(func() error { return work(i) })
+	}
+	return group.Wait()
+}
+
+func (f *floor) awaitPod(name string, matches func(*corev1.Pod) bool) error {
+	for {
+		f.mu.Lock()
+		pod := f.latest[name]
+		f.mu.Unlock()
+		if pod != nil && matches(pod) {
+			return nil
+		}
+		select {
+		case <-f.changed[name]:
+		case <-f.ctx.Done():
+			return f.ctx.Err()
+		}
+	}
+}
+
+type (
+	condition struct {
+		Type   corev1.PodConditionType `json:"type"`
+		Status corev1.ConditionStatus  `json:"status"`
+	}
+	container struct {
+		Name  string `json:"name"`
+		Image string `json:"image"`
+	}
+)
+
+// patcher writes the one field of a pod that a step changes.
+type patcher interface {
+	setGate(name string, status corev1.ConditionStatus) error
+	setImage(name, image string) error
+}
+
+type strategicPatcher struct{ *floor }
+
+func (p strategicPatcher) setGate(name string, status corev1.ConditionStatus) error {
+	return sendStrategic(p.floor, name, map[string]map[string][]condition{"status": {"conditions": {{v1alpha1.InPlaceUpdateReady, status}}}}, "status")
+}
+
+func (p strategicPatcher) setImage(name, image string) error {
+	return sendStrategic(p.floor, name, map[string]map[string][]container{"spec": {"containers": {{"web", image}}}})
+}
+
+func sendStrategic[T condition | container](f *floor, name string, patch map[string]map[string][]T, subresources ...string) error {
+	data, err := json.Marshal(patch)
+	if err == nil {
+		_, err = f.pods.Patch(f.ctx, name, types.StrategicMergePatchType, data, metav1.PatchOptions{}, subresources...)
+	}
+	return err
+}
+
+type jsonPatcher struct{ *floor }
+
+func (p jsonPatcher) setGate(name string, status corev1.ConditionStatus) error {
+	p.mu.Lock()
+	i := slices.IndexFunc(p.latest[name].Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == v1alpha1.InPlaceUpdateReady })
+	p.mu.Unlock()
+	_, err := jsonpatch.Send(p.ctx, p.pods, jsonpatch.Named(name).Replace(fmt.Sprintf("/status/conditions/%d/status", i), status), "status")
+	return err
+}
+
+func (p jsonPatcher) setImage(name, image string) error {
+	_, err := jsonpatch.Send(p.ctx, p.pods, jsonpatch.Named(name).Replace("/spec/containers/0/image", image))
+	return err
+}
+
+// scale creates each pod and opens its gate, and then waits until all are Ready.
+func (f *floor) scale() error {
+	err := forEach(f.ctx, f.count, func(i int) error {
+		template := podTemplate("web")
+		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+		pod.Name, pod.Spec.ReadinessGates = podName(i), []corev1.PodReadinessGate{{ConditionType: v1alpha1.InPlaceUpdateReady}}
+		if _, err := f.pods.Create(f.ctx, pod, metav1.CreateOptions{}); err != nil {
+			return err
+		}
+		return strategicPatcher{f}.setGate(pod.Name, corev1.ConditionTrue)
+	})
+	if err != nil {
+		return err
+	}
+	return forEach(f.ctx, f.count, func(i int) error { return f.awaitPod(podName(i), observe.Serving) })
+}
+
+// update keeps a pod in flight until it is Ready again, as maxUnavailable would.
+func (f *floor) update(p patcher, image string) error {
+	runs := func(pod *corev1.Pod) bool { return pod.Status.ContainerStatuses[0].Image == image }
+	return forEach(f.ctx, f.count, func(i int) error {
+		name := podName(i)
+		return steps(
+			func() error { return p.setGate(name, corev1.ConditionFalse) },
+			func() error { return p.setImage(name, image) },
+			func() error { return f.awaitPod(name, runs) },
+			func() error { return p.setGate(name, corev1.ConditionTrue) },
+			func() error { return f.awaitPod(name, observe.Serving) },
+		)
+	})
+}

@@ -1,0 +1,105 @@
+// Command bench measures Berth beside a bare client and a Deployment, on a real control plane.
+// docs/performance.md describes the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+
+	"github.com/berth-project/berth/test/cluster"
+	"github.com/berth-project/berth/test/sandbox"
+)
+
+var (
+	runs     = flag.Int("runs", 3, "Runs of each scenario; the report has their medians.")
+	only     = flag.String("only", "", "Run the scenarios whose names match this expression.")
+	profiles = flag.Bool("profile", false, "Store CPU and heap profiles of the controller. This costs it some CPU.")
+	out      = flag.String("out", "dist/bench", "Folder for the report, the plot and profiles.")
+)
+
+// scenario gets a new cluster for each run.
+type scenario struct {
+	name    string
+	cluster cluster.Options
+	run     func(*bench) error
+}
+
+const podNodes = 20
+
+var scenarios = []scenario{
+	{"pods-1000", cluster.Options{SimulatedNodes: podNodes}, (*bench).thousandPods},
+	{"idle", cluster.Options{SimulatedNodes: podNodes}, (*bench).idle},
+	{"nodes-500", cluster.Options{SimulatedNodes: 500}, (*bench).fewNodes},
+	{"nodes-5000", cluster.Options{SimulatedNodes: 5000}, (*bench).manyNodes},
+	{"pods-10000", cluster.Options{SimulatedNodes: podNodes}, (*bench).oneLargeSet},
+	{"sets-1000", cluster.Options{SimulatedNodes: podNodes}, (*bench).manySets},
+	// A sandbox holds one real node, so this scenario repeats itself on one cluster.
+	{"real-node", cluster.Options{RealNode: true}, (*bench).realNode},
+}
+
+func main() {
+	flag.Parse()
+	klog.SetLogger(logr.Discard())
+	sandbox.Main(func(ctx context.Context, s *sandbox.Sandbox) int { return sandbox.ExitCode(ctx, run(ctx, s)) })
+}
+
+func run(ctx context.Context, s *sandbox.Sandbox) error {
+	chosen, err := regexp.Compile(*only)
+	if err != nil {
+		return fmt.Errorf("-only: %w", err)
+	}
+	if *runs < 1 || !slices.ContainsFunc(scenarios, func(sc scenario) bool { return chosen.MatchString(sc.name) }) {
+		return errors.New("-runs must be at least 1, and -only must match a scenario of docs/performance.md")
+	}
+	if err := os.MkdirAll(*out, 0o755); err != nil {
+		return err
+	}
+	results := figures{}
+	for round := range *runs {
+		for _, sc := range scenarios {
+			switch {
+			case !chosen.MatchString(sc.name), sc.cluster.RealNode && round > 0:
+			case sc.cluster.RealNode && s.NoRealNode != "":
+				fmt.Println("==> SKIPPED", sc.name+":", s.NoRealNode)
+			default:
+				fmt.Printf("==> %s %s, run %d of %d\n", time.Now().Format(time.TimeOnly), sc.name, round+1, *runs)
+				if err := sc.runOnce(ctx, s, results); err != nil {
+					return fmt.Errorf("%s: %w", sc.name, err)
+				}
+			}
+		}
+	}
+	fmt.Print("\n", results.report())
+	samples := ""
+	for _, name := range slices.Sorted(maps.Keys(results)) {
+		samples += fmt.Sprintf("%s\t%.4g\n", name, results[name])
+	}
+	write := func(name, text string) error { return os.WriteFile(filepath.Join(*out, name), []byte(text), 0o644) }
+	return errors.Join(write("report.md", results.report()), write("plot.svg", results.plot()), write("samples.tsv", samples))
+}
+
+func (sc scenario) runOnce(ctx context.Context, s *sandbox.Sandbox, results figures) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Hour)
+	defer cancel()
+	c, err := cluster.Start(ctx, s, sc.cluster)
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(c.Dir)
+	defer c.Stop()
+	if err := c.PushExampleImages(ctx); err != nil {
+		return err
+	}
+	return sc.run(&bench{Cluster: c, ctx: ctx, results: results, nodes: sc.cluster.SimulatedNodes})
+}

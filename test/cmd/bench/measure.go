@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/berth-project/berth/test/cluster"
+	"github.com/berth-project/berth/test/simnode"
+)
+
+// bench is one run of one scenario.
+type bench struct {
+	*cluster.Cluster
+	ctx     context.Context
+	results figures
+	nodes   int
+
+	controller *cluster.Server
+	pprof      string
+}
+
+// steps stops at the first error.
+func steps(all ...func() error) error {
+	for _, step := range all {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bench) await(done func() (bool, error)) error {
+	return wait.PollUntilContextCancel(b.ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) { return done() })
+}
+
+// startController uses the default flags.
+func (b *bench) startController() (err error) {
+	var args []string
+	if *profiles {
+		b.pprof = cluster.FreeAddress()
+		args = append(args, "--pprof-bind-address="+b.pprof)
+	}
+	b.controller, err = b.StartController(b.ctx, args...)
+	return err
+}
+
+// startBerth returns when every simulated node has a daemon that has reported.
+func (b *bench) startBerth() error {
+	daemons, err := simnode.StartDaemons(b.ctx, b.Berth)
+	if err != nil {
+		return err
+	}
+	if err := b.startController(); err != nil {
+		return err
+	}
+	return wait.PollUntilContextCancel(b.ctx, 200*time.Millisecond, true, func(context.Context) (bool, error) { return daemons.Reported() == b.nodes, nil })
+}
+
+// usage is a process's CPU seconds so far, and its resident MiB now and at its peak.
+type usage struct{ cpu, resident, peak float64 }
+
+func usageOf(process *cluster.Process) (usage, error) {
+	proc, err := procfs.NewProc(process.PID())
+	if err != nil {
+		return usage{}, err
+	}
+	stat, statErr := proc.Stat()
+	status, err := proc.NewStatus()
+	return usage{stat.CPUTime(), float64(status.VmRSS) / (1 << 20), float64(status.VmHWM) / (1 << 20)}, errors.Join(statErr, err)
+}
+
+// measure records under name what work costs the process, which may be nil, and the API server.
+func (b *bench) measure(name string, process *cluster.Process, work func() error) error {
+	processes := map[string]*cluster.Process{"server cpu": b.Process("kube-apiserver")}
+	if process != nil {
+		processes["cpu"] = process
+	}
+	before := map[string]usage{}
+	for key, p := range processes {
+		var err error
+		if before[key], err = usageOf(p); err != nil {
+			return err
+		}
+	}
+	stopProfile := b.profile(name)
+	start := time.Now()
+	if err := work(); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	end := time.Now()
+	measured := map[string]float64{"wall": end.Sub(start).Seconds()}
+	for key, p := range processes {
+		after, err := usageOf(p)
+		if err != nil {
+			return err
+		}
+		if measured[key] = after.cpu - before[key].cpu; p == process {
+			measured["resident"], measured["peak"] = after.resident, after.peak
+		}
+	}
+	stopProfile()
+
+	requests, err := b.requestsBetween(start, end)
+	calls := map[string]int{}
+	measured["writes"], measured["pod writes"], measured["spec writes"], measured["conflicts"] = 0, 0, 0, 0
+	for _, r := range requests {
+		if calls[r.Verb+" "+r.Resource]++; !r.Writes() {
+			continue
+		}
+		measured["writes"]++
+		if strings.HasPrefix(r.Resource, "pods") && !r.DryRun {
+			measured["pod writes"]++
+		} else if r.Resource == "nodeimages" {
+			measured["spec writes"]++
+		}
+		// A JSON patch whose test fails gets 422.
+		if r.Code == http.StatusConflict || r.Code == http.StatusUnprocessableEntity {
+			measured["conflicts"]++
+		}
+	}
+	fmt.Printf("%-20s", name)
+	for _, key := range slices.Sorted(maps.Keys(measured)) {
+		b.results.add(name+" "+key, measured[key])
+		fmt.Printf(" %s=%.5g", key, measured[key])
+	}
+	fmt.Printf("\n%20s %v\n", "", calls)
+	return err
+}
+
+// requestsBetween leaves out the renewals of the leader's lease.
+func (b *bench) requestsBetween(start, end time.Time) ([]cluster.Request, error) {
+	requests, err := b.Requests("")
+	return slices.DeleteFunc(requests, func(r cluster.Request) bool {
+		return r.User != cluster.Controller || r.Resource == "leases" || r.At.Before(start) || r.At.After(end)
+	}), err
+}

@@ -1,0 +1,84 @@
+package simnode
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/berth-project/berth/internal/imageref"
+	"github.com/berth-project/berth/internal/jsonpatch"
+	"github.com/berth-project/berth/internal/owner"
+	"github.com/berth-project/berth/internal/ownwrites"
+	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/client/clientset/versioned"
+	berthinformers "github.com/berth-project/berth/pkg/client/informers/externalversions/apps/v1alpha1"
+)
+
+// Daemons answer for every NodeImage, at once, as a daemon does that has every image.
+// Thousands of them cost one watch.
+type Daemons struct {
+	client   versioned.Interface
+	informer berthinformers.NodeImageIndexInformer
+	written  owner.Memories[latest]
+}
+
+type latest = ownwrites.Latest[*v1alpha1.NodeImage]
+
+// StartDaemons runs until ctx ends.
+func StartDaemons(ctx context.Context, client versioned.Interface) (*Daemons, error) {
+	d := &Daemons{client: client, informer: berthinformers.NewTypedNodeImageInformer(client, 0, nil)}
+	queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedItemBasedRateLimiter[cache.ObjectName]())
+	if _, err := d.informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*v1alpha1.NodeImage]{
+		AddFunc:    func(n *v1alpha1.NodeImage) { queue.Add(cache.MetaObjectToName(n)) },
+		UpdateFunc: func(_, n *v1alpha1.NodeImage) { queue.Add(cache.MetaObjectToName(n)) },
+	}); err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, queue.ShutDown)
+	go d.informer.RunWithContext(ctx)
+	for range workers {
+		go work(ctx, queue, d.answer)
+	}
+	return d, nil
+}
+
+// Reported counts the nodes whose NodeImages show a daemon.
+func (d *Daemons) Reported() (count int) {
+	for _, object := range d.informer.GetStore().List() {
+		if object.(*v1alpha1.NodeImage).Status.Daemon != nil {
+			count++
+		}
+	}
+	return count
+}
+
+func (d *Daemons) answer(ctx context.Context, key cache.ObjectName) error {
+	object, exists, err := d.informer.GetStore().GetByKey(key.Name)
+	if !exists {
+		return err
+	}
+	written := d.written.Of(object.(*v1alpha1.NodeImage), func() *latest { return &latest{} })
+	nodeImage, now := written.Or(object.(*v1alpha1.NodeImage)), metav1.Now()
+	changed := false
+	status := pulltask.BuildStatus(nodeImage, func(key imageref.Key, tag *v1alpha1.ImageTagSpec) *v1alpha1.ImageTagStatus {
+		if answer := pulltask.Answer(nodeImage, key.Name, tag); answer != nil {
+			return answer
+		}
+		changed = true
+		return &v1alpha1.ImageTagStatus{
+			Tag: tag.Tag, Version: tag.Version, Progress: 100, StartTime: &now, PullResult: v1alpha1.PullResult{Phase: v1alpha1.ImagePhaseSucceeded, CompletionTime: &now},
+		}
+	})
+	if status.Daemon != nil && !changed && status.Desired == nodeImage.Status.Desired {
+		return nil
+	}
+	status.Daemon = &v1alpha1.DaemonStatus{CanPull: true, LastTransitionTime: nodeImage.CreationTimestamp, LastReportTime: now}
+	patched, err := jsonpatch.Send(ctx, d.client.AppsV1alpha1().NodeImages(), jsonpatch.For(nodeImage).Add("/status", status), "status")
+	if err == nil {
+		written.Wrote(patched)
+	}
+	return err
+}
