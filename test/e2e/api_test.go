@@ -35,6 +35,9 @@ func TestBadSpecsAreRefusedByName(t *testing.T) {
 	s := simulated(t)
 	plain := manifest("web", "", "")
 	get(s.kubectl(plain, "apply", "-f", "-"))(s)
+	if output, _ := s.kubectl("", "scale", "clone/web", "--replicas=2147483647"); !strings.Contains(output, "150000") {
+		t.Errorf("kubectl scale says %q", output)
+	}
 	spec := func(line string) string { return manifest("bad", line, "") }
 	container := func(line string) string { return manifest("bad", "", line) }
 

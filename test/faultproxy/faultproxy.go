@@ -42,6 +42,8 @@ type Proxy struct {
 	// afterWrite runs with writing held, which passes on one write at a time.
 	afterWrite func()
 	writing    sync.Mutex
+	// sprung counts the calls of afterWrite.
+	sprung atomic.Int32
 }
 
 // Start serves a user's way to one of the cluster's API servers.
@@ -114,13 +116,18 @@ func (p *Proxy) write(w http.ResponseWriter, r *http.Request) {
 		defer p.mu.Unlock()
 		return p.afterWrite
 	}
+	sprung := p.sprung.Load()
 	p.writing.Lock()
 	defer p.writing.Unlock()
+	if p.sprung.Load() != sprung {
+		panic(http.ErrAbortHandler)
+	}
 	answer := httptest.NewRecorder()
 	p.forward.ServeHTTP(answer, r)
 	if do := trap(); do != nil && answer.Code < http.StatusMultipleChoices {
 		p.AtNextWrite(nil)
 		do()
+		p.sprung.Add(1)
 	}
 	w.Header().Set("Content-Type", answer.Header().Get("Content-Type"))
 	w.WriteHeader(answer.Code)

@@ -3,11 +3,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -25,6 +26,7 @@ var (
 	runs     = flag.Int("runs", 3, "Runs of each scenario; the report has their medians.")
 	only     = flag.String("only", "", "Run the scenarios whose names match this expression.")
 	profiles = flag.Bool("profile", false, "Store CPU and heap profiles of the controller. This costs it some CPU.")
+	add      = flag.Bool("add", false, "Add these runs to the samples that the folder has.")
 	out      = flag.String("out", "dist/bench", "Folder for the report, the plot and profiles.")
 )
 
@@ -66,6 +68,12 @@ func run(ctx context.Context, s *sandbox.Sandbox) error {
 		return err
 	}
 	results := figures{}
+	if *add {
+		samples, err := os.ReadFile(filepath.Join(*out, samplesFile))
+		if err = cmp.Or(err, json.Unmarshal(samples, &results)); err != nil {
+			return fmt.Errorf("-add: %w", err)
+		}
+	}
 	for round := range *runs {
 		for _, sc := range scenarios {
 			switch {
@@ -74,19 +82,22 @@ func run(ctx context.Context, s *sandbox.Sandbox) error {
 				fmt.Println("==> SKIPPED", sc.name+":", s.NoRealNode)
 			default:
 				fmt.Printf("==> %s %s, run %d of %d\n", time.Now().Format(time.TimeOnly), sc.name, round+1, *runs)
-				if err := sc.runOnce(ctx, s, results); err != nil {
+				if err := steps(func() error { return sc.runOnce(ctx, s, results) }, results.store); err != nil {
 					return fmt.Errorf("%s: %w", sc.name, err)
 				}
 			}
 		}
 	}
 	fmt.Print("\n", results.report())
-	samples := ""
-	for _, name := range slices.Sorted(maps.Keys(results)) {
-		samples += fmt.Sprintf("%s\t%.4g\n", name, results[name])
-	}
-	write := func(name, text string) error { return os.WriteFile(filepath.Join(*out, name), []byte(text), 0o644) }
-	return errors.Join(write("report.md", results.report()), write("plot.svg", results.plot()), write("samples.tsv", samples))
+	return nil
+}
+
+const samplesFile = "samples.json"
+
+func (f figures) store() error {
+	samples, err := json.Marshal(f)
+	write := func(name string, data []byte) error { return os.WriteFile(filepath.Join(*out, name), data, 0o644) }
+	return errors.Join(err, write("report.md", []byte(f.report())), write("plot.svg", []byte(f.plot())), write(samplesFile, samples))
 }
 
 func (sc scenario) runOnce(ctx context.Context, s *sandbox.Sandbox, results figures) error {
