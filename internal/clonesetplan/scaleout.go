@@ -21,7 +21,11 @@ func (p *planner) scaleOut(kept []*member, coreCount int, s surge, extras int) {
 		counted = filter(counted, func(m *member) bool { return !m.leaving })
 	}
 	wanted := min(missing+max(s.extras-extras, 0), p.limits.replicas+p.limits.maxSurge-len(counted))
-	unavailable := count(counted, func(m *member) bool { return !m.available && (!m.specified || m.leaving) })
+	// Pods that wait for the update budget do not count, since new pods may be all that can give it.
+	unavailable := count(counted, func(m *member) bool {
+		released := m.state() == v1alpha1.LifecycleStatePreparingUpdate && !holds(p.hooks.InPlaceUpdate, m.Pod)
+		return !m.available && !released && (!m.specified || m.leaving)
+	})
 	allowed := min(wanted, max(p.limits.scaleUnavailable-unavailable, 0), mostCreations)
 	if wanted > 0 && allowed == 0 {
 		p.plan.conditions.scaleLimited = fmt.Sprintf("scaleStrategy.maxUnavailable is %d, so no pod is created now", p.limits.scaleUnavailable)
