@@ -2,9 +2,11 @@ package e2e
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/test/cluster"
 )
 
@@ -65,6 +67,21 @@ func TestWritesPerPod(t *testing.T) {
 			s.expectCost(created, 3*int(c.pods), 25)
 		})
 	}
+}
+
+func TestWritesPerNode(t *testing.T) {
+	const nodes = 6
+	f := simulated(t).newFleet(nodes)
+	specWrites := func() (count int) {
+		for _, r := range get(f.Requests(""))(f.scene) {
+			if r.User == cluster.Controller && r.Verb == "patch" && r.Resource == "nodeimages" && slices.Contains(f.nodes, r.Name) {
+				count++
+			}
+		}
+		return count
+	}
+	f.newJob("job", "web:v1", parallelism("3")).awaitEnd(v1alpha1.JobComplete)
+	f.eventually(func() error { return expect(specWrites() == nodes, "%d writes to %d nodes", specWrites(), nodes) })
 }
 
 func TestNoWritesAtRest(t *testing.T) {

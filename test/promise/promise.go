@@ -63,14 +63,15 @@ func Broken(rule, format string, args ...any) error {
 type Checker struct {
 	runs func(pod *corev1.Pod, container, image string) bool
 
-	sets       map[types.UID]*set
-	pods       map[types.UID]*pod
-	templates  map[string]*corev1.PodTemplateSpec // by revision name
-	claims     map[types.UID]*corev1.PersistentVolumeClaim
-	jobs       map[types.UID]*job
-	lists      map[types.UID]*v1alpha1.ImageListPullJob
-	nodes      map[string]*corev1.Node
-	nodeImages map[string]*v1alpha1.NodeImage
+	sets        map[types.UID]*set
+	pods        map[types.UID]*pod
+	templates   map[string]*corev1.PodTemplateSpec // by revision name
+	claims      map[types.UID]*corev1.PersistentVolumeClaim
+	jobs        map[types.UID]*job
+	deletedJobs map[types.UID]bool
+	lists       map[types.UID]*v1alpha1.ImageListPullJob
+	nodes       map[string]*corev1.Node
+	nodeImages  map[string]*v1alpha1.NodeImage
 	// impaired are the nodes that have ever been unable to pull.
 	impaired map[string]bool
 	secrets  map[string]*corev1.Secret // by namespace/name
@@ -80,7 +81,8 @@ type Checker struct {
 func New(runs func(pod *corev1.Pod, container, image string) bool) *Checker {
 	return &Checker{
 		runs: runs, sets: map[types.UID]*set{}, pods: map[types.UID]*pod{}, templates: map[string]*corev1.PodTemplateSpec{},
-		claims: map[types.UID]*corev1.PersistentVolumeClaim{}, jobs: map[types.UID]*job{}, lists: map[types.UID]*v1alpha1.ImageListPullJob{},
+		claims: map[types.UID]*corev1.PersistentVolumeClaim{}, jobs: map[types.UID]*job{}, deletedJobs: map[types.UID]bool{},
+		lists: map[types.UID]*v1alpha1.ImageListPullJob{},
 		nodes: map[string]*corev1.Node{}, nodeImages: map[string]*v1alpha1.NodeImage{}, impaired: map[string]bool{}, secrets: map[string]*corev1.Secret{},
 	}
 }

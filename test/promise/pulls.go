@@ -41,6 +41,7 @@ func (c *Checker) observeJob(change Change, object *v1alpha1.ImagePullJob) error
 	}
 	j.ImagePullJob, j.parallelism = object, max(j.parallelism, parallelismOf(&object.Spec.ImagePullJobTemplate))
 	keep(c.jobs, object.UID, j, change.Gone)
+	c.deletedJobs[object.UID] = change.Gone
 	if int(object.Status.Succeeded) > len(j.pulled) {
 		return Broken(Truthful, "job %s reports %d nodes with the image, and %d have pulled it", object.Name, object.Status.Succeeded, len(j.pulled))
 	}
@@ -146,7 +147,7 @@ func (c *Checker) pullsAtRest() error {
 	for _, nodeImage := range inOrder(c.nodeImages) {
 		for _, e := range entriesOf(nodeImage) {
 			for _, ref := range e.OwnerReferences {
-				if c.jobs[ref.UID] == nil {
+				if c.deletedJobs[ref.UID] {
 					return Broken(Converges, "NodeImage %s still lists the deleted job %s", nodeImage.Name, ref.Name)
 				}
 			}

@@ -24,11 +24,11 @@ func (c *Checker) setAtRest(s *set, faulty func(image string) bool) error {
 	}
 	shortfall := s.shortfall(pods)
 	switch {
-	case shortfall == "" && progress.Status == corev1.ConditionFalse && !s.obstructed(pods, faulty):
+	case shortfall == "" && progress.Status == corev1.ConditionFalse && !c.obstructed(s, pods, faulty):
 		return Broken(Converges, "%s is where its spec wants it, and reports %+v", s.Name, *progress)
 	case shortfall == "":
 		return nil
-	case !s.obstructed(pods, faulty):
+	case !c.obstructed(s, pods, faulty):
 		return Broken(Converges, "nothing stops %s, yet %s; it reports %+v", s.Name, shortfall, *progress)
 	case progress.Status != corev1.ConditionFalse && !strings.Contains(progress.Message, "waiting for") &&
 		progress.Reason != v1alpha1.ReasonCloneSetPaused && progress.Reason != v1alpha1.ReasonWaitingForPodDeletion:
@@ -78,9 +78,12 @@ func follows(pod *corev1.Pod, template *corev1.PodTemplateSpec) bool {
 }
 
 // obstructed reports whether anything could keep the set from its spec.
-func (s *set) obstructed(pods []*corev1.Pod, faulty func(image string) bool) bool {
+func (c *Checker) obstructed(s *set, pods []*corev1.Pod, faulty func(image string) bool) bool {
 	hasFault := func(spec *corev1.PodSpec) bool {
 		return slices.ContainsFunc(longRunning(spec), func(c corev1.Container) bool { return faulty(c.Image) })
+	}
+	if current := c.templates[s.Status.CurrentRevision]; s.Annotations[v1alpha1.PartitionRollbackAnnotation] == "true" && current != nil && hasFault(&current.Spec) {
+		return true
 	}
 	strategy, scaleLimit := &s.Spec.UpdateStrategy, s.Spec.ScaleStrategy.MaxUnavailable
 	return hasFault(&s.Spec.Template.Spec) || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return hasFault(&pod.Spec) }) ||
