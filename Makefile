@@ -5,18 +5,21 @@ BERTH_CACHE ?= $(CURDIR)/.cache
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -X github.com/berth-project/berth/internal/version.release=$(VERSION)
 
+# gRPC's tracing uses templates, which keep the linker from dropping unused methods.
+TAGS := grpcnotrace
+
 PLATFORMS ?= linux/amd64 linux/arm64
 KUSTOMIZATION ?= manifests
 
 .PHONY: build binaries image deploy undeploy dist demo cluster test test-unit test-sim test-e2e soak fuzz bench lint vet generate verify-codegen clean
 
 build:
-	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
 binaries:
 	rm -rf dist
 	for platform in $(PLATFORMS); do \
-	  GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -ldflags '-s -w $(LDFLAGS)' -o dist/bin/$${platform%/*}-$${platform#*/}/ ./cmd/... || exit; \
+	  GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -tags $(TAGS) -ldflags '-s -w $(LDFLAGS)' -o dist/bin/$${platform%/*}-$${platform#*/}/ ./cmd/... || exit; \
 	done
 
 image: binaries

@@ -85,3 +85,13 @@ func TestRefusedJobDoesNotBlockTheRollout(t *testing.T) {
 	w.Pulls.Jobs, w.Pulls.Refused = nil, true
 	expectEqual(t, affected(w.plan(), UpdateInPlace), []string{"02"})
 }
+
+func TestAnotherJobsPullCountsUnlessThePolicyIsAlways(t *testing.T) {
+	for policy, want := range map[corev1.PullPolicy][2]int{corev1.PullIfNotPresent: {1, 0}, corev1.PullAlways: {0, 1}} {
+		w := newWorld("U=1"+inPlace, "oo").withDaemons("ss")
+		w.Pulls.Jobs = nil
+		w.old.Template.Spec.Containers[0].ImagePullPolicy, w.new.Template.Spec.Containers[0].ImagePullPolicy = policy, policy
+		plan := w.plan()
+		expectEqual(t, [2]int{len(affected(plan, UpdateInPlace)), len(plan.PullJobs.Create)}, want)
+	}
+}

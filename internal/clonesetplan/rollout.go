@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-project/berth/internal/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/inplace"
 )
@@ -68,9 +71,10 @@ func (p *planner) rollOut(core []*member) {
 	for _, m := range p.due(core) {
 		p.plan.conditions.outstanding = true
 		r := p.routeOf(m)
-		m.preparing = r.method == restart && p.clearanceOf(m).state != imageMissing
+		rescued := m.preparing
+		m.preparing = rescued || (r.method == restart && p.clearanceOf(m).state != imageMissing)
 		switch {
-		case m.hasAction:
+		case m.hasAction, rescued:
 		case r.method == blocked:
 			p.blockInPlaceOnly(m, r.cause)
 		case r.method != replace && room <= 0:
@@ -114,9 +118,13 @@ func (p *planner) rescue(core []*member) {
 	if !p.canUpdate() || p.direction == retreating || (p.direction == forward && p.Update != p.current) {
 		return
 	}
-	for _, m := range core {
+	stranded := filter(core, func(m *member) bool { return !m.updated && !m.ready })
+	slices.SortStableFunc(stranded, func(a, b *member) int { return trueFirst(a.charged(), b.charged()) })
+	for _, m := range stranded {
 		held := p.Set.Spec.UpdateStrategy.Paused && m.progress.Phase != inplace.PhaseDraining
-		if m.updated || m.ready || held || m.state() == v1alpha1.LifecycleStatePreparingUpdate {
+		// Under such a hook, only its containers tell whether a pod is broken.
+		sound := marksNotReady(p.hooks.InPlaceUpdate) && !m.updating() && podstate.Is(m.Pod, corev1.ContainersReady, corev1.ConditionTrue)
+		if held || sound {
 			continue
 		}
 		r := p.routeOf(m)

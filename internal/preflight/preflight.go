@@ -13,7 +13,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -35,13 +35,14 @@ type Need struct {
 func Check(ctx context.Context, config *rest.Config, needs []Need) error {
 	config = rest.CopyConfig(config)
 	config.Timeout, config.QPS = answerWithin, -1
-	client, err := kubernetes.NewForConfig(config)
+	// The whole clientset would add megabytes to the daemon on every node.
+	client, err := authorizationclient.NewForConfig(config)
 	if err != nil {
 		return fmt.Errorf("connecting to %s: %w", config.Host, err)
 	}
 
 	var served metav1.APIResourceList
-	err = client.Discovery().RESTClient().Get().AbsPath("/apis", v1alpha1.SchemeGroupVersion.String()).MaxRetries(0).Do(ctx).Into(&served)
+	err = client.RESTClient().Get().AbsPath("/apis", v1alpha1.SchemeGroupVersion.String()).MaxRetries(0).Do(ctx).Into(&served)
 	switch {
 	case apierrors.IsUnauthorized(err), apierrors.IsForbidden(err):
 		return fmt.Errorf("the API server at %s does not accept these credentials: %w", config.Host, err)
@@ -73,7 +74,7 @@ func missingCRDs(needs []Need, served []metav1.APIResource) (missing []string) {
 	return slices.Compact(missing)
 }
 
-func deniedNeeds(ctx context.Context, client kubernetes.Interface, needs []Need) ([]string, error) {
+func deniedNeeds(ctx context.Context, client authorizationclient.SelfSubjectAccessReviewsGetter, needs []Need) ([]string, error) {
 	var mu sync.Mutex
 	verbs := map[string][]string{}
 	group, ctx := errgroup.WithContext(ctx)
@@ -103,9 +104,9 @@ func deniedNeeds(ctx context.Context, client kubernetes.Interface, needs []Need)
 	return denied, nil
 }
 
-func (n Need) allowed(ctx context.Context, client kubernetes.Interface, verb string) (bool, error) {
+func (n Need) allowed(ctx context.Context, client authorizationclient.SelfSubjectAccessReviewsGetter, verb string) (bool, error) {
 	resource, subresource, _ := strings.Cut(n.Resource, "/")
-	review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+	review, err := client.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
 		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
 			Verb: verb, Group: n.Group, Resource: resource, Subresource: subresource, Namespace: n.Namespace, Name: n.Name,
 		}},

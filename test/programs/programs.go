@@ -124,7 +124,7 @@ func (f *Fetcher) buildTool(ctx context.Context, t tool) (string, error) {
 func (f *Fetcher) buildOwn(ctx context.Context) (Paths, error) {
 	f.say("Building Berth")
 	dir := filepath.Join(f.Cache, "berth") + string(filepath.Separator)
-	if err := f.run(ctx, f.Root, "go", "build", "-o", dir, "./cmd/...", "./test/cmd/web"); err != nil {
+	if err := f.run(ctx, f.Root, "go", "build", "-tags=grpcnotrace", "-o", dir, "./cmd/...", "./test/cmd/web"); err != nil {
 		return nil, err
 	}
 	entries, err := os.ReadDir(dir)

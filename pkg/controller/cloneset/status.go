@@ -9,11 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/utils/ptr"
 
-	"github.com/berth-project/berth/internal/ownwrites"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -78,34 +75,9 @@ func (p *pass) writePodsToDelete(ctx context.Context, remaining []string) error 
 
 func (p *pass) patchSet(ctx context.Context, path string, value any, subresources ...string) error {
 	err := p.memory.set.Set(ctx, p.client.AppsV1alpha1().CloneSets(p.set.Namespace), &p.set, path, value, subresources...)
-	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
-		p.memory.outdatedVersion, p.memory.outdatedAt = p.set.ResourceVersion, p.clock.Now()
-	}
+	p.memory.outdated.Note(p.set, err, p.clock.Now())
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
 	return err
-}
-
-// awaitNewerSet keeps a sync from acting on a set that a write has shown to be edited or deleted.
-func (p *pass) awaitNewerSet(ctx context.Context) error {
-	m, now := p.memory, p.clock.Now()
-	if m.outdatedVersion == "" || p.set.ResourceVersion != m.outdatedVersion {
-		return nil
-	}
-	if now.Sub(m.outdatedAt) >= ownwrites.Patience {
-		// Berth's role has list and not get.
-		live, err := p.client.AppsV1alpha1().CloneSets(p.set.Namespace).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", p.set.Name).String()})
-		if err != nil {
-			return err
-		}
-		if i := slices.IndexFunc(live.Items, func(set v1alpha1.CloneSet) bool { return set.UID == p.set.UID }); i >= 0 {
-			p.set, m.outdatedVersion = &live.Items[i], ""
-			m.set.Wrote(p.set)
-			return nil
-		}
-		m.outdatedAt = now
-	}
-	p.wake.At(m.outdatedAt.Add(ownwrites.Patience))
-	return ownwrites.ErrCacheBehind
 }

@@ -35,10 +35,7 @@ type memory struct {
 	claims    *ownwrites.Ledger[*corev1.PersistentVolumeClaim]
 	jobs      *ownwrites.Ledger[*v1alpha1.ImagePullJob]
 
-	// outdatedVersion is one of the set that the API server no longer had at outdatedAt.
-	outdatedVersion string
-	outdatedAt      time.Time
-
+	outdated         ownwrites.Outdated
 	syncs            pace.Syncs
 	podCount         int
 	template         defaultedTemplate
@@ -101,9 +98,10 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 }
 
 func (p *pass) run(ctx context.Context) error {
-	if err := p.awaitNewerSet(ctx); err != nil {
+	if err := ownwrites.Refresh(ctx, &p.memory.outdated, &p.set, p.client.AppsV1alpha1().CloneSets(p.set.Namespace).List, p.clock.Now(), &p.wake); err != nil {
 		return err
 	}
+	p.memory.set.Wrote(p.set)
 	snapshot, err := p.observe(ctx)
 	if err != nil {
 		return err
