@@ -56,6 +56,11 @@ func (p *Plan) Status(failures Failures) v1alpha1.CloneSetStatus {
 		failures.Update = invalid
 	}
 
+	// A template that has never given a pod is nothing to go back to.
+	if c.set.Status.CurrentRevision == "" && status.Replicas == 0 && failures.Scale != (Failure{}) {
+		status.CurrentRevision = ""
+	}
+
 	add := func(conditionType v1alpha1.CloneSetConditionType, holds bool, reason, message string) {
 		status.Conditions = append(status.Conditions, c.stamp(conditionType, holds, reason, message))
 	}

@@ -92,3 +92,11 @@ func TestStatusStaysStillAndFailuresClear(t *testing.T) {
 	expectEqual(t, w.status(), w.Set.Status)
 	expectEqual(t, w.plan().WakeAt, time.Time{})
 }
+
+func TestFirstTemplateIsNotCurrentWhileItGivesNoPod(t *testing.T) {
+	w := newWorld("R=2", "")
+	w.Set.Status.CurrentRevision = ""
+	plan := w.plan()
+	expectEqual(t, plan.Status(Failures{Scale: Failure{"FailedCreate", "refused"}}).CurrentRevision, "")
+	expectEqual(t, plan.Status(Failures{}).CurrentRevision, "web-new")
+}

@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	clienttesting "k8s.io/client-go/testing"
@@ -66,9 +67,6 @@ func (p *process) call(action clienttesting.Action) (handled bool, result runtim
 		return true, nil, context.Canceled
 	}
 	t, version := w.store.tableNamed(action.GetResource().Resource), w.store.version
-	if verb != "get" && verb != "list" {
-		w.noteWriteAttempt(action)
-	}
 
 	switch failure {
 	case conflict:
@@ -85,6 +83,10 @@ func (p *process) call(action clienttesting.Action) (handled bool, result runtim
 		if w.berthWrites = false; failure == landed {
 			err = apierrors.NewTimeoutError("injected", 0)
 		}
+	}
+	// An update to an image that validation refuses is retried, which is a stated limit.
+	if refusedImage := verb == "patch" && apierrors.HasStatusCause(err, metav1.CauseTypeFieldValueInvalid); verb != "get" && verb != "list" && !refusedImage {
+		w.noteWriteAttempt(action)
 	}
 	if err != nil {
 		result = nil
