@@ -52,17 +52,17 @@ test: test-unit test-sim test-e2e
 test-unit:
 	CGO_ENABLED=1 KUBE_CACHE_MUTATION_DETECTOR=true go test -race $$(go list ./... | grep -v -e /test/e2e -e /test/sim$$ -e /examples/)
 
-# Each of the four themes gets this many histories.
+# Each of the four themes gets this many histories: the same ones in every test, and new ones in every soak.
 test-sim:
-	go test -count=1 -v ./test/sim -rapid.checks=500
+	go test -count=1 -v ./test/sim -rapid.checks=500 -rapid.seed=1
 
 soak:
 	go test -count=1 -v -timeout=0 ./test/sim -run Generated -rapid.checks=25000
 
-FUZZTIME ?= 30s
+FUZZTIME ?= 100000x
 fuzz:
 	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' internal pkg | while IFS=': ' read -r file _ name; do \
-	  go test ./$${file%/*} -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) || exit; \
+	  go test ./$${file%/*} -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x || exit; \
 	done
 
 # Verbose, so that progress and the reason for any skipped test show.
