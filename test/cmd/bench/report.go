@@ -84,7 +84,11 @@ func (f figures) report() string {
 	header("Work", "Runs", "Wall, s", "Controller CPU, s", "Peak MiB", "Writes", "API server CPU, s")
 	for _, row := range rows {
 		if name := row[0]; len(f[name+" wall"]) > 0 {
-			line(row[1], fmt.Sprint(len(f[name+" wall"])), cell("%.1f", name+" wall"), cell("%.2f", name+" cpu"), cell("%.0f", name+" peak"), cell("%.0f", name+" writes"), cell("%.1f", name+" server cpu"))
+			writes := cell("%.0f", name+" writes")
+			if name == "deployment update" {
+				writes = "" // only Berth's identity is audited
+			}
+			line(row[1], fmt.Sprint(len(f[name+" wall"])), cell("%.1f", name+" wall"), cell("%.2f", name+" cpu"), cell("%.0f", name+" peak"), writes, cell("%.1f", name+" server cpu"))
 		}
 	}
 	text.WriteString("\n")
