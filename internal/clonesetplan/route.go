@@ -123,7 +123,12 @@ func (p *planner) target(to *revision.Revision, change inplace.Change) inplace.T
 	hooks, now := p.hooks, p.now
 	return inplace.Target{
 		Revision: to.Name, Template: to.Template, Change: change, GracePeriod: p.limits.grace, NoDrain: p.options.noDrain,
-		Decorate: func(pod *corev1.Pod, phase inplace.Phase) { hooks.followUpdate(pod, phase, now) },
+		Decorate: func(pod *corev1.Pod, phase inplace.Phase) {
+			// The state changes together with the revision. A label in a write before that would keep the kubelet busy.
+			if phase != inplace.PhaseDraining || pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == revision.Hash(to.Name) {
+				hooks.followUpdate(pod, phase, now)
+			}
+		},
 	}
 }
 

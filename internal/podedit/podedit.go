@@ -39,17 +39,24 @@ func New(pod *corev1.Pod) *Edit {
 // RequireVersion makes the edit depend on the whole pod.
 func (e *Edit) RequireVersion() { e.patch.AtVersion(e.before.ResourceVersion) }
 
+// RequireLabels makes the edit depend on all labels.
+func (e *Edit) RequireLabels() { e.patch.Test(labelsPath, e.before.Labels) }
+
 // RequireAnnotation makes the edit depend on an annotation that it need not change.
 func (e *Edit) RequireAnnotation(key string) {
 	e.requireEntry(annotationsPath, e.before.Annotations, key)
 }
 
-// RequireCondition makes the edit depend on the status of a condition that the pod has.
+// RequireCondition makes the edit depend on the status and message of a condition that the pod has.
 func (e *Edit) RequireCondition(conditionType corev1.PodConditionType) {
 	for i, condition := range e.before.Status.Conditions {
 		if condition.Type == conditionType {
 			path := fmt.Sprintf("%s/%d", conditionsPath, i)
 			e.patch.Test(path+"/type", condition.Type).Test(path+"/status", condition.Status)
+			// The kubelet rewords Ready at will. Other messages may be lists that several controllers edit.
+			if condition.Type != corev1.PodReady && condition.Message != "" {
+				e.patch.Test(path+"/message", condition.Message)
+			}
 		}
 	}
 }
@@ -137,10 +144,6 @@ func (e *Edit) diffConditions(guardedByMetadata bool) {
 	for i := range before {
 		if before[i] != after[i] {
 			e.RequireCondition(before[i].Type)
-			// The kubelet rewords Ready at will. Other messages may be lists that several controllers edit.
-			if before[i].Type != corev1.PodReady && before[i].Message != "" {
-				e.patch.Test(fmt.Sprintf("%s/%d/message", conditionsPath, i), before[i].Message)
-			}
 			e.patch.Replace(fmt.Sprintf("%s/%d", conditionsPath, i), after[i])
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/berth-project/berth/internal/objectname"
 )
@@ -75,4 +76,8 @@ func (p Policy) revisionLabels(revision string) map[string]string {
 		return p.RevisionLabels(revision)
 	}
 	return DefaultRevisionLabels(revision)
+}
+
+func (p Policy) isOn(pod *corev1.Pod, revision string) bool {
+	return labels.SelectorFromValidatedSet(p.revisionLabels(revision)).Matches(labels.Set(pod.Labels))
 }

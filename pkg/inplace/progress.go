@@ -35,7 +35,7 @@ type Progress struct {
 
 // Inspect returns the pod's progress toward the revision that its labels name.
 func (p Policy) Inspect(pod *corev1.Pod, target Target, now time.Time) Progress {
-	return p.decide(pod, readUpdate(pod, target), now).Progress
+	return p.decide(pod, p.readUpdate(pod, target), now).Progress
 }
 
 // step is the next write of an update.
@@ -43,6 +43,8 @@ type step int
 
 const (
 	stepNone step = iota
+	// stepLeave is a drain that parks nothing, for a change that follows at once.
+	stepLeave
 	stepDrain
 	stepResize
 	stepApply
@@ -66,7 +68,9 @@ func (p Policy) decide(pod *corev1.Pod, u update, now time.Time) (d decision) {
 			d.step = stepOpenGate
 		}
 	case PhaseDraining:
-		d = decidePending(pod, u, now)
+		if d.step = stepOpenGate; !u.untouched {
+			d = decidePending(pod, u, now)
+		}
 	case PhaseRestarting:
 		d = p.decideApplied(pod, u, now)
 	}

@@ -46,6 +46,10 @@ func (p Policy) prepare(pod *corev1.Pod, target Target, u update, d decision, no
 	after := u.phase
 	switch d.step {
 	case stepNone:
+	case stepLeave:
+		w.RequireLabels()
+		after = PhaseDraining
+		closeGate(w.Pod, announcement+target.Revision, closedGateMessage, now)
 	case stepDrain:
 		after, err = PhaseDraining, p.drain(w.Pod, u, now)
 	case stepResize:
@@ -75,18 +79,26 @@ func (p Policy) prepare(pod *corev1.Pod, target Target, u update, d decision, no
 	return w, err
 }
 
+// closedGateMessage is how the kubelet explains that a pod is not Ready. Finding it there, the kubelet
+// does not sync the pod, and so takes up the next write at once instead of after a relist of its containers.
+const closedGateMessage = `the status of pod readiness gate "` + string(gate) + `" is not "True", but False`
+
+func closeGate(pod *corev1.Pod, gateMessage, readyMessage string, now time.Time) {
+	podstate.ReplaceCondition(pod, corev1.PodCondition{Type: gate, Status: corev1.ConditionFalse, Reason: "StartInPlaceUpdate", Message: gateMessage}, now)
+	podstate.SetCondition(pod, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse, Reason: "ReadinessGatesNotReady", Message: readyMessage}, now)
+}
+
 // drain takes the pod out of service if it must, puts it on the revision and parks the change.
 func (p Policy) drain(pod *corev1.Pod, u update, now time.Time) error {
 	if !drained(pod) {
 		u.drainedAt = now.Add(drainLatency)
 	}
 	if u.target.drains(u.effect(pod)) {
-		podstate.SetCondition(pod, corev1.PodCondition{Type: gate, Status: corev1.ConditionFalse, Reason: "StartInPlaceUpdate"}, now)
 		// The message must differ from the kubelet's own. Otherwise the kubelet finds nothing to
 		// recompute and later writes back the Ready that it remembers.
-		podstate.SetCondition(pod, corev1.PodCondition{
-			Type: corev1.PodReady, Status: corev1.ConditionFalse, Reason: "ReadinessGatesNotReady", Message: "leaving service for an in-place update",
-		}, now)
+		closeGate(pod, "", "leaving service for an in-place update", now)
+	} else if u.announced != "" {
+		podstate.Condition(pod, gate).Message = ""
 	} else if !underWay(pod) {
 		podstate.ReplaceCondition(pod, corev1.PodCondition{Type: gate, Status: corev1.ConditionTrue, Reason: inServiceReason}, now)
 		podstate.Condition(pod, gate).LastTransitionTime = metav1.NewTime(now)

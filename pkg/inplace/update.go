@@ -1,6 +1,7 @@
 package inplace
 
 import (
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +14,8 @@ const (
 	gate = v1alpha1.InPlaceUpdateReady
 	// inServiceReason, on a gate that stays True, marks an update that needs no drain.
 	inServiceReason = "UpdatingInService"
+	// announcement and a revision are the message of a gate that was closed before anything else was written.
+	announcement = "updating to revision "
 )
 
 // update is what a pod's annotations and gate say.
@@ -28,6 +31,9 @@ type update struct {
 	gracePeriod time.Duration
 	// lost says that the records are gone or damaged, so part of pending may be applied already.
 	lost bool
+	// announced is the revision that the gate names, and untouched says that nothing of it has been written.
+	announced string
+	untouched bool
 }
 
 func (u update) effect(pod *corev1.Pod) Effect {
@@ -45,7 +51,7 @@ func drained(pod *corev1.Pod) bool {
 }
 
 // readUpdate returns the update under way. Given a target without a revision, it accepts records of any.
-func readUpdate(pod *corev1.Pod, target Target) update {
+func (p Policy) readUpdate(pod *corev1.Pod, target Target) update {
 	describesPod := func(revision string) bool {
 		return revision != "" && (target.Revision == "" || revision == target.Revision)
 	}
@@ -59,8 +65,16 @@ func readUpdate(pod *corev1.Pod, target Target) update {
 	u := update{target: target, phase: PhaseDraining, gracePeriod: target.GracePeriod}
 	if condition != nil {
 		u.drainedAt = condition.LastTransitionTime.Add(time.Second) // it was rounded down
+		if revision, found := strings.CutPrefix(condition.Message, announcement); found && !open {
+			u.announced = revision
+		}
 	}
-	if state := readRecord[stateRecord](pod, stateKey); state != nil && describesPod(state.Revision) {
+	state := readRecord[stateRecord](pod, stateKey)
+	recorded := grace != nil || (state != nil && state.Revision == u.announced)
+	if u.untouched = u.announced != "" && u.announced != target.Revision && !recorded && !p.isOn(pod, u.announced); u.untouched {
+		return u
+	}
+	if state != nil && describesPod(state.Revision) {
 		u.state, u.pending, u.owedStops = *state, imagesFrom(target.Template, state.next()), state.NextStops
 	}
 	if grace != nil && describesPod(grace.Revision) {

@@ -1,6 +1,7 @@
 package inplace
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +18,8 @@ import (
 	"github.com/berth-project/berth/internal/ownwrites"
 	"github.com/berth-project/berth/internal/podstate"
 )
+
+var errNotKept = errors.New("the API server did not keep the update's labels, annotations or conditions")
 
 // Updater carries out in-place updates. It keeps no state and is safe for concurrent use.
 //
@@ -54,7 +57,8 @@ func Check(pod *corev1.Pod, target Target) error {
 // Start puts the pod on the target revision and goes as far as it can without waiting.
 // A change that restarts nothing leaves the pod in service. An update
 // that is still under way is redirected, and its time out of service counts toward the
-// grace period.
+// grace period. After an error the pod may be drained and still on its old revision: Start
+// again, or Advance toward the old one to put it back in service.
 func (u Updater) Start(ctx context.Context, pod *corev1.Pod, target Target) (Result, error) {
 	result := Result{Pod: pod}
 	if err := Check(pod, target); err != nil {
@@ -71,7 +75,16 @@ func (u Updater) Start(ctx context.Context, pod *corev1.Pod, target Target) (Res
 	now := u.now()
 	anyRevision := target
 	anyRevision.Revision = ""
-	state, first := redirect(pod, readUpdate(pod, anyRevision), target, now)
+	state, first := redirect(pod, u.Policy.readUpdate(pod, anyRevision), target, now)
+	if first == stepLeave {
+		if pod, err = u.take(ctx, pod, target, state, decision{step: first}, now); err != nil {
+			return result, err
+		}
+		if !drained(pod) {
+			return Result{Pod: pod}, errNotKept
+		}
+		result.Phase, state.phase, first = PhaseDraining, PhaseDraining, stepApply
+	}
 	if result.Pod, err = u.take(ctx, pod, target, state, decision{step: first}, now); err != nil {
 		return result, err
 	}
@@ -82,10 +95,15 @@ func (u Updater) Start(ctx context.Context, pod *corev1.Pod, target Target) (Res
 func redirect(pod *corev1.Pod, u update, target Target, now time.Time) (update, step) {
 	u.pending, u.gracePeriod, u.state.ResizeRefusal = u.pending.then(target.Change), target.GracePeriod, ""
 	u.state.PlannedRestarts = PlannedRestarts(pod)
-	if decidePending(pod, u, now).step == stepApply {
+	switch effect := u.effect(pod); {
+	case u.phase == PhaseIdle && u.gracePeriod == 0 && target.drains(effect) && !effect.Resizes:
+		return u, stepLeave
+	// A drain takes back the announcement of another revision.
+	case decidePending(pod, u, now).step == stepApply && cmp.Or(u.announced, target.Revision) == target.Revision:
 		return u, stepApply
+	default:
+		return u, stepDrain
 	}
-	return u, stepDrain
 }
 
 // Advance moves on the update toward target, the revision that the pod's labels name.
@@ -105,13 +123,13 @@ func (u Updater) advance(ctx context.Context, pod *corev1.Pod, target Target) (R
 	// No update has more steps than this without waiting, unless admission undoes them.
 	for steps := 0; ; steps++ {
 		now := u.now()
-		state := readUpdate(pod, target)
+		state := u.Policy.readUpdate(pod, target)
 		d := u.Policy.decide(pod, state, now)
 		if !d.Due {
 			return Result{pod, d.Progress}, nil
 		}
 		if steps > 4*(1+len(pod.Spec.Containers)) {
-			return Result{pod, d.Progress}, errors.New("the API server did not keep the update's labels, annotations or conditions")
+			return Result{pod, d.Progress}, errNotKept
 		}
 		var err error
 		if pod, err = u.take(ctx, pod, target, state, d, now); err != nil {
@@ -140,7 +158,7 @@ func (u Updater) take(ctx context.Context, pod *corev1.Pod, target Target, state
 	}
 	// A slow write would eat into the grace period, so that starts again.
 	if landed := u.now(); state.gracePeriod > 0 && !drained(pod) && drained(patched) && landed.Sub(now) > drainLatency {
-		state = readUpdate(patched, target)
+		state = u.Policy.readUpdate(patched, target)
 		state.drainedAt = landed
 		return u.take(ctx, patched, target, state, decision{step: stepDrain}, landed)
 	}

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-project/berth/internal/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/test/observe"
 	"github.com/berth-project/berth/test/simnode"
@@ -36,6 +37,28 @@ func TestImageUpdateKeepsPodsAndBudgets(t *testing.T) {
 			}
 		}
 		s.awaitEvent("SuccessfulUpdatePodInPlace", status.UpdateRevision)
+	})
+}
+
+// With other words the kubelet would sync the drained pod, and take up its new image a second later.
+func TestDrainWithoutGraceWordsReadyAsTheKubeletDoes(t *testing.T) {
+	s := onRealNode(t)
+	web := s.runningSet(1)
+	words := make(chan string, 1)
+	watch := get(observe.Pods(s.ctx, s.Kube, s.namespace, func(_, pod *corev1.Pod, _ int) {
+		if pod != nil && len(words) == 0 && podstate.Is(pod, v1alpha1.InPlaceUpdateReady, corev1.ConditionFalse) {
+			words <- podstate.Condition(pod, corev1.PodReady).Message
+		}
+	}))(s)
+	web.edit(image("web:v2"))
+	web.awaitDone()
+	get(watch.Stop())(s)
+	berths := <-words
+
+	// With a grace period Berth uses other words, and the kubelet replaces them.
+	web.edit(image("web:v3"), grace(3600))
+	s.awaitPod("whose Ready condition says: "+berths, func(pod *corev1.Pod) bool {
+		return inGracePeriod(pod) && podstate.Condition(pod, corev1.PodReady).Message == berths
 	})
 }
 
