@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"reflect"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -48,7 +50,10 @@ func (p *Patch) AtGeneration(generation int64) *Patch {
 
 // Test requires path to hold value; nil requires it to be absent.
 func (p *Patch) Test(path string, value any) *Patch {
-	p.tests = append(p.tests, operation{"test", path, value})
+	// A repeat would only cost the API server time.
+	if !slices.ContainsFunc(p.tests, func(test operation) bool { return test.Path == path && reflect.DeepEqual(test.Value, value) }) {
+		p.tests = append(p.tests, operation{"test", path, value})
+	}
 	return p
 }
 
