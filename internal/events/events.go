@@ -28,7 +28,7 @@ type Object interface {
 }
 
 // Recorder sends events in the background. For one generation of an object, each reason
-// gets three events at once and then one a minute, so that no reason crowds out another.
+// gets three events at once and then one in five minutes, so that no reason crowds out another.
 type Recorder struct {
 	recorder record.EventRecorder
 }
@@ -44,7 +44,7 @@ func (r *Recorder) During(ctx context.Context, client corev1client.EventsGetter,
 	}
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
 		BurstSize: 3,
-		QPS:       1.0 / 60,
+		QPS:       1.0 / 300,
 		SpamKeyFunc: func(event *corev1.Event) string {
 			return string(event.InvolvedObject.UID) + "/" + event.Annotations[generationAnnotation] + "/" + event.Reason
 		},

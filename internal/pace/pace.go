@@ -50,8 +50,6 @@ const (
 	countInterval   = time.Second
 	countsPerSecond = 5
 	countBurst      = 50
-	retryCountAfter = 5 * time.Second
-	stalestCount    = time.Minute
 )
 
 // Counts rations one controller's status writes that change only counts or messages.
@@ -60,14 +58,23 @@ type Counts struct{ limiter *rate.Limiter }
 // NewCounts returns a full ration.
 func NewCounts() Counts { return Counts{rate.NewLimiter(countsPerSecond, countBurst)} }
 
-// Postpone returns when to ask again, or zero if the status may be written now.
-func (c Counts) Postpone(writtenAt, now time.Time) time.Time {
-	switch age := now.Sub(writtenAt); {
-	case age < countInterval:
-		return writtenAt.Add(countInterval)
-	case age >= stalestCount || c.limiter.AllowN(now, 1):
-		return time.Time{}
-	default:
-		return now.Add(retryCountAfter)
+// Ticket is one owner's place in the line for that ration. The zero value is ready to use.
+type Ticket struct {
+	// WrittenAt is when the owner's status was last written, for whatever reason.
+	WrittenAt time.Time
+	turn      time.Time
+}
+
+// Postpone returns when to ask again, or zero if the status may be written now. Owners are served in the order of asking.
+func (c Counts) Postpone(ticket *Ticket, now time.Time) time.Time {
+	if next := ticket.WrittenAt.Add(countInterval); now.Before(next) {
+		return next
 	}
+	if ticket.turn.IsZero() {
+		ticket.turn = now.Add(c.limiter.ReserveN(now, 1).DelayFrom(now))
+	}
+	if !now.Before(ticket.turn) {
+		ticket.turn = time.Time{}
+	}
+	return ticket.turn
 }

@@ -15,18 +15,24 @@ func TestRestIsBoundedAndEndsWithAnEdit(t *testing.T) {
 	}
 }
 
-func TestCountsAreRationedButNeverTooStale(t *testing.T) {
-	counts, granted := NewCounts(), 0
-	if counts.Postpone(epoch, epoch.Add(countInterval/2)) != epoch.Add(countInterval) {
+func TestCountsAreRationedInTurn(t *testing.T) {
+	counts := NewCounts()
+	if counts.Postpone(&Ticket{WrittenAt: epoch}, epoch.Add(countInterval/2)) != epoch.Add(countInterval) {
 		t.Error("two writes come within the interval")
 	}
-	for range 1000 {
-		if counts.Postpone(epoch.Add(-countInterval), epoch).IsZero() {
-			granted++
+	for i := range countBurst {
+		if !counts.Postpone(&Ticket{}, epoch).IsZero() {
+			t.Fatalf("write %d of the burst must wait", i)
 		}
 	}
-	if granted != countBurst || !counts.Postpone(epoch.Add(-stalestCount), epoch).IsZero() {
-		t.Errorf("%d were granted, or a stale one was not", granted)
+	var first, second Ticket
+	const gap = time.Second / countsPerSecond
+	got := [3]time.Time{counts.Postpone(&first, epoch), counts.Postpone(&first, epoch), counts.Postpone(&second, epoch)}
+	if got != [3]time.Time{epoch.Add(gap), epoch.Add(gap), epoch.Add(2 * gap)} {
+		t.Errorf("the turns are at %v", got)
+	}
+	if !counts.Postpone(&first, got[0]).IsZero() || !counts.Postpone(&first, got[0]).Equal(epoch.Add(3*gap)) {
+		t.Error("a turn is not good for exactly one write")
 	}
 }
 

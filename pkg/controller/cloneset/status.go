@@ -22,7 +22,7 @@ func (p *pass) writeStatus(ctx context.Context, status v1alpha1.CloneSetStatus) 
 	}
 	now := p.clock.Now()
 	if sameMilestone(stored, &status) {
-		if later := p.counts.Postpone(p.memory.statusWrittenAt, now); !later.IsZero() {
+		if later := p.counts.Postpone(&p.memory.status, now); !later.IsZero() {
 			p.wake.At(later)
 			return nil
 		}
@@ -30,7 +30,7 @@ func (p *pass) writeStatus(ctx context.Context, status v1alpha1.CloneSetStatus) 
 	if err := p.patchSet(ctx, "/status", status, "status"); err != nil {
 		return fmt.Errorf("writing the status: %w", err)
 	}
-	p.memory.statusWrittenAt = now
+	p.memory.status.WrittenAt = now
 	p.warnOfNewObstacles(stored, &status)
 	return nil
 }
@@ -75,7 +75,6 @@ func (p *pass) writePodsToDelete(ctx context.Context, remaining []string) error 
 
 func (p *pass) patchSet(ctx context.Context, path string, value any, subresources ...string) error {
 	err := p.memory.set.Set(ctx, p.client.AppsV1alpha1().CloneSets(p.set.Namespace), &p.set, path, value, subresources...)
-	p.memory.outdated.Note(p.set, err, p.clock.Now())
 	if apierrors.IsNotFound(err) {
 		return nil
 	}

@@ -35,14 +35,13 @@ type memory struct {
 	claims    *ownwrites.Ledger[*corev1.PersistentVolumeClaim]
 	jobs      *ownwrites.Ledger[*v1alpha1.ImagePullJob]
 
-	outdated         ownwrites.Outdated
 	syncs            pace.Syncs
 	podCount         int
 	template         defaultedTemplate
 	diffs            clonesetplan.Diffs
 	decoded          map[types.UID]*revision.Revision
 	verdict          verdict
-	statusWrittenAt  time.Time
+	status           pace.Ticket
 	invalidRevisions sets.Set[string]
 	// unusedIDs are those whose claims were created, and their pods not.
 	unusedIDs sets.Set[string]
@@ -98,10 +97,9 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 }
 
 func (p *pass) run(ctx context.Context) error {
-	if err := ownwrites.Refresh(ctx, &p.memory.outdated, &p.set, p.client.AppsV1alpha1().CloneSets(p.set.Namespace).List, p.clock.Now(), &p.wake); err != nil {
+	if err := ownwrites.Refresh(ctx, &p.memory.set, &p.set, p.client.AppsV1alpha1().CloneSets(p.set.Namespace).List, p.clock.Now(), &p.wake); err != nil {
 		return err
 	}
-	p.memory.set.Wrote(p.set)
 	snapshot, err := p.observe(ctx)
 	if err != nil {
 		return err

@@ -21,9 +21,8 @@ import (
 
 // memory is what the controller keeps of a list between syncs.
 type memory struct {
-	list     ownwrites.Latest[*v1alpha1.ImageListPullJob]
-	outdated ownwrites.Outdated
-	jobs     *ownwrites.Ledger[*v1alpha1.ImagePullJob]
+	list ownwrites.Latest[*v1alpha1.ImageListPullJob]
+	jobs *ownwrites.Ledger[*v1alpha1.ImagePullJob]
 }
 
 // pass is one sync of one list.
@@ -55,10 +54,9 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 
 func (p *pass) run(ctx context.Context) error {
 	lists := p.config.Client.AppsV1alpha1().ImageListPullJobs(p.list.Namespace)
-	if err := ownwrites.Refresh(ctx, &p.memory.outdated, &p.list, lists.List, p.now, &p.wake); err != nil {
+	if err := ownwrites.Refresh(ctx, &p.memory.list, &p.list, lists.List, p.now, &p.wake); err != nil {
 		return err
 	}
-	p.memory.list.Wrote(p.list)
 	if p.list.Status.CompletionTime != nil {
 		if jobstatus.Expired(p.list, &p.list.Status.JobProgress, &p.list.Spec.CompletionPolicy, p.now, &p.wake) {
 			return lists.Delete(ctx, p.list.Name, owner.IfUnchanged(p.list))
@@ -105,7 +103,5 @@ func (p *pass) act(ctx context.Context, jobs owner.Jobs, plan plan) error {
 }
 
 func (p *pass) patch(ctx context.Context, path string, value any, subresources ...string) error {
-	err := p.memory.list.Set(ctx, p.config.Client.AppsV1alpha1().ImageListPullJobs(p.list.Namespace), &p.list, path, value, subresources...)
-	p.memory.outdated.Note(p.list, err, p.now)
-	return err
+	return p.memory.list.Set(ctx, p.config.Client.AppsV1alpha1().ImageListPullJobs(p.list.Namespace), &p.list, path, value, subresources...)
 }

@@ -75,6 +75,7 @@ type Controller struct {
 	copies  *pullsecrets.Copies
 
 	loop     *loop.Loop
+	roster   roster
 	turns    pace.Turns
 	counts   pace.Counts
 	memories owner.Memories[memory]

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
@@ -28,9 +27,8 @@ type snapshot struct {
 	// invalid says what is wrong with the spec, and unreadable why its nodes are not known.
 	invalid, unreadable string
 
-	nodes      []*corev1.Node
-	nodeImages []*v1alpha1.NodeImage
-	podNodes   []string
+	roster   []*target
+	podNodes []string
 	// requests are those that the job has on the board.
 	requests map[string]pulltask.Request
 	// waiting counts all jobs' requests there, by node.
@@ -123,7 +121,7 @@ func makePlan(s snapshot, now time.Time) plan {
 }
 
 // choose returns the indexes of the targets to ask. It joins other jobs' requests first, to share their writes.
-func (p *planner) choose(targets []target, verdicts []verdict, slots int) []int {
+func (p *planner) choose(targets []*target, verdicts []verdict, slots int) []int {
 	var joined, alone []int
 	for i := 0; i < len(targets) && slots > 0; i++ {
 		switch {
@@ -157,7 +155,7 @@ func failure(reason v1alpha1.PullFailureReason, message string) verdict {
 	return verdict{state: failed, failure: v1alpha1.PullResult{Reason: reason, Message: message}}
 }
 
-func (p *planner) judge(t target) verdict {
+func (p *planner) judge(t *target) verdict {
 	task := pulltask.Find(t.nodeImage, p.image, p.job.UID)
 	if request, posted := p.requests[t.name]; posted && !request.MetBy(task) && t.nodeImage != nil && pulltask.Full(t.nodeImage, p.image) == "" {
 		p.plan.requests[t.name] = request
@@ -195,8 +193,8 @@ func renewAt(task pulltask.Task, first, longest time.Duration) time.Time {
 }
 
 // ask is the verdict on a node that needs a request.
-func (p *planner) ask(t target, renewals int32) verdict {
-	obstacle := pulltask.ObstacleOn(t.node, t.nodeImage)
+func (p *planner) ask(t *target, renewals int32) verdict {
+	obstacle := t.obstacle
 	if t.nodeImage == nil {
 		obstacle = pulltask.Obstacle{Cause: "the NodeImage is not made yet", Since: t.node.CreationTimestamp.Time}
 	} else if full := pulltask.Full(t.nodeImage, p.image); full != "" {
@@ -212,8 +210,8 @@ func (p *planner) ask(t target, renewals int32) verdict {
 	return verdict{obstacle: obstacle.Cause}
 }
 
-func (p *planner) judgeUnfinished(t target, task pulltask.Task) verdict {
-	obstacle := pulltask.ObstacleOn(t.node, t.nodeImage)
+func (p *planner) judgeUnfinished(t *target, task pulltask.Task) verdict {
+	obstacle := t.obstacle
 	switch {
 	case obstacle.Cause != "" && (!obstacle.Passing || p.reached(obstacle.Since.Add(pulltask.AcknowledgeWithin))):
 		return verdict{obstacle: obstacle.Cause}

@@ -55,10 +55,12 @@ func TestEntryPolicy(t *testing.T) {
 func fixture(parallelism int32, nodes string) snapshot {
 	s := snapshot{job: &v1alpha1.ImagePullJob{ObjectMeta: metav1.ObjectMeta{UID: "job"}}}
 	s.job.Spec.Image, s.job.Spec.Parallelism, s.job.Status.StartTime = "app:1", new(intstr.FromInt32(parallelism)), &epoch
+	var cachedNodes []*corev1.Node
+	var nodeImages []*v1alpha1.NodeImage
 	for i, letter := range nodes {
 		meta := metav1.ObjectMeta{Name: fmt.Sprint(i)}
 		node, nodeImage := &corev1.Node{ObjectMeta: meta}, &v1alpha1.NodeImage{ObjectMeta: meta}
-		s.nodes, s.nodeImages = append(s.nodes, node), append(s.nodeImages, nodeImage)
+		cachedNodes, nodeImages = append(cachedNodes, node), append(nodeImages, nodeImage)
 		if letter != 'n' {
 			node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 		}
@@ -73,6 +75,7 @@ func fixture(parallelism int32, nodes string) snapshot {
 			}}}
 		}
 	}
+	s.roster = new(roster).of(cachedNodes, nodeImages)
 	return s
 }
 

@@ -24,7 +24,7 @@ func (p *planner) invalidStatus() v1alpha1.ImagePullJobStatus {
 	}
 }
 
-func (p *planner) summarize(targets []target, verdicts []verdict, unknown []string) v1alpha1.ImagePullJobStatus {
+func (p *planner) summarize(targets []*target, verdicts []verdict, unknown []string) v1alpha1.ImagePullJobStatus {
 	unfinished := slices.ContainsFunc(verdicts, func(v verdict) bool { return v.state == waiting || v.state == active })
 	running, overdue := p.forever || unfinished || p.unreadable != "", false
 	if deadline := p.job.Spec.CompletionPolicy.ActiveDeadlineSeconds; running && !p.forever && deadline != nil {

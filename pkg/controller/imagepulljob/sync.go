@@ -34,11 +34,11 @@ const (
 
 // memory is what the controller keeps of a job between syncs.
 type memory struct {
-	uid             types.UID
-	job             ownwrites.Latest[*v1alpha1.ImagePullJob]
-	secrets         secretState
-	syncs           pace.Syncs
-	statusWrittenAt time.Time
+	uid     types.UID
+	job     ownwrites.Latest[*v1alpha1.ImagePullJob]
+	secrets secretState
+	syncs   pace.Syncs
+	status  pace.Ticket
 	// silentAt maps a node to the version at which the API server confirmed that it has not answered.
 	silentAt map[string]string
 }
@@ -97,7 +97,7 @@ func (p *pass) advance(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.memory.syncs.Rest(p.job.Generation, p.now, p.turns.Take(p.now, time.Duration(len(s.nodes))*restPerNode))
+	p.memory.syncs.Rest(p.job.Generation, p.now, p.turns.Take(p.now, time.Duration(len(s.roster))*restPerNode))
 	plan := makePlan(s, p.now)
 	p.wake.At(plan.wakeAt)
 	if err := p.confirmSilence(ctx, plan.silent); err != nil {
@@ -119,9 +119,9 @@ func (p *pass) observe(ctx context.Context) (s snapshot, err error) {
 		}
 	}
 	s.job, s.secrets, s.secretProblems = p.job, p.memory.secrets.references, p.memory.secrets.problems
-	var nodesErr error
-	s.nodes, nodesErr = p.nodes.List(labels.Everything())
-	s.nodeImages, err = p.nodeImages.List(labels.Everything())
+	nodes, nodesErr := p.nodes.List(labels.Everything())
+	nodeImages, err := p.nodeImages.List(labels.Everything())
+	s.roster = p.roster.of(nodes, nodeImages)
 	return s, errors.Join(nodesErr, err)
 }
 
@@ -173,7 +173,7 @@ func (p *pass) writeStatus(ctx context.Context, status v1alpha1.ImagePullJobStat
 		return nil
 	}
 	if status.CompletionTime == nil && status.ObservedGeneration == p.job.Status.ObservedGeneration {
-		if later := p.counts.Postpone(p.memory.statusWrittenAt, p.now); !later.IsZero() {
+		if later := p.counts.Postpone(&p.memory.status, p.now); !later.IsZero() {
 			p.wake.At(later)
 			return nil
 		}
@@ -181,7 +181,7 @@ func (p *pass) writeStatus(ctx context.Context, status v1alpha1.ImagePullJobStat
 	if err := p.patch(ctx, "/status", status, "status"); err != nil {
 		return fmt.Errorf("writing the status: %w", err)
 	}
-	p.memory.statusWrittenAt = p.now
+	p.memory.status.WrittenAt = p.now
 	return nil
 }
 
