@@ -50,6 +50,10 @@ func From(ctx context.Context) Driver {
 // Parallel calls do for 0…count-1, with at most workers calls at a time, until ctx ends.
 func Parallel(ctx context.Context, workers, count int, do func(i int)) {
 	driver := From(ctx)
+	if count == 1 && driver == nil && ctx.Err() == nil {
+		do(0) // a new goroutine would have to grow its stack
+		return
+	}
 	if driver == nil {
 		workqueue.ParallelizeUntil(ctx, workers, count, do)
 		return

@@ -3,11 +3,14 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -158,6 +161,30 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		s.must(expect(proxy.Expired.Load() > 0, "no watch got 410 Gone"))
 	})
 
+	run("priority and fairness turns writes away", func(s *scene) {
+		const pods = 10
+		s.Cleanup(get(s.StartController(s.ctx, "--leader-elect=false"))(s).Kill)
+		web := s.runningSet(pods, nodes.hosts, budgets("100%", "0"))
+		s.throttlePodWrites()
+		web.edit(image("web:v2"))
+		web.awaitDone()
+		s.expectRestarts(1)
+
+		turnedAway := map[string]time.Time{}
+		for _, r := range get(s.Requests(s.namespace))(s) {
+			if r.User != cluster.Controller || r.Verb != "patch" || !strings.HasPrefix(r.Resource, "pods") {
+				continue
+			}
+			if wait := r.At.Sub(turnedAway[r.Name]); wait < time.Second {
+				s.Errorf("pod %s was written again %v after a 429", r.Name, wait)
+			}
+			if r.Code == http.StatusTooManyRequests {
+				turnedAway[r.Name] = r.At
+			}
+		}
+		s.must(expect(len(turnedAway) > 0, "no write got 429"))
+	})
+
 	// The checker's watch needs an API server that stays, so Berth gets one of its own.
 	run("API server restart", func(s *scene) {
 		address := cluster.FreeAddress()
@@ -206,5 +233,28 @@ func (s *scene) awaitPods(least int, matches func(*corev1.Pod) bool) {
 			}
 		}
 		return expect(found >= least, "%d pods match, want %d", found, least)
+	})
+}
+
+// throttlePodWrites leaves the controller's pod patches in this namespace the fewest seats, and no queue.
+func (s *scene) throttlePodWrites() {
+	s.Helper()
+	client, meta := s.Kube.FlowcontrolV1(), metav1.ObjectMeta{Name: s.namespace}
+	get(client.PriorityLevelConfigurations().Create(s.ctx, &flowcontrolv1.PriorityLevelConfiguration{ObjectMeta: meta, Spec: flowcontrolv1.PriorityLevelConfigurationSpec{
+		Type: flowcontrolv1.PriorityLevelEnablementLimited,
+		Limited: &flowcontrolv1.LimitedPriorityLevelConfiguration{
+			NominalConcurrencyShares: new(int32(1)), BorrowingLimitPercent: new(int32(0)), LimitResponse: flowcontrolv1.LimitResponse{Type: flowcontrolv1.LimitResponseTypeReject},
+		},
+	}}, metav1.CreateOptions{}))(s)
+	get(client.FlowSchemas().Create(s.ctx, &flowcontrolv1.FlowSchema{ObjectMeta: meta, Spec: flowcontrolv1.FlowSchemaSpec{
+		PriorityLevelConfiguration: flowcontrolv1.PriorityLevelConfigurationReference{Name: meta.Name},
+		Rules: []flowcontrolv1.PolicyRulesWithSubjects{{
+			Subjects:      []flowcontrolv1.Subject{{Kind: flowcontrolv1.SubjectKindGroup, Group: &flowcontrolv1.GroupSubject{Name: "system:authenticated"}}},
+			ResourceRules: []flowcontrolv1.ResourcePolicyRule{{Verbs: []string{"patch"}, APIGroups: []string{""}, Resources: []string{"pods", "pods/status"}, Namespaces: []string{s.namespace}}},
+		}},
+	}}, metav1.CreateOptions{}))(s)
+	s.eventually(func() error {
+		schema := get(client.FlowSchemas().Get(s.ctx, meta.Name, metav1.GetOptions{}))(s)
+		return expect(len(schema.Status.Conditions) > 0 && schema.Status.Conditions[0].Status == flowcontrolv1.ConditionFalse, "the flow schema is not in force")
 	})
 }

@@ -26,11 +26,11 @@ import (
 )
 
 const (
-	parallelWrites = 32
+	parallelWrites = 100
 	// mostActions and creationSlice end a sync early, so that new pods get their gates
 	// opened and other sets their turn. The events of its writes bring the next one.
 	mostActions   = 500
-	creationSlice = time.Second
+	creationSlice = 2 * time.Second
 	idLength      = 5
 )
 
