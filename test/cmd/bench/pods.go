@@ -32,15 +32,17 @@ func (b *bench) thousandPods() error {
 	set, deployment := b.cloneSets("berth", 1, 1000), b.cloneSets("deployment", 1, 1000)
 	deployment.deployments = true
 	return steps(
-		warmUp.scale, set.prepare, deployment.prepare,
+		warmUp.scale, set.prepare, deployment.prepare, b.startBerth,
+		// Each floor comes right before the work that it is compared with, since a machine's speed drifts.
 		func() error { return b.measure("floor scale", nil, f.scale) },
+		b.measured("1000 scale", set.create),
 		func() error {
 			return b.measure("floor update", nil, func() error { return f.update(strategicPatcher{f}, "web:v2") })
 		},
+		b.measured("1000 update", set.update("web:v2")),
 		func() error {
 			return b.measure("json floor update", nil, func() error { return f.update(jsonPatcher{f}, "web:v3") })
 		},
-		b.startBerth, b.measured("1000 scale", set.create), b.measured("1000 update", set.update("web:v2")),
 		func() error {
 			b.controller.Kill()
 			return deployment.create()
