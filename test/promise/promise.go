@@ -66,7 +66,6 @@ type Checker struct {
 	sets        map[types.UID]*set
 	pods        map[types.UID]*pod
 	templates   map[string]*corev1.PodTemplateSpec // by revision name
-	claims      map[types.UID]*corev1.PersistentVolumeClaim
 	jobs        map[types.UID]*job
 	deletedJobs map[types.UID]bool
 	lists       map[types.UID]*v1alpha1.ImageListPullJob
@@ -81,7 +80,7 @@ type Checker struct {
 func New(runs func(pod *corev1.Pod, container, image string) bool) *Checker {
 	return &Checker{
 		runs: runs, sets: map[types.UID]*set{}, pods: map[types.UID]*pod{}, templates: map[string]*corev1.PodTemplateSpec{},
-		claims: map[types.UID]*corev1.PersistentVolumeClaim{}, jobs: map[types.UID]*job{}, deletedJobs: map[types.UID]bool{},
+		jobs: map[types.UID]*job{}, deletedJobs: map[types.UID]bool{},
 		lists: map[types.UID]*v1alpha1.ImageListPullJob{},
 		nodes: map[string]*corev1.Node{}, nodeImages: map[string]*v1alpha1.NodeImage{}, impaired: map[string]bool{}, secrets: map[string]*corev1.Secret{},
 	}

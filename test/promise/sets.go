@@ -102,7 +102,6 @@ func (c *Checker) observeRevision(object *appsv1.ControllerRevision) {
 }
 
 func (c *Checker) observeClaim(change Change, claim *corev1.PersistentVolumeClaim) error {
-	keep(c.claims, claim.UID, claim, change.Gone)
 	if !change.ByBerth || (!change.Gone && claim.DeletionTimestamp == nil) {
 		return nil
 	}

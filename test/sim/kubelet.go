@@ -36,7 +36,6 @@ func faulty(image string) bool {
 type workload struct {
 	*simnode.Pod
 	node *node
-	name string
 	// A busy kubelet is acting on the pod as it last read it, and reports nothing.
 	busy, hooksDue bool
 	unreadyUntil   time.Time
@@ -49,7 +48,7 @@ func (w *world) runs(pod *corev1.Pod, container, image string) bool {
 
 func (w *world) podChanged(pod *corev1.Pod) {
 	if w.workloads[pod.UID] == nil {
-		w.workloads[pod.UID] = &workload{Pod: simnode.NewPod("10.0.0.1"), name: pod.Name}
+		w.workloads[pod.UID] = &workload{Pod: simnode.NewPod("10.0.0.1")}
 	}
 	w.wakeKubelet(pod)
 	w.wakeHooks(pod)
