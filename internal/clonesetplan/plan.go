@@ -135,7 +135,6 @@ type planner struct {
 	claims   claims
 	budget   budget
 	routes   map[*revision.Revision]*route
-	resumed  map[*revision.Revision]inplace.Change
 	images   map[string]parsedImage
 	pulls    map[nodeAndContainer]clearance
 	// imagesProven says that some pod runs the new images, and trialRunning that one is trying to.
@@ -152,7 +151,6 @@ func run(snapshot Snapshot, now time.Time) *planner {
 		now:      now,
 		limits:   resolveLimits(&snapshot.Set.Spec),
 		routes:   map[*revision.Revision]*route{},
-		resumed:  map[*revision.Revision]inplace.Change{},
 		images:   map[string]parsedImage{},
 		pulls:    map[nodeAndContainer]clearance{},
 	}

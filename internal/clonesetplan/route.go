@@ -148,14 +148,9 @@ func (p *planner) resumeTarget(m *member) inplace.Target {
 	if target.Template == nil || p.current == nil || p.current.Template == nil {
 		return target
 	}
-	change, known := p.resumed[m.revision]
-	if !known {
-		var err error
-		if change, err = p.Diffs.between(p.current, m.revision); err != nil {
-			change, _ = inplace.DefaultChange(&corev1.PodTemplateSpec{ObjectMeta: p.current.Template.ObjectMeta}, &corev1.PodTemplateSpec{ObjectMeta: target.Template.ObjectMeta})
-		}
-		p.resumed[m.revision] = change
+	var err error
+	if target.Change, err = p.Diffs.between(p.current, m.revision); err != nil {
+		target.Change, _ = inplace.DefaultChange(&corev1.PodTemplateSpec{ObjectMeta: p.current.Template.ObjectMeta}, &corev1.PodTemplateSpec{ObjectMeta: target.Template.ObjectMeta})
 	}
-	target.Change = change
 	return target
 }
