@@ -93,13 +93,14 @@ func (p Policy) drain(pod *corev1.Pod, u update, now time.Time) error {
 	if !drained(pod) {
 		u.drainedAt = now.Add(drainLatency)
 	}
-	if u.target.drains(u.effect(pod)) {
+	switch {
+	case u.target.drains(u.effect(pod)):
 		// The message must differ from the kubelet's own. Otherwise the kubelet finds nothing to
 		// recompute and later writes back the Ready that it remembers.
 		closeGate(pod, "", "leaving service for an in-place update", now)
-	} else if u.announced != "" {
+	case u.announced != "":
 		podstate.Condition(pod, gate).Message = ""
-	} else if !underWay(pod) {
+	case !underWay(pod):
 		podstate.ReplaceCondition(pod, corev1.PodCondition{Type: gate, Status: corev1.ConditionTrue, Reason: inServiceReason}, now)
 		podstate.Condition(pod, gate).LastTransitionTime = metav1.NewTime(now)
 	}
