@@ -24,7 +24,7 @@ import (
 
 var (
 	runs     = flag.Int("runs", 3, "Runs of each scenario; the report has their medians.")
-	only     = flag.String("only", "", "Run the scenarios whose names match this expression.")
+	only     = flag.String("only", ".*", "Run the scenarios whose whole names match this expression.")
 	profiles = flag.Bool("profile", false, "Store CPU and heap profiles of the controller. This costs it some CPU.")
 	add      = flag.Bool("add", false, "Add these runs to the samples that the folder has.")
 	out      = flag.String("out", "dist/bench", "Folder for the report, the plot and profiles.")
@@ -57,7 +57,7 @@ func main() {
 }
 
 func run(ctx context.Context, s *sandbox.Sandbox) error {
-	chosen, err := regexp.Compile(*only)
+	chosen, err := regexp.Compile("^(" + *only + ")$")
 	if err != nil {
 		return fmt.Errorf("-only: %w", err)
 	}
