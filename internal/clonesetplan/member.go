@@ -21,6 +21,7 @@ type member struct {
 	revision       *revision.Revision // nil if it is missing
 	progress       inplace.Progress
 	lifecycleState v1alpha1.LifecycleState
+	started        int // its startRank, which sorting reads often
 
 	// A serving pod is Ready, and a ready one has no update under way either.
 	updated, serving, ready, available bool
@@ -71,7 +72,7 @@ func (p *planner) classify() (strays []*corev1.Pod) {
 }
 
 func (p *planner) newMember(pod *corev1.Pod) *member {
-	m := &member{Pod: pod, lifecycleState: stateOf(pod), revision: p.History.Named(pod.Labels[appsv1.ControllerRevisionHashLabelKey])}
+	m := &member{Pod: pod, lifecycleState: stateOf(pod), started: startRank(pod), revision: p.History.Named(pod.Labels[appsv1.ControllerRevisionHashLabelKey])}
 	m.updated = m.revision != nil && m.revision == p.Update
 	m.leaving = m.state() == v1alpha1.LifecycleStatePreparingDelete
 	if m.progress = (inplace.Policy{}).Inspect(pod, p.ownTarget(m), p.now); m.progress.Phase == inplace.PhaseDraining {

@@ -91,9 +91,7 @@ func leastEstablishedFirst(a, b *member) int {
 	return cmp.Or(cmp.Compare(restarts(b), restarts(a)), youngerFirst(a, b))
 }
 
-func leastStartedFirst(a, b *member) int {
-	return cmp.Or(trueFirst(a.Spec.NodeName == "", b.Spec.NodeName == ""), cmp.Compare(phaseRank(a), phaseRank(b)))
-}
+func leastStartedFirst(a, b *member) int { return cmp.Compare(a.started, b.started) }
 
 func youngerFirst(a, b *member) int {
 	return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
@@ -110,15 +108,13 @@ func trueFirst(a, b bool) int {
 	}
 }
 
-func phaseRank(m *member) int {
-	switch m.Status.Phase {
-	case corev1.PodRunning:
-		return 2
-	case corev1.PodUnknown:
-		return 1
-	default:
-		return 0
+// startRank orders pods by whether they are scheduled, and then by phase.
+func startRank(pod *corev1.Pod) int {
+	rank := 1 + slices.Index([]corev1.PodPhase{corev1.PodUnknown, corev1.PodRunning}, pod.Status.Phase)
+	if pod.Spec.NodeName != "" {
+		rank += 3
 	}
+	return rank
 }
 
 func restarts(m *member) (most int32) {

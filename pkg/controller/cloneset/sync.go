@@ -3,6 +3,7 @@ package cloneset
 import (
 	"context"
 	"errors"
+	"math/bits"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -23,8 +24,10 @@ import (
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
-// restPerPod spaces a set's syncs. One that only finds its cache behind costs a fifth as much.
-const restPerPod = 100 * time.Microsecond
+// restFor spaces a set's syncs by what they cost: each sorts the pods. One that only finds its cache behind costs a fifth as much.
+func restFor(pods int) time.Duration {
+	return time.Duration(pods*bits.Len(uint(pods))) * 10 * time.Microsecond
+}
 
 // memory is what the controller keeps of a set between syncs. Losing it costs a few
 // requests and nothing else.
@@ -85,7 +88,7 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 		return wait, loop.ErrLater
 	}
 	err = p.run(ctx)
-	rest := time.Duration(m.podCount) * restPerPod
+	rest := restFor(m.podCount)
 	if errors.Is(err, ownwrites.ErrCacheBehind) {
 		rest /= 5
 	}
