@@ -60,6 +60,16 @@ func TestDeletionCostComesBeforeAge(t *testing.T) {
 	expectEqual(t, affected(w.plan(), Delete), []string{"01", "03", "02"})
 }
 
+func TestScaleInTakesTheLeastStartedFirst(t *testing.T) {
+	w := newWorld("R=0", "nnnn")
+	for i, phase := range []corev1.PodPhase{corev1.PodPending, corev1.PodUnknown, corev1.PodPending, corev1.PodRunning} {
+		w.Pods[i].Status.Phase = phase
+		w.setCondition(w.Pods[i], corev1.PodReady, false)
+	}
+	w.Pods[0].Spec.NodeName = ""
+	expectEqual(t, affected(w.plan(), Delete), []string{"01", "03", "02", "04"})
+}
+
 func TestScaleInEvensOutZones(t *testing.T) {
 	w := newWorld("R=3", "nnnnn")
 	w.Set.Spec.Template.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{TopologyKey: "zone"}}
