@@ -25,6 +25,7 @@ type options struct {
 
 	noDrain                                       []string
 	retainClaims, partitionRollback, autoRollback bool
+	keepManagedFields                             bool
 
 	problems []string
 }
@@ -41,6 +42,7 @@ func readOptions(set *v1alpha1.CloneSet, l limits) options {
 		retainClaims:       r.either(v1alpha1.PVCRetentionAnnotation, "Retain", "Delete", false),
 		partitionRollback:  r.boolean(v1alpha1.PartitionRollbackAnnotation, false),
 		autoRollback:       r.boolean(v1alpha1.AutoRollbackAnnotation, false),
+		keepManagedFields:  r.boolean(v1alpha1.KeepManagedFieldsAnnotation, false),
 	}
 	if _, on := progressDeadline(&set.Spec); o.autoRollback && !on {
 		o.autoRollback, r.problems = false, append(r.problems, v1alpha1.AutoRollbackAnnotation+" needs spec.progressDeadlineSeconds")

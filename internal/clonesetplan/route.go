@@ -120,13 +120,16 @@ func (p *planner) notInPlace(cause string) route {
 }
 
 func (p *planner) target(to *revision.Revision, change inplace.Change) inplace.Target {
-	hooks, now := p.hooks, p.now
+	hooks, now, keepManagedFields := p.hooks, p.now, p.options.keepManagedFields
 	return inplace.Target{
 		Revision: to.Name, Template: to.Template, Change: change, GracePeriod: p.limits.grace, NoDrain: p.options.noDrain,
 		Decorate: func(pod *corev1.Pod, phase inplace.Phase) {
 			// The state changes together with the revision. A label in a write before that would keep the kubelet busy.
 			if phase != inplace.PhaseDraining || pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == revision.Hash(to.Name) {
 				hooks.followUpdate(pod, phase, now)
+			}
+			if phase == inplace.PhaseRestarting && !keepManagedFields {
+				clearRoutineManagers(pod)
 			}
 		},
 	}

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-project/berth/internal/jsonpatch"
 )
@@ -19,11 +20,13 @@ import (
 const (
 	labelsPath      = "/metadata/labels"
 	annotationsPath = "/metadata/annotations"
+	managersPath    = "/metadata/managedFields"
 	conditionsPath  = "/status/conditions"
 )
 
 // Edit is a change to one pod. Its labels, annotations, finalizers, images, resources
 // and conditions may be changed through Pod; conditions may not be removed or reordered.
+// Setting its managedFields to one empty entry clears them.
 type Edit struct {
 	Pod *corev1.Pod
 
@@ -81,6 +84,7 @@ func (e *Edit) JSONPatch() ([]byte, error) {
 	labelsChanged := e.diffMap(labelsPath, e.before.Labels, e.Pod.Labels)
 	annotationsChanged := e.diffMap(annotationsPath, e.before.Annotations, e.Pod.Annotations)
 	e.diffFinalizers()
+	e.diffManagedFields()
 	e.diffContainers("containers", e.before.Spec.Containers, e.Pod.Spec.Containers)
 	e.diffContainers("initContainers", e.before.Spec.InitContainers, e.Pod.Spec.InitContainers)
 	e.diffConditions(labelsChanged || annotationsChanged)
@@ -124,6 +128,13 @@ func (e *Edit) diffMap(path string, before, after map[string]string) (changed bo
 func (e *Edit) diffFinalizers() {
 	if !slices.Equal(e.before.Finalizers, e.Pod.Finalizers) {
 		e.patch.Test("/metadata/finalizers", e.before.Finalizers).Add("/metadata/finalizers", e.Pod.Finalizers)
+	}
+}
+
+func (e *Edit) diffManagedFields() {
+	if slices.Equal(e.Pod.ManagedFields, []metav1.ManagedFieldsEntry{{}}) {
+		// The API server sorts appliers first, so this spares one that has come since.
+		e.patch.Test(managersPath+"/0/operation", metav1.ManagedFieldsOperationUpdate).Replace(managersPath, e.Pod.ManagedFields)
 	}
 }
 

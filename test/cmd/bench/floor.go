@@ -120,20 +120,30 @@ type patcher interface {
 	setImage(name, image string) error
 }
 
-type strategicPatcher struct{ *floor }
+type strategicPatcher struct {
+	*floor
+	// managers, if set, replace the pod's managedFields along with its image.
+	managers []metav1.ManagedFieldsEntry
+}
+
+type strategicPatch struct {
+	Metadata metav1.ObjectMeta      `json:"metadata,omitzero"`
+	Spec     map[string][]container `json:"spec,omitzero"`
+	Status   map[string][]condition `json:"status,omitzero"`
+}
 
 func (p strategicPatcher) setGate(name string, status corev1.ConditionStatus) error {
-	return sendStrategic(p.floor, name, map[string]map[string][]condition{"status": {"conditions": {{v1alpha1.InPlaceUpdateReady, status}}}}, "status")
+	return p.send(name, strategicPatch{Status: map[string][]condition{"conditions": {{v1alpha1.InPlaceUpdateReady, status}}}}, "status")
 }
 
 func (p strategicPatcher) setImage(name, image string) error {
-	return sendStrategic(p.floor, name, map[string]map[string][]container{"spec": {"containers": {{"web", image}}}})
+	return p.send(name, strategicPatch{Metadata: metav1.ObjectMeta{ManagedFields: p.managers}, Spec: map[string][]container{"containers": {{"web", image}}}})
 }
 
-func sendStrategic[T condition | container](f *floor, name string, patch map[string]map[string][]T, subresources ...string) error {
+func (p strategicPatcher) send(name string, patch strategicPatch, subresources ...string) error {
 	data, err := json.Marshal(patch)
 	if err == nil {
-		_, err = f.pods.Patch(f.ctx, name, types.StrategicMergePatchType, data, metav1.PatchOptions{}, subresources...)
+		_, err = p.pods.Patch(p.ctx, name, types.StrategicMergePatchType, data, metav1.PatchOptions{}, subresources...)
 	}
 	return err
 }
@@ -162,7 +172,7 @@ func (f *floor) scale() error {
 		if _, err := f.pods.Create(f.ctx, pod, metav1.CreateOptions{}); err != nil {
 			return err
 		}
-		return strategicPatcher{f}.setGate(pod.Name, corev1.ConditionTrue)
+		return strategicPatcher{floor: f}.setGate(pod.Name, corev1.ConditionTrue)
 	})
 	if err != nil {
 		return err

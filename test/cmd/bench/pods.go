@@ -31,18 +31,18 @@ func (b *bench) thousandPods() error {
 	}
 	set, deployment := b.cloneSets("berth", 1, 1000), b.cloneSets("deployment", 1, 1000)
 	deployment.deployments = true
+	floorUpdate := func(name string, p patcher, image string) func() error {
+		return func() error { return b.measure(name, nil, func() error { return f.update(p, image) }) }
+	}
 	return steps(
 		warmUp.scale, set.prepare, deployment.prepare, b.startBerth,
 		// Each floor comes right before the work that it is compared with, since a machine's speed drifts.
 		func() error { return b.measure("floor scale", nil, f.scale) },
 		b.measured("1000 scale", set.create),
-		func() error {
-			return b.measure("floor update", nil, func() error { return f.update(strategicPatcher{f}, "web:v2") })
-		},
+		floorUpdate("floor update", strategicPatcher{floor: f}, "web:v2"),
 		b.measured("1000 update", set.update("web:v2")),
-		func() error {
-			return b.measure("json floor update", nil, func() error { return f.update(jsonPatcher{f}, "web:v3") })
-		},
+		floorUpdate("json floor update", jsonPatcher{f}, "web:v3"),
+		floorUpdate("clearing floor update", strategicPatcher{f, []metav1.ManagedFieldsEntry{{}}}, "web:v2"),
 		func() error {
 			b.controller.Kill()
 			return deployment.create()

@@ -63,7 +63,8 @@ func (f figures) goals() []goal {
 }
 
 var rows = [][2]string{
-	{"floor update", "Update 1,000 pods: the floor"}, {"json floor update", "– the floor with JSON patches"}, {"deployment update", "– a Deployment"}, {"1000 update", "– Berth"},
+	{"floor update", "Update 1,000 pods: the floor"}, {"json floor update", "– the floor with JSON patches"}, {"clearing floor update", "– the floor, clearing managedFields"},
+	{"deployment update", "– a Deployment"}, {"1000 update", "– Berth"},
 	{"floor scale", "Scale to 1,000: the floor"}, {"1000 scale", "– Berth"},
 	{"10000 scale", "One set of 10,000: scale"}, {"10000 update", "– update"}, {"sets scale", "1,000 sets of 10: scale"}, {"sets update", "– update"},
 	{"500 nodes", "A job on 500 nodes"}, {"5000 nodes", "A job on 5,000 nodes"}, {"50 jobs", "50 jobs on 500 nodes"},

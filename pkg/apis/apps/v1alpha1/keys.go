@@ -51,6 +51,8 @@ const (
 	AutoRollbackAnnotation = "berth.dev/auto-rollback"
 	// PullFirstAnnotation set to "false" drains pods without waiting for their nodes to have the new image.
 	PullFirstAnnotation = "berth.dev/pull-first"
+	// KeepManagedFieldsAnnotation set to "true" keeps in-place updates from clearing the pods' managedFields.
+	KeepManagedFieldsAnnotation = "berth.dev/keep-managed-fields"
 	// ImagePreDownloadParallelismAnnotation is how many nodes pull at once: a number, or a percentage of replicas.
 	ImagePreDownloadParallelismAnnotation = "apps.kruise.io/image-predownload-parallelism"
 	// ImagePreDownloadTimeoutAnnotation is the seconds for one attempt to pull.
