@@ -48,6 +48,8 @@ type Snapshot struct {
 	Pulls *Pulls
 	// AdmittedImages maps containers to the images that admission gives the update revision's pod, if known.
 	AdmittedImages map[string]string
+	// ClearManagedFields says that the operator has asked for that.
+	ClearManagedFields bool
 }
 
 // Verb is what an action does to its pod.

@@ -120,7 +120,7 @@ func (p *planner) notInPlace(cause string) route {
 }
 
 func (p *planner) target(to *revision.Revision, change inplace.Change) inplace.Target {
-	hooks, now, keepManagedFields := p.hooks, p.now, p.options.keepManagedFields
+	hooks, now, keepManagedFields := p.hooks, p.now, p.options.keepManagedFields || !p.ClearManagedFields
 	return inplace.Target{
 		Revision: to.Name, Template: to.Template, Change: change, GracePeriod: p.limits.grace, NoDrain: p.options.noDrain,
 		Decorate: func(pod *corev1.Pod, phase inplace.Phase) {

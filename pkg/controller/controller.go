@@ -61,6 +61,8 @@ type Config struct {
 	DaemonNamespace string
 	// NodeImageCreationDelay is how long a node must be Ready before it gets a NodeImage.
 	NodeImageCreationDelay time.Duration
+	// ClearManagedFields is passed on as cloneset.Config.ClearManagedFields.
+	ClearManagedFields bool
 }
 
 // Names lists all controllers.
@@ -120,6 +122,7 @@ func build(name string, config Config, requests *nodeimage.Requests, pulling boo
 			KubeClient: config.KubeClient, Client: config.Client, Registerer: config.Registerer, Workers: config.Workers,
 			CloneSets: apps.CloneSets(), Pods: core.Pods(), Revisions: config.KubeInformers.Apps().V1().ControllerRevisions(),
 			Claims: core.PersistentVolumeClaims(), Nodes: core.Nodes(), Images: images,
+			ClearManagedFields: config.ClearManagedFields,
 		})
 	case imagepulljob.Name:
 		return imagepulljob.New(imagepulljob.Config{

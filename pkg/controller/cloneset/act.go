@@ -71,17 +71,8 @@ func (p *pass) perform(ctx context.Context, action *clonesetplan.Action) error {
 		return p.patchPod(ctx, action.Pod, patch.Marshal)
 	case clonesetplan.Launch:
 		return p.launch(ctx, action.Pod, action.Launch)
-	case clonesetplan.Advance:
-		result, err := p.updater.Advance(ctx, action.Pod, action.Target)
-		p.metrics.advanced(action.Pod, result, err, p.clock.Now())
-		return err
-	case clonesetplan.UpdateInPlace:
-		result, err := p.updater.Start(ctx, action.Pod, action.Target)
-		if err == nil {
-			p.metrics.count("in_place", "started", nil)
-		}
-		p.metrics.advanced(action.Pod, result, err, p.clock.Now())
-		return err
+	case clonesetplan.Advance, clonesetplan.UpdateInPlace:
+		return p.updateInPlace(ctx, action)
 	case clonesetplan.Recreate, clonesetplan.Delete:
 		for _, claim := range action.ClaimMark.Claims {
 			if err := p.annotateClaim(ctx, claim, action.ClaimMark.Annotations); err != nil && !apierrors.IsNotFound(err) {
@@ -145,11 +136,8 @@ func (p *pass) create(ctx context.Context, creations []clonesetplan.Creation, re
 	if len(creations) > 0 {
 		p.memory.unusedIDs = sets.New(result.unusedIDs...)
 	}
-	// A pod that validation refuses is not tried again.
-	if v, refused := &p.memory.verdict, result.invalid; refused != nil {
-		if p.memory.invalidRevisions.Insert(refused.revision.Name); subjectOf(refused.revision) == v.subject {
-			v.refuse(refused.pod, refused.err, p.clock.Now())
-		}
+	if result.invalid != nil {
+		p.rememberInvalid(result.invalid)
 	}
 }
 

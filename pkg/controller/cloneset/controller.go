@@ -54,6 +54,9 @@ type Config struct {
 	Workers int
 	// Clock is the real one if nil.
 	Clock clock.PassiveClock
+	// ClearManagedFields lets in-place updates clear a pod's managedFields if they name only its creator
+	// and writers of its status. Later writes cost the API server less, but nothing records who made them.
+	ClearManagedFields bool
 }
 
 // Controller reconciles CloneSets.
@@ -61,6 +64,8 @@ type Controller struct {
 	kube   kubernetes.Interface
 	client versioned.Interface
 	clock  clock.PassiveClock
+
+	clearManagedFields bool
 
 	sets       berthlisters.CloneSetLister
 	pods       cache.TypedIndexer[*corev1.Pod]
@@ -105,6 +110,8 @@ func New(config Config) (*Controller, error) {
 		claims:     claims.GetTypedIndexer(),
 		nodes:      config.Nodes.Lister(),
 		cachedPods: inplace.NewInformerAdapter(config.Pods.Lister(), config.KubeClient.CoreV1()),
+
+		clearManagedFields: config.ClearManagedFields,
 	}
 	sources := []loop.Source{
 		loop.WatchSelf(sets), owner.Watch(pods, kind), owner.Watch(revisions, kind), owner.Watch(claims, kind),

@@ -119,7 +119,7 @@ func (p *pass) run(ctx context.Context) error {
 }
 
 func (p *pass) observe(ctx context.Context) (clonesetplan.Snapshot, error) {
-	snapshot := clonesetplan.Snapshot{Set: p.set, Diffs: p.memory.diffs}
+	snapshot := clonesetplan.Snapshot{Set: p.set, Diffs: p.memory.diffs, ClearManagedFields: p.clearManagedFields}
 	pods, live, err := p.memory.pods.Read(ctx, owner.Reader(p.pods, kind, p.set, p.kube.CoreV1().Pods(p.set.Namespace).List, v1alpha1.InstanceIDLabel))
 	if err != nil {
 		return snapshot, err
@@ -149,27 +149,4 @@ func (p *pass) nodeLabels(name string) map[string]string {
 		return node.Labels
 	}
 	return nil
-}
-
-// plan has the API server judge the template before any old pod depends on it.
-func (p *pass) plan(ctx context.Context, snapshot clonesetplan.Snapshot) clonesetplan.Plan {
-	if snapshot.Refusal != "" || snapshot.Update == nil {
-		return clonesetplan.Make(snapshot, p.clock.Now())
-	}
-	v := &p.memory.verdict
-	if subject := subjectOf(snapshot.Update); v.subject != subject {
-		*v = verdict{subject: subject}
-		p.memory.invalidRevisions.Delete(snapshot.Update.Name) // its claim templates may change now
-	}
-	if !v.accepted && v.refusal == "" {
-		if plan := clonesetplan.Make(snapshot, p.clock.Now()); !plan.TouchesOldPods() {
-			return plan
-		}
-	}
-	if v.due(p.clock.Now()) {
-		p.dryRun(ctx, snapshot.Update)
-	}
-	p.wake.At(v.retryAt)
-	snapshot.Refusal, snapshot.AdmittedImages = v.refusal, v.images
-	return clonesetplan.Make(snapshot, p.clock.Now())
 }

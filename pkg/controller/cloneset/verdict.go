@@ -90,3 +90,34 @@ func failsValidation(err error) bool {
 func withoutPodName(pod *corev1.Pod, err error) string {
 	return strings.ReplaceAll(err.Error(), "-"+pod.Labels[v1alpha1.InstanceIDLabel]+`"`, `-*"`)
 }
+
+// plan has the API server judge the template before any old pod depends on it.
+func (p *pass) plan(ctx context.Context, snapshot clonesetplan.Snapshot) clonesetplan.Plan {
+	if snapshot.Refusal != "" || snapshot.Update == nil {
+		return clonesetplan.Make(snapshot, p.clock.Now())
+	}
+	v := &p.memory.verdict
+	if subject := subjectOf(snapshot.Update); v.subject != subject {
+		*v = verdict{subject: subject}
+		p.memory.invalidRevisions.Delete(snapshot.Update.Name) // its claim templates may change now
+	}
+	if !v.accepted && v.refusal == "" {
+		if plan := clonesetplan.Make(snapshot, p.clock.Now()); !plan.TouchesOldPods() {
+			return plan
+		}
+	}
+	if v.due(p.clock.Now()) {
+		p.dryRun(ctx, snapshot.Update)
+	}
+	p.wake.At(v.retryAt)
+	snapshot.Refusal, snapshot.AdmittedImages = v.refusal, v.images
+	return clonesetplan.Make(snapshot, p.clock.Now())
+}
+
+// rememberInvalid keeps a pod that validation refuses from being tried again.
+func (p *pass) rememberInvalid(refused *refusedCreation) {
+	p.memory.invalidRevisions.Insert(refused.revision.Name)
+	if v := &p.memory.verdict; subjectOf(refused.revision) == v.subject {
+		v.refuse(refused.pod, refused.err, p.clock.Now())
+	}
+}
