@@ -66,6 +66,10 @@ const (
 	CloneSetConditionAvailable CloneSetConditionType = "Available"
 	// CloneSetConditionProgressing is False while something stops the set from reaching its spec.
 	CloneSetConditionProgressing CloneSetConditionType = "Progressing"
+	// CloneSetConditionReconciling exists while the set is on its way to its spec. Helm and Flux wait on it.
+	CloneSetConditionReconciling CloneSetConditionType = "Reconciling"
+	// CloneSetConditionStalled exists while Progressing is False, and repeats its reason for Helm and Flux.
+	CloneSetConditionStalled CloneSetConditionType = "Stalled"
 	// CloneSetConditionFailedScale exists while pods cannot be created or deleted.
 	CloneSetConditionFailedScale CloneSetConditionType = "FailedScale"
 	// CloneSetConditionFailedUpdate exists while pods cannot be updated.
@@ -86,6 +90,7 @@ const (
 	ReasonCloneSetPaused             = "CloneSetPaused"
 	ReasonProgressPartitionAvailable = "ProgressPartitionAvailable"
 	ReasonWaitingForPodDeletion      = "WaitingForPodDeletion"
+	ReasonRevertHeldByPartition      = "RevertHeldByPartition"
 	ReasonCloneSetUpdated            = "CloneSetUpdated"
 )
 
@@ -98,6 +103,7 @@ const (
 	ReasonRolledBack               = "RolledBack"
 	ReasonFailedUpdate             = "FailedUpdate"
 	ReasonPodStalled               = "PodStalled"
+	ReasonPodEdited                = "PodEdited"
 	ReasonScaleUpLimited           = "ScaleUpLimited"
 	ReasonFailedCreate             = "FailedCreate"
 	ReasonFailedDelete             = "FailedDelete"
