@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	clienttesting "k8s.io/client-go/testing"
@@ -99,21 +102,16 @@ func (p *process) call(action clienttesting.Action) (handled bool, result runtim
 		}
 	}
 	w.pass(w.upTo(2 * time.Millisecond))
+	if result != nil {
+		result = result.DeepCopyObject() // the caller may change its answer
+	}
 	return true, result, err
 }
 
 func (s *store) serve(t *table, action clienttesting.Action) (runtime.Object, error) {
 	switch action := action.(type) {
 	case clienttesting.ListActionImpl:
-		var items []runtime.Object
-		for _, o := range t.objects {
-			if o.GetNamespace() == action.Namespace {
-				items = append(items, o.DeepCopyObject())
-			}
-		}
-		list := t.list.DeepCopyObject()
-		list.(interface{ SetResourceVersion(string) }).SetResourceVersion(fmt.Sprint(s.version))
-		return list, meta.SetList(list, items)
+		return s.list(t, action.Namespace, action.ListOptions)
 	case clienttesting.CreateActionImpl:
 		created := action.Object.(object)
 		created.SetNamespace(action.Namespace)
@@ -124,7 +122,7 @@ func (s *store) serve(t *table, action clienttesting.Action) (runtime.Object, er
 		if err != nil {
 			return nil, err
 		}
-		return s.update(stored, next)
+		return s.write(stored, next, len(action.UpdateOptions.DryRun) > 0)
 	default:
 		stored, err := t.get(cache.NewObjectName(action.GetNamespace(), action.(clienttesting.GetAction).GetName()))
 		if err != nil {
@@ -132,6 +130,40 @@ func (s *store) serve(t *table, action clienttesting.Action) (runtime.Object, er
 		}
 		return s.serveOne(t, stored, action)
 	}
+}
+
+// list serves one page. Its continue token is the last name of the page before, so that
+// a later page misses no object that existed throughout.
+func (s *store) list(t *table, namespace string, options metav1.ListOptions) (runtime.Object, error) {
+	selector, err := labels.Parse(options.LabelSelector)
+	if err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	page := metav1.ListMeta{ResourceVersion: fmt.Sprint(s.version)}
+	version, lastName, continued := strings.Cut(options.Continue, " ")
+	if continued {
+		page.ResourceVersion = version
+	}
+
+	nameOf := func(o object) string { return cache.MetaObjectToName(o).String() }
+	matching := slices.DeleteFunc(slices.Clone(t.objects), func(o object) bool {
+		inNamespace := namespace == metav1.NamespaceAll || o.GetNamespace() == namespace
+		return !inNamespace || !selector.Matches(labels.Set(o.GetLabels())) || nameOf(o) <= lastName
+	})
+	slices.SortFunc(matching, func(a, b object) int { return strings.Compare(nameOf(a), nameOf(b)) })
+	if limit := int(options.Limit); limit > 0 && len(matching) > limit {
+		matching = matching[:limit]
+		page.Continue = page.ResourceVersion + " " + nameOf(matching[limit-1])
+	}
+
+	var items []runtime.Object
+	for _, o := range matching {
+		items = append(items, o.DeepCopyObject())
+	}
+	list := t.list.DeepCopyObject()
+	list.(metav1.ListInterface).SetResourceVersion(page.ResourceVersion)
+	list.(metav1.ListInterface).SetContinue(page.Continue)
+	return list, meta.SetList(list, items)
 }
 
 func (s *store) serveOne(t *table, stored object, action clienttesting.Action) (runtime.Object, error) {
@@ -153,7 +185,7 @@ func (s *store) serveOne(t *table, stored object, action clienttesting.Action) (
 		if err != nil {
 			return nil, err
 		}
-		return s.update(stored, next)
+		return s.write(stored, next, len(action.PatchOptions.DryRun) > 0)
 	}
 	panic(fmt.Sprintf("the simulator does not serve %#v", action))
 }

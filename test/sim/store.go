@@ -109,8 +109,11 @@ func (s *store) commit(before, after object) {
 
 // create keeps the object that it is given.
 func (s *store) create(o object, dryRun bool) error {
-	if err := validate(o); err != nil || dryRun {
+	if err := validate(o); err != nil {
 		return err
+	}
+	if o.GetName() == "" {
+		o.SetName(fmt.Sprint(o.GetGenerateName(), s.version+1))
 	}
 	if t := s.tableOf(o); t.index(cache.MetaObjectToName(o)) >= 0 {
 		return apierrors.NewAlreadyExists(t.groupResource(), o.GetName())
@@ -124,7 +127,9 @@ func (s *store) create(o object, dryRun bool) error {
 	case *corev1.PersistentVolumeClaim:
 		o.Finalizers, o.Status.Phase = []string{claimProtection}, corev1.ClaimBound
 	}
-	s.commit(nil, o)
+	if !dryRun {
+		s.commit(nil, o)
+	}
 	return nil
 }
 
@@ -136,7 +141,10 @@ func validate(o object) error {
 }
 
 // update keeps the object that it is given, and returns what is stored.
-func (s *store) update(before, after object) (object, error) {
+func (s *store) update(before, after object) (object, error) { return s.write(before, after, false) }
+
+// write is update, or its dry run.
+func (s *store) write(before, after object, dryRun bool) (object, error) {
 	if after.GetResourceVersion() != before.GetResourceVersion() {
 		return nil, s.tableOf(before).conflict(before.GetName())
 	}
@@ -148,7 +156,11 @@ func (s *store) update(before, after object) (object, error) {
 	} else if same(before, after) {
 		return before, nil
 	}
-	if s.commit(before, after); released(after) {
+	if dryRun {
+		return after, nil
+	}
+	s.commit(before, after)
+	if released(after) {
 		s.commit(after, nil)
 	}
 	return after, nil
