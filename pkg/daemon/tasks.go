@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 
 	"github.com/berth-project/berth/internal/imageref"
 	"github.com/berth-project/berth/internal/pulltask"
@@ -30,6 +31,11 @@ func (d *Daemon) sync(ctx context.Context, _ cache.ObjectName) (time.Duration, e
 	nodeImage := d.cached()
 	if nodeImage != nil {
 		nodeImage = d.reporter.written.Or(nodeImage)
+	}
+	if nodeImage != nil && nodeImage.Spec.DecodeError != "" {
+		// Following an incomplete spec would cancel sound pulls. The controller's repair brings another sync.
+		klog.FromContext(ctx).Info("Waiting for the NodeImage to be repaired", "cause", nodeImage.Spec.DecodeError)
+		return 0, nil
 	}
 	d.followSpec(ctx, nodeImage)
 	if nodeImage == nil {

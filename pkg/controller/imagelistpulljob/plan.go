@@ -24,11 +24,35 @@ type plan struct {
 	create, delete []*v1alpha1.ImagePullJob
 	// status lacks the progress, which statusAfter adds.
 	status v1alpha1.ImageListPullJobStatus
-	wake   wake.Time
+	// invalid says what is wrong with the spec.
+	invalid string
+	wake    wake.Time
+}
+
+// validate returns what is wrong with a spec that the CRD's schema accepted, or "".
+func validate(spec *v1alpha1.ImageListPullJobSpec) string {
+	if spec.DecodeError != "" {
+		return "the spec cannot be decoded: " + spec.DecodeError
+	}
+	return ""
+}
+
+// planInvalid stops the pulls that an earlier spec began.
+func planInvalid(invalid string, children []*v1alpha1.ImagePullJob) plan {
+	p := plan{invalid: invalid}
+	for _, child := range children {
+		if child.DeletionTimestamp == nil && child.Status.CompletionTime == nil {
+			p.delete = append(p.delete, child)
+		}
+	}
+	return p
 }
 
 // makePlan decides a pass of an unfinished list.
 func makePlan(list *v1alpha1.ImageListPullJob, children []*v1alpha1.ImagePullJob, now time.Time) plan {
+	if invalid := validate(&list.Spec); invalid != "" {
+		return planInvalid(invalid, children)
+	}
 	template, _ := json.Marshal(list.Spec.ImagePullJobTemplate) // plain data always encodes
 	p := plan{status: v1alpha1.ImageListPullJobStatus{Desired: int32(len(list.Spec.Images)), TemplateHash: digest(string(template))}}
 	var noted []string
@@ -134,6 +158,8 @@ func (p *plan) statusAfter(list *v1alpha1.ImageListPullJob, failure error, now t
 	switch {
 	case failure != nil:
 		message += "; " + failure.Error()
+	case p.invalid != "":
+		reason, message = v1alpha1.ReasonInvalidSpec, p.invalid
 	case list.Spec.CompletionPolicy.Type == v1alpha1.Never || s.Completed < s.Desired:
 	case s.Succeeded < s.Desired:
 		reason = v1alpha1.ReasonPullFailed

@@ -78,6 +78,9 @@ func (p *pass) run(ctx context.Context) error {
 			return errors.Join(actErr, err)
 		}
 	}
+	if plan.invalid != "" {
+		return actErr
+	}
 	if meta := p.list.ObjectMeta.DeepCopy(); actErr == nil && meta.Labels[appsv1.ControllerRevisionHashLabelKey] != plan.status.TemplateHash {
 		metav1.SetMetaDataLabel(meta, appsv1.ControllerRevisionHashLabelKey, plan.status.TemplateHash)
 		return p.patch(ctx, "/metadata/labels", meta.Labels)

@@ -125,7 +125,7 @@ func (c *Controller) Run(ctx context.Context) error {
 
 func (c *Controller) jobChanged(queue loop.Queue, before, after *v1alpha1.ImagePullJob) {
 	queue.Add(cache.MetaObjectToName(cmp.Or(after, before)))
-	if before != nil && (after == nil || after.UID != before.UID) && len(before.Spec.PullSecrets) > 0 {
+	if before != nil && (after == nil || after.UID != before.UID) && mayHaveCopies(before) {
 		queue.Add(sweepKey) // someone may have removed the finalizer
 	}
 }

@@ -95,7 +95,7 @@ func (p *pass) readSecrets() (usable []*corev1.Secret, state secretState, err er
 }
 
 func (p *pass) releaseSecrets(ctx context.Context) error {
-	if len(p.job.Spec.PullSecrets) > 0 {
+	if mayHaveCopies(p.job) {
 		if err := p.copies.Prune(ctx, func(job, source cache.ObjectName) bool { return job != p.key && p.usesSecret(job, source) }); err != nil {
 			return fmt.Errorf("releasing pull secrets: %w", err)
 		}
@@ -107,4 +107,9 @@ func (p *pass) releaseSecrets(ctx context.Context) error {
 func (c *Controller) usesSecret(key, source cache.ObjectName) bool {
 	job, _ := c.jobs.ImagePullJobs(key.Namespace).Get(key.Name)
 	return unfinished(job) && job.Namespace == source.Namespace && slices.Contains(job.Spec.PullSecrets, source.Name)
+}
+
+// mayHaveCopies also holds for a spec that cannot be decoded, since its pull secrets are unknown.
+func mayHaveCopies(job *v1alpha1.ImagePullJob) bool {
+	return len(job.Spec.PullSecrets) > 0 || job.Spec.DecodeError != ""
 }

@@ -11,6 +11,9 @@ import (
 
 // validate returns what is wrong with a spec that the CRD's schema accepted, or "".
 func validate(spec *v1alpha1.ImagePullJobSpec) string {
+	if spec.DecodeError != "" {
+		return "the spec cannot be decoded: " + spec.DecodeError
+	}
 	if _, err := imageref.Parse(spec.Image); err != nil {
 		return "spec.image: " + err.Error()
 	}

@@ -55,6 +55,9 @@ type plan struct {
 
 func makePlan(s snapshot, now time.Time) plan {
 	p := plan{next: s.nodeImage.DeepCopy(), timedOut: map[imageref.Key]*v1alpha1.ImageTagStatus{}}
+	if p.next.Spec.DecodeError != "" {
+		repair(&p.next.Spec)
+	}
 	if s.node != nil {
 		p.next.Labels = maps.Clone(s.node.Labels)
 		if value, fake := s.nodeImage.Labels[v1alpha1.FakeNodeImageLabel]; fake {
@@ -87,6 +90,17 @@ func makePlan(s snapshot, now time.Time) plan {
 	}
 	p.findTimeouts(now)
 	return p
+}
+
+// repair leaves the entries that can be stored again. Unfinished jobs ask anew for the ones that are lost.
+func repair(spec *v1alpha1.NodeImageSpec) {
+	spec.DecodeError = ""
+	for name, image := range spec.Images {
+		image.Tags = slices.DeleteFunc(image.Tags, func(tag v1alpha1.ImageTagSpec) bool {
+			return tag.Tag == "" || pulltask.PolicyOf(&tag).TTLSecondsAfterFinished == nil
+		})
+		spec.Images[name] = image
+	}
 }
 
 // keep drops an entry's deleted jobs, and reports whether the entry stays.

@@ -41,6 +41,9 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 	nodeImage, now := written.Or(cached), c.config.Clock.Now()
 	p := makePlan(snapshot{nodeImage: nodeImage, node: node, requests: c.config.Requests.ForNode(key.Name), standing: c.standing}, now)
 	err := c.writeSpec(ctx, written, nodeImage, p.next)
+	if cause := nodeImage.Spec.DecodeError; err == nil && cause != "" {
+		c.events.Warning(nodeImage, "RepairedSpec", "Dropped what could not be decoded: "+cause)
+	}
 	if err == nil && len(p.timedOut) > 0 {
 		err = c.writeTimeouts(ctx, written, written.Or(nodeImage), p)
 	}

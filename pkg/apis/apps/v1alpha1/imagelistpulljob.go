@@ -46,6 +46,9 @@ type ImageListPullJobSpec struct {
 	Images []string `json:"images"`
 
 	ImagePullJobTemplate `json:",inline"`
+
+	// DecodeError is set when the stored spec does not fit these types. The other fields are then incomplete.
+	DecodeError string `json:"-"`
 }
 
 // ImageListPullJobStatus is the observed state of an ImageListPullJob.

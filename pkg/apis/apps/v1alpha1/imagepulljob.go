@@ -49,6 +49,9 @@ type ImagePullJobSpec struct {
 	Image string `json:"image"`
 
 	ImagePullJobTemplate `json:",inline"`
+
+	// DecodeError is set when the stored spec does not fit these types. The other fields are then incomplete.
+	DecodeError string `json:"-"`
 }
 
 // ImagePullJobTemplate is all of a job's spec but its image.

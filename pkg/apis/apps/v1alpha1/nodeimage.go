@@ -51,6 +51,9 @@ type NodeImageSpec struct {
 	// +kubebuilder:validation:XValidation:rule="!('' in self)",message="an image name must not be empty"
 	// +optional
 	Images map[string]ImageSpec `json:"images,omitempty"`
+
+	// DecodeError is set when the stored spec does not fit these types. Images is then incomplete.
+	DecodeError string `json:"-"`
 }
 
 // ImageSpec is the pulls of one image name.
