@@ -11,7 +11,7 @@ TAGS := grpcnotrace
 PLATFORMS ?= linux/amd64 linux/arm64
 KUSTOMIZATION ?= manifests
 
-.PHONY: build binaries image deploy undeploy dist demo cluster test test-unit test-sim test-e2e soak fuzz bench lint vet generate verify-codegen clean
+.PHONY: build binaries image deploy undeploy dist demo cluster test test-unit test-sim test-e2e test-newest soak fuzz bench lint vet generate verify-codegen clean
 
 build:
 	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -69,6 +69,10 @@ fuzz:
 test-e2e:
 	go test -count=1 -v -failfast -timeout=20m -parallel=8 ./test/e2e $(if $(RUN),-run '$(RUN)')
 	go test -count=1 ./examples/... $(if $(RUN),-run '$(RUN)')
+
+# Builds the Kubernetes that hack/kubernetes pins, once. That takes too long for CI.
+test-newest:
+	BERTH_KUBERNETES_DIR= BERTH_KUBERNETES_VERSION=newest $(MAKE) test-e2e
 
 lint:
 	go -C hack/tools build -o $(BERTH_CACHE)/golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint

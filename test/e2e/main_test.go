@@ -33,6 +33,11 @@ func runAll(ctx context.Context, s *sandbox.Sandbox, m *testing.M) (err error) {
 	if shared, err = cluster.Start(ctx, s, cluster.Options{RealNode: s.NoRealNode == "", SimulatedNodes: simulatedNodes}); err != nil {
 		return err
 	}
+	version, err := shared.Kube.Discovery().ServerVersion()
+	if err != nil {
+		return err
+	}
+	fmt.Println("==> Testing on Kubernetes", version)
 	if err := shared.PushExampleImages(ctx); err != nil {
 		return err
 	}

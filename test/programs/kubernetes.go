@@ -15,6 +15,7 @@ import (
 )
 
 // kubernetes takes the programs from the user's folder, else from conda-forge, else from the official releases.
+// It builds the newest version from source.
 func (f *Fetcher) kubernetes(ctx context.Context, node bool) (Paths, error) {
 	names := []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"}
 	if node {
@@ -23,6 +24,8 @@ func (f *Fetcher) kubernetes(ctx context.Context, node bool) (Paths, error) {
 	source := f.fromRelease
 	if f.folder != "" {
 		source = f.fromFolder
+	} else if f.version == newestVersion {
+		source = f.fromSource
 	} else if f.micromamba != "" {
 		source = f.fromConda
 	}
@@ -47,10 +50,14 @@ func (f *Fetcher) fromFolder(ctx context.Context, name string) (string, error) {
 	if path, err := exec.LookPath(name); err == nil {
 		return path, nil
 	}
+	return f.fetchRunc(ctx)
+}
+
+func (f *Fetcher) fetchRunc(ctx context.Context) (string, error) {
 	if f.micromamba != "" {
-		return f.fromConda(ctx, name)
+		return f.fromConda(ctx, "runc")
 	}
-	return f.fromRelease(ctx, name)
+	return f.fromRelease(ctx, "runc")
 }
 
 func (f *Fetcher) fromConda(ctx context.Context, name string) (string, error) {

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -97,24 +98,30 @@ func (f *Fetcher) Fetch(ctx context.Context, node bool) (Paths, error) {
 	return paths, err
 }
 
-// tool is a Go program that hack/tools pins.
+// tool is a Go program that a module under hack/ pins.
 type tool struct {
 	name, pkg string
 }
 
 func (f *Fetcher) buildTool(ctx context.Context, t tool) (string, error) {
-	module := filepath.Join(f.Root, "hack", "tools")
-	pins, err := os.ReadFile(filepath.Join(module, "go.mod"))
+	return f.buildPinned(ctx, "tools", t, "-tags=no_btrfs,no_devmapper,no_zfs")
+}
+
+// buildPinned builds a program of the module in hack/<module>, once for each state of that module's go.mod.
+func (f *Fetcher) buildPinned(ctx context.Context, module string, t tool, flags ...string) (string, error) {
+	dir := filepath.Join(f.Root, "hack", module)
+	pins, err := os.ReadFile(filepath.Join(dir, "go.mod"))
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(f.Cache, fmt.Sprintf("tools-%.4x", sha256.Sum256(pins)), t.name)
+	path := filepath.Join(f.Cache, fmt.Sprintf("%s-%.4x", module, sha256.Sum256(pins)), t.name)
 	if exists(path) {
 		return path, nil
 	}
 	f.say("Building %s (once)", t.name)
 	partial := fmt.Sprintf("%s.%d", path, os.Getpid())
-	if err := f.run(ctx, module, "go", "build", "-tags=no_btrfs,no_devmapper,no_zfs", "-o", partial, t.pkg); err != nil {
+	err = f.run(ctx, dir, "go", slices.Concat([]string{"build", "-o", partial}, flags, []string{t.pkg})...)
+	if err != nil {
 		return "", err
 	}
 	return path, os.Rename(partial, path)
