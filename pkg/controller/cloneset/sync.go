@@ -51,6 +51,8 @@ type memory struct {
 	// noPullsUntil is set when the API server refuses a pull job.
 	noPullsUntil time.Time
 	jobRefusals  ownwrites.Refusals
+	// jobWritesFailingSince is zero unless the last write of a pull job failed.
+	jobWritesFailingSince time.Time
 }
 
 // pass is one sync of one set.
