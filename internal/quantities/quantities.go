@@ -1,5 +1,6 @@
 // Package quantities guards decoders against a quantity such as 1e-999999999, which takes
-// hours and gigabytes to parse or compare.
+// hours and gigabytes to parse or compare, or one of a million digits. The API types use it,
+// so it imports nothing of Berth's.
 package quantities
 
 import (
@@ -12,21 +13,39 @@ import (
 	"unicode/utf8"
 )
 
+// mostDigits is beyond the 64 characters that the CRD allows.
+const mostDigits = 100
+
 var (
 	hugeExponent = regexp.MustCompile(`[eE][+-]?0*[1-9][0-9]{4}`)
 	// The keys of quantities, and of maps of them.
-	fields, lists = []string{"sizelimit", "divisor"}, []string{"requests", "limits", "overhead"}
+	fields = []string{"sizelimit", "divisor"}
+	lists  = []string{"requests", "limits", "overhead", "capacity", "allocatedresources"}
 )
 
-// Check returns an error if JSON has such a quantity where a pod's fields have quantities.
+// Check returns an error if JSON has such a quantity where pods and claims have quantities.
 // Elsewhere the same text is harmless, as in a label with a commit's hash.
 func Check(data []byte) error {
-	if !mayNameOne(data) || !hugeExponent.Match(data) {
+	if !mayNameOne(data) || !hasHugeNumber(data) {
 		return nil
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
 	return walk(decoder, "", "")
+}
+
+func hasHugeNumber(text []byte) bool {
+	digits := 0
+	for _, b := range text {
+		digits++
+		if b < '0' || b > '9' {
+			digits = 0
+		}
+		if digits > mostDigits {
+			return true
+		}
+	}
+	return hugeExponent.Match(text)
 }
 
 // mayNameOne is the quick test. Escapes and letters beyond ASCII could spell a key too.
@@ -44,8 +63,9 @@ func walk(decoder *json.Decoder, parent, key string) error {
 	}
 	opening, nested := token.(json.Delim)
 	if !nested {
-		if text := fmt.Sprint(token); (isOneOf(parent, lists) || isOneOf(key, fields)) && hugeExponent.MatchString(text) {
-			return fmt.Errorf("the quantity %.40s has an exponent beyond 9999", text)
+		isQuantity := isOneOf(parent, lists) || isOneOf(key, fields)
+		if text := fmt.Sprint(token); isQuantity && hasHugeNumber([]byte(text)) {
+			return fmt.Errorf("the quantity %.40s has an exponent beyond 9999 or over %d digits", text, mostDigits)
 		}
 		return nil
 	}
