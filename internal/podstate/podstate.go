@@ -76,10 +76,15 @@ func Container(spec *corev1.PodSpec, name string) *corev1.Container {
 	return nil
 }
 
+// IsSidecar reports whether an init container keeps running.
+func IsSidecar(initContainer *corev1.Container) bool {
+	return initContainer.RestartPolicy != nil && *initContainer.RestartPolicy == corev1.ContainerRestartPolicyAlways
+}
+
 // LongRunning returns the containers and the native sidecars.
 func LongRunning(spec *corev1.PodSpec) (containers []*corev1.Container) {
 	for i := range spec.InitContainers {
-		if policy := spec.InitContainers[i].RestartPolicy; policy != nil && *policy == corev1.ContainerRestartPolicyAlways {
+		if IsSidecar(&spec.InitContainers[i]) {
 			containers = append(containers, &spec.InitContainers[i])
 		}
 	}

@@ -110,6 +110,17 @@ func (c Change) ApplyTo(pod *corev1.Pod) {
 	}
 }
 
+// alters reports whether ApplyTo would change the pod.
+func (c Change) alters(pod *corev1.Pod) bool {
+	for finalizer, wanted := range c.Finalizers {
+		if wanted != slices.Contains(pod.Finalizers, finalizer) {
+			return true
+		}
+	}
+	left := c.withoutMetadataOf(pod)
+	return len(left.Labels)+len(left.Annotations) > 0 || slices.ContainsFunc(podstate.LongRunning(&pod.Spec), c.replacesImage)
+}
+
 func withEntries(entries map[string]string, changes map[string]*string) map[string]string {
 	if entries == nil {
 		entries = map[string]string{}

@@ -1,7 +1,7 @@
 package inplace
 
 import (
-	"fmt"
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -9,7 +9,6 @@ import (
 
 	"github.com/distribution/reference"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/berth-project/berth/internal/podstate"
 	"github.com/berth-project/berth/internal/wake"
@@ -20,8 +19,6 @@ const (
 	clockSkew = 2 * time.Second
 	// kubeletReaction is added to the time that the kubelet may take to stop a container.
 	kubeletReaction = 10 * time.Second
-	// daemonReaction is the same for the daemon, which is then given up on.
-	daemonReaction = time.Minute
 )
 
 // evidence is what a container's status says about the image that it runs.
@@ -71,7 +68,7 @@ func (b baseline) weigh(pod *corev1.Pod, container *corev1.Container, appliedAt 
 	switch {
 	case status.State.Running == nil || podstate.KubeletLags(pod):
 		return notYet
-	case !restarted && (b.Stop || (b.Image != "" && b.Image != container.Image)), b.Resize && !resized(container, status):
+	case !restarted && (b.Stop || (b.Image != "" && b.Image != container.Image)), b.Resize && !resized(pod, container, status):
 		return notYet
 	case b.Conclusive && (!restarted || status.State.Running.StartedAt.After(appliedAt.Add(-clockSkew))):
 		return runsSpec
@@ -105,8 +102,19 @@ type completion struct {
 	watch map[string]string
 	// recheck is when time alone changes the verdict.
 	recheck wake.Time
-	// obstacle says why the update will not complete.
-	obstacle string
+	// waiting says why the update is not complete, and obstacle why it will not be.
+	waiting, obstacle string
+}
+
+func (c *completion) add(w wait, now time.Time) {
+	c.waiting = cmp.Or(c.waiting, w.reason)
+	switch {
+	case w.until.IsZero():
+	case now.Before(w.until):
+		c.recheck.At(w.until)
+	default:
+		c.obstacle = cmp.Or(c.obstacle, w.reason)
+	}
 }
 
 func checkCompletion(pod *corev1.Pod, state *stateRecord, now time.Time) completion {
@@ -114,31 +122,19 @@ func checkCompletion(pod *corev1.Pod, state *stateRecord, now time.Time) complet
 	if n := len(state.Batches); n > 0 {
 		appliedAt = state.Batches[n-1].Timestamp.Time
 	}
-	stopTime := time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)) * time.Second
-
 	result := completion{done: true, watch: map[string]string{}}
-	giveUp := func(at time.Time, obstacle string) {
-		if now.Before(at) {
-			result.recheck.At(at)
-		} else {
-			result.obstacle = obstacle
-		}
-	}
 	for _, name := range slices.Sorted(maps.Keys(state.Baselines)) {
 		b, container := state.Baselines[name], podstate.Container(&pod.Spec, name)
 		if container == nil {
 			continue
 		}
-		if b.awaitsDaemon(container, podstate.ContainerStatus(pod, name)) {
-			giveUp(appliedAt.Add(stopTime+daemonReaction), fmt.Sprintf("the daemon on %s has not restarted container %s", pod.Spec.NodeName, name))
-		}
-		if obstacle, at := resizeObstacle(pod); b.Resize && obstacle != "" {
-			giveUp(at, obstacle)
-		}
 		verdict := b.weigh(pod, container, appliedAt)
+		if verdict == notYet {
+			result.add(b.waitOf(pod, container, appliedAt), now)
+		}
 		if verdict == ambiguous {
 			id := podstate.ContainerStatus(pod, name).ContainerID
-			survivedAt := b.WatchedSince.Add(stopTime + kubeletReaction)
+			survivedAt := b.WatchedSince.Add(stopTime(pod) + kubeletReaction)
 			switch {
 			case b.Watched != id || b.WatchedSince.IsZero():
 				result.watch[name] = id

@@ -2,13 +2,23 @@ package inplace
 
 import (
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-project/berth/internal/podstate"
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/internal/podtemplate"
+)
+
+var (
+	// restartTrigger matches the keys that tools set to ask for one restart. Removing one asks for nothing.
+	restartTrigger = regexp.MustCompile(
+		`(?i)restarted-?at$|^reloader\.stakater\.com/last-reloaded-from$|^cattle\.io/timestamp$|^rollme$`)
+	// contentDigest matches the keys that stand for configuration, such as checksum/config or configHash,
+	// but not vault.hashicorp.com/role.
+	contentDigest = regexp.MustCompile(`(?i)checksum|hash([^a-z]|$)|sha256`)
 )
 
 // Effect is what a change does to one pod's containers.
@@ -18,8 +28,10 @@ type Effect struct {
 	// Resizes says that CPU or memory changes.
 	Resizes bool
 	// NeedsDaemon is the field that calls for a restart which only Berth's daemon on the
-	// pod's node can cause: a variable whose label changes, or the restarted-at annotation.
+	// pod's node can cause: a variable whose label changes, or an annotation that restarts.
 	NeedsDaemon string
+	// RestartAnnotation is the field of an annotation that changes in order to restart the containers.
+	RestartAnnotation string
 
 	// stops are the containers that must restart even if their images stay.
 	stops []string
@@ -31,28 +43,57 @@ func (e Effect) Disturbs() bool { return len(e.Restarts) > 0 || e.Resizes }
 // EffectOn compares the change with the live pod. Given the new template, it leaves alone
 // the containers that others have injected.
 func (c Change) EffectOn(pod *corev1.Pod, template *corev1.PodTemplateSpec) Effect {
-	return c.effectOn(pod, template, nil)
+	return Target{Change: c, Template: template}.EffectOn(pod)
 }
 
-// effectOn also counts the stops that an earlier change has yet to make.
-func (c Change) effectOn(pod *corev1.Pod, template *corev1.PodTemplateSpec, owedStops []string) (e Effect) {
-	metadata := Change{Labels: differing(pod.Labels, c.Labels), Annotations: differing(pod.Annotations, c.Annotations)}
+// EffectOn is Change.EffectOn with the target's template and RestartOn.
+func (t Target) EffectOn(pod *corev1.Pod) Effect {
+	if underWay(pod) {
+		return t.effectOf(t.Change.withoutMetadataOf(pod), pod, stopList{})
+	}
+	// Someone may have given the pod a new value by hand. Its containers still have the old one.
+	return t.effectOf(t.Change, pod, stopList{})
+}
+
+// stopList overrules what a change's metadata says about stopping containers.
+type stopList struct {
+	owed, spared []string
+}
+
+func (t Target) effectOf(c Change, pod *corev1.Pod, stops stopList) Effect {
+	e := Effect{RestartAnnotation: t.restartAnnotationIn(c)}
 	for _, container := range podstate.LongRunning(&pod.Spec) {
-		image, named := c.Images[container.Name]
-		byKubelet := named && image != container.Image
-		resizes, restartsToResize := resizeOf(container, c.Resources[container.Name])
-		cause := metadata.stopCause(template, &pod.Spec, container.Name)
-		if cause != "" || slices.Contains(owedStops, container.Name) {
+		cause := ""
+		if !slices.Contains(stops.spared, container.Name) {
+			cause = t.stopCause(c, e.RestartAnnotation, &pod.Spec, container.Name)
+		}
+		stopped := cause != "" || slices.Contains(stops.owed, container.Name)
+		if stopped {
 			e.stops = append(e.stops, container.Name)
 		}
-		if byKubelet || restartsToResize || slices.Contains(e.stops, container.Name) {
+		byKubelet := c.replacesImage(container)
+		resizes, byResize := resizeOf(container, c.Resources[container.Name])
+		if byKubelet || byResize || stopped {
 			e.Restarts = append(e.Restarts, container.Name)
 		}
-		if e.Resizes = e.Resizes || resizes; e.NeedsDaemon == "" && !byKubelet {
+		e.Resizes = e.Resizes || resizes
+		if e.NeedsDaemon == "" && !byKubelet {
 			e.NeedsDaemon = cause
 		}
 	}
 	return e
+}
+
+func (c Change) replacesImage(container *corev1.Container) bool {
+	image, named := c.Images[container.Name]
+	return named && image != container.Image
+}
+
+// withoutMetadataOf drops the labels and annotations that the pod has already, as it does after a revert.
+func (c Change) withoutMetadataOf(pod *corev1.Pod) Change {
+	c.Labels = differing(pod.Labels, c.Labels)
+	c.Annotations = differing(pod.Annotations, c.Annotations)
+	return c
 }
 
 // differing returns the changes that the entries do not have already.
@@ -65,33 +106,37 @@ func differing(entries map[string]string, changes map[string]*string) (left map[
 	return left
 }
 
+func (t Target) restartAnnotationIn(c Change) string {
+	if len(c.Annotations) == 0 {
+		return ""
+	}
+	for _, key := range slices.Sorted(maps.Keys(c.Annotations)) {
+		triggers := c.Annotations[key] != nil && restartTrigger.MatchString(key)
+		if triggers || contentDigest.MatchString(key) || slices.Contains(t.RestartOn, key) {
+			return fmt.Sprintf("metadata.annotations['%s']", key)
+		}
+	}
+	return ""
+}
+
 // stopCause returns the field for which the change's metadata makes a container restart, or "".
-func (c Change) stopCause(template *corev1.PodTemplateSpec, spec *corev1.PodSpec, name string) string {
-	if template != nil {
-		spec = &template.Spec
+func (t Target) stopCause(c Change, restartAnnotation string, spec *corev1.PodSpec, name string) string {
+	if t.Template != nil {
+		spec = &t.Template.Spec
 	}
 	container := podstate.Container(spec, name)
 	if container == nil || len(c.Labels)+len(c.Annotations) == 0 {
 		return ""
 	}
-	if c.Annotations[v1alpha1.RestartedAtAnnotation] != nil {
-		return fmt.Sprintf("metadata.annotations['%s']", v1alpha1.RestartedAtAnnotation)
+	if restartAnnotation != "" {
+		return restartAnnotation
 	}
-	if i := slices.IndexFunc(container.Env, c.feeds); i >= 0 {
-		return fmt.Sprintf("%s.env[%d]", podstate.FieldOf(spec, name), i)
+	for i, env := range container.Env {
+		if podtemplate.ReadsKey(env, c.Labels, c.Annotations) {
+			return fmt.Sprintf("%s.env[%d]", podstate.FieldOf(spec, name), i)
+		}
 	}
 	return ""
-}
-
-// feeds reports whether the variable takes its value from a key that the change touches.
-func (c Change) feeds(env corev1.EnvVar) bool {
-	if env.ValueFrom == nil || env.ValueFrom.FieldRef == nil {
-		return false
-	}
-	source, key, _ := strings.Cut(strings.TrimSuffix(env.ValueFrom.FieldRef.FieldPath, "']"), "['")
-	_, label := c.Labels[key]
-	_, annotation := c.Annotations[key]
-	return (source == "metadata.labels" && label) || (source == "metadata.annotations" && annotation)
 }
 
 // drains reports whether the effect needs the pod out of service.
@@ -120,4 +165,12 @@ func PlannedRestarts(pod *corev1.Pod) int32 {
 		return state.PlannedRestarts
 	}
 	return 0
+}
+
+// AdmittedImages returns the Target.AdmittedImages of the pod's latest update.
+func AdmittedImages(pod *corev1.Pod) map[string]string {
+	if state := readRecord[stateRecord](pod, stateKey); state != nil {
+		return state.AdmittedImages
+	}
+	return nil
 }

@@ -39,6 +39,16 @@ type Target struct {
 	// Change leads to it from the pod's revision. Advance needs it only after the update's
 	// annotations were lost, for what the template does not tell: removals, resizes and restarts.
 	Change Change
+	// AdmittedImages maps containers to the images that admission gives a new pod, where those are not
+	// the template's. Change must name the same. Start records them, so Advance can do without.
+	AdmittedImages map[string]string
+	// RestartOn lists more annotations whose change restarts the containers.
+	RestartOn []string
+	// From names the revision that the pod leaves. Start records it for Progress.From.
+	From string
+	// Abandon says that this target takes the pod back from an update that cannot complete.
+	// Containers that have not restarted for that update are then not stopped.
+	Abandon bool
 	// GracePeriod is how long the pod is out of service before a container restarts.
 	GracePeriod time.Duration
 	// NoDrain names containers that may restart while the pod stays in service.

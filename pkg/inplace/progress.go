@@ -29,8 +29,14 @@ type Progress struct {
 	// NextAt is when to call Advance even if the pod has not changed; zero for never.
 	NextAt time.Time
 	// Obstacle says why the update cannot be expected to complete: a resize that the cluster
-	// cannot make, or a daemon that does not act. Replace the pod, or start another update.
+	// cannot make, or a daemon or kubelet that does not act. Replace the pod, or start another update.
 	Obstacle string
+	// Waiting says what an applied change waits for, unless that is a container which fails to start.
+	Waiting string
+	// From is the revision that the pod had before the update, if Start was told.
+	From string
+	// Abandoned says that the update under way was started with Target.Abandon.
+	Abandoned bool
 }
 
 // Inspect returns the pod's progress toward the revision that its labels name.
@@ -75,23 +81,28 @@ func (p Policy) decide(pod *corev1.Pod, u update, now time.Time) (d decision) {
 		d = p.decideApplied(pod, u, now)
 	}
 	d.Phase, d.Due = u.phase, d.step != stepNone
+	d.From, d.Abandoned = u.state.PreviousRevision, u.state.Abandoned
+	if u.untouched {
+		d.From = u.target.Revision
+	}
 	return d
 }
 
 // decidePending picks the next step toward applying the pending change.
 func decidePending(pod *corev1.Pod, u update, now time.Time) decision {
 	effect := u.effect(pod)
+	resizes := effect.Resizes && u.target.effectOf(u.dueResize(pod), pod, stopList{}).Resizes
 	switch drains := u.target.drains(effect); {
 	case drains && !drained(pod), effect.Disturbs() && !underWay(pod):
 		return decision{step: stepDrain}
 	case drains && u.gracePeriod > 0 && pod.Spec.NodeName != "" && now.Before(u.graceEnd(pod, now)):
 		return decision{Progress: Progress{NextAt: u.graceEnd(pod, now)}}
-	case effect.Resizes && u.state.ResizeRefusal != "":
+	case resizes && u.state.ResizeRefusal != "":
 		return decision{Progress: Progress{Obstacle: "the cluster does not resize its resources: " + u.state.ResizeRefusal}}
 	// Resources go first, so that a container which restarts has them.
-	case effect.Resizes && u.phase == PhaseDraining && !u.lost:
+	case resizes && u.phase == PhaseDraining && !u.lost:
 		return decision{step: stepResize}
-	case effect.Resizes:
+	case resizes:
 		return decision{step: stepDrain} // parks the change, so that the resize is on record
 	default:
 		return decision{step: stepApply}
@@ -117,14 +128,15 @@ func (p Policy) decideApplied(pod *corev1.Pod, u update, now time.Time) decision
 	case !c.done && len(c.watch) > 0:
 		return decision{step: stepNote, watch: c.watch}
 	case !c.done:
-		return decision{Progress: Progress{NextAt: c.recheck.Earliest(), Obstacle: c.obstacle}}
+		return decision{Progress: Progress{NextAt: c.recheck.Earliest(), Obstacle: c.obstacle, Waiting: c.waiting}}
 	case len(u.state.NextImages)+len(u.state.NextStops)+len(u.state.NextMetadata)+len(u.state.NextResources) == 0:
 		return decision{step: stepOpenGate}
 	case slices.ContainsFunc(u.state.PreCheck.Containers, func(name string) bool {
 		return podstate.Container(&pod.Spec, name) != nil && !podstate.ContainerStatus(pod, name).Ready
 	}):
-		return decision{}
+		return decision{Progress: Progress{Waiting: "containers of a higher launch priority are not ready"}}
 	default:
+		u.state.PreCheck = preCheck{}
 		d := decidePending(pod, u, now)
 		d.batchDone = true
 		return d

@@ -32,13 +32,18 @@ type stateRecord struct {
 	UpdateEnv       bool                `json:"updateEnvFromMetadata,omitempty"`
 	Batches         []batchRecord       `json:"containerBatchesRecord,omitempty"`
 
-	// NextImages and NextStops wait until the containers in PreCheck are updated and ready.
-	NextImages map[string]string `json:"nextContainerImages,omitempty"`
-	NextStops  []string          `json:"nextContainerStops,omitempty"`
-	PreCheck   preCheck          `json:"preCheckBeforeNext,omitzero"`
-	// Only OpenKruise leaves these for a later batch.
-	NextMetadata  map[string]metav1.ObjectMeta           `json:"nextContainerRefMetadata,omitempty"`
+	// NextImages, NextStops and NextResources wait until the containers in PreCheck are updated and ready.
+	NextImages    map[string]string                      `json:"nextContainerImages,omitempty"`
+	NextStops     []string                               `json:"nextContainerStops,omitempty"`
+	PreCheck      preCheck                               `json:"preCheckBeforeNext,omitzero"`
 	NextResources map[string]corev1.ResourceRequirements `json:"nextContainerResources,omitempty"`
+	// Only OpenKruise leaves this for a later batch.
+	NextMetadata map[string]metav1.ObjectMeta `json:"nextContainerRefMetadata,omitempty"`
+
+	// These keep Target.From, Target.AdmittedImages and Target.Abandon.
+	PreviousRevision string            `json:"previousRevision,omitempty"`
+	AdmittedImages   map[string]string `json:"admittedImages,omitempty"`
+	Abandoned        bool              `json:"abandoned,omitempty"`
 
 	// ResizeRefusal is the API server's answer to the parked resize.
 	ResizeRefusal string `json:"resizeRefusal,omitempty"`

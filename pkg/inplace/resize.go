@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -15,9 +14,6 @@ import (
 
 	"github.com/berth-project/berth/internal/podstate"
 )
-
-// longestDeferral is how long a resize may wait for room on its node.
-const longestDeferral = 5 * time.Minute
 
 var resizable = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}
 
@@ -108,10 +104,15 @@ func resizeOf(container *corev1.Container, values corev1.ResourceRequirements) (
 	for _, name := range resizable {
 		if !hasValue(container.Resources.Requests, values.Requests, name) || !hasValue(container.Resources.Limits, values.Limits, name) {
 			resizes = true
-			restarts = restarts || slices.Contains(container.ResizePolicy, corev1.ContainerResizePolicy{ResourceName: name, RestartPolicy: corev1.RestartContainer})
+			restarts = restarts || restartsToResize(container, name)
 		}
 	}
 	return resizes, restarts
+}
+
+func restartsToResize(container *corev1.Container, name corev1.ResourceName) bool {
+	policy := corev1.ContainerResizePolicy{ResourceName: name, RestartPolicy: corev1.RestartContainer}
+	return slices.Contains(container.ResizePolicy, policy)
 }
 
 // hasValue reports whether list has what wanted says of a resource, if anything.
@@ -120,7 +121,8 @@ func hasValue(list, wanted corev1.ResourceList, name corev1.ResourceName) bool {
 	return !said || quantity.Equal(list[name])
 }
 
-func (c Change) resize(pod *corev1.Pod) {
+// Resize edits the pod's resources.
+func (c Change) Resize(pod *corev1.Pod) {
 	for name, values := range c.Resources {
 		if container := podstate.Container(&pod.Spec, name); container != nil {
 			r := &container.Resources
@@ -129,27 +131,30 @@ func (c Change) resize(pod *corev1.Pod) {
 	}
 }
 
+// The least CPU, in millicores, that a cgroup can hold as a request and as a limit.
+const leastCPURequest, leastCPULimit = 2, 10
+
 // resized reports whether the container runs with its spec's resources. A kubelet that does
 // not report them cannot resize, so the API server has refused and the spec is as it was.
-func resized(container *corev1.Container, status *corev1.ContainerStatus) bool {
+func resized(pod *corev1.Pod, container *corev1.Container, status *corev1.ContainerStatus) bool {
 	if status.Resources == nil {
 		return true
 	}
-	differs, _ := resizeOf(&corev1.Container{Resources: *status.Resources}, container.Resources)
-	return !differs
+	// The status shows a new memory request as soon as the kubelet accepts it, before any restart.
+	if podstate.Is(pod, corev1.PodResizeInProgress, corev1.ConditionTrue) {
+		return false
+	}
+	return reports(status.Resources.Requests, container.Resources.Requests, leastCPURequest) &&
+		reports(status.Resources.Limits, container.Resources.Limits, leastCPULimit)
 }
 
-// resizeObstacle returns why the kubelet does not resize the pod, and from when that is final.
-func resizeObstacle(pod *corev1.Pod) (string, time.Time) {
-	pending := podstate.Condition(pod, corev1.PodResizePending)
-	if pending == nil || pending.Status != corev1.ConditionTrue || podstate.KubeletLags(pod) ||
-		(pending.ObservedGeneration > 0 && pending.ObservedGeneration < pod.Generation) {
-		return "", time.Time{}
+// reports compares as a cgroup holds the values. A limit of 1.1Gi is 1181116006.4 bytes, and is reported as 1181116007.
+func reports(reported, wanted corev1.ResourceList, leastCPU int64) bool {
+	if memory, said := wanted[corev1.ResourceMemory]; said && memory.Value() != reported.Memory().Value() {
+		return false
 	}
-	if pending.Reason == corev1.PodReasonInfeasible {
-		return "the resize of its resources is infeasible: " + pending.Message, time.Time{}
-	}
-	return "the resize of its resources has been deferred for five minutes: " + pending.Message, pending.LastTransitionTime.Add(longestDeferral)
+	cpu, said := wanted[corev1.ResourceCPU]
+	return !said || max(cpu.MilliValue(), leastCPU) == max(reported.Cpu().MilliValue(), leastCPU)
 }
 
 // refusesResize tells a cluster that cannot make this resize from a passing failure. A full

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-project/berth/internal/launchorder"
 	"github.com/berth-project/berth/internal/podedit"
 	"github.com/berth-project/berth/internal/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -33,7 +32,8 @@ func (p Policy) prepare(pod *corev1.Pod, target Target, u update, d decision, no
 	w.RequireAnnotation(stateKey)
 	w.RequireAnnotation(graceKey)
 	w.RequireCondition(gate)
-	if u.target = target; d.step != stepNote && d.step != stepOpenGate && target.drains(u.effect(pod)) {
+	u.target = target
+	if d.step != stepNote && d.step != stepOpenGate && target.drains(u.effect(pod)) {
 		if w.RequireCondition(corev1.PodReady); podstate.Condition(pod, corev1.PodReady) == nil {
 			w.RequireVersion()
 		}
@@ -54,11 +54,15 @@ func (p Policy) prepare(pod *corev1.Pod, target Target, u update, d decision, no
 		after, err = PhaseDraining, p.drain(w.Pod, u, now)
 	case stepResize:
 		w.subresources = []string{"resize"}
-		u.pending.resize(w.Pod)
+		u.dueResize(pod).Resize(w.Pod)
 		return w, nil
 	case stepApply:
 		if w.subresources, w.freeForm = nil, p.ApplyChange != nil; u.phase != PhaseIdle {
 			after = PhaseRestarting
+		}
+		// Only what the drain wrote is taken back, and a policy that refused the update may refuse any write to the pod itself.
+		if u.state.Abandoned && !w.freeForm && !u.pending.alters(pod) {
+			w.subresources = []string{"status"}
 		}
 		err = p.apply(w, u, now)
 	case stepNote:
@@ -128,14 +132,18 @@ func (p Policy) drain(pod *corev1.Pod, u update, now time.Time) error {
 // apply makes the next batch of the pending change, and notes what its containers were before it.
 func (p Policy) apply(w write, u update, now time.Time) error {
 	effect := u.effect(w.Pod)
-	batch, later := u.split(w.Pod, effect.Restarts)
+	batch, later := u.split(w.Pod)
 	s, earlier := &u.state, u.state.Baselines
 	s.NextImages, s.NextStops, s.NextMetadata, s.NextResources = map[string]string{}, nil, nil, nil
-	u.pending.Images = maps.Clone(u.pending.Images)
+	u.pending.Images, u.pending.Resources = maps.Clone(u.pending.Images), maps.Clone(u.pending.Resources)
 	for _, name := range later {
 		if image, named := u.pending.Images[name]; named {
 			s.NextImages[name] = image
 			delete(u.pending.Images, name)
+		}
+		if values, named := u.pending.Resources[name]; named {
+			s.NextResources = merged(s.NextResources, map[string]corev1.ResourceRequirements{name: values})
+			delete(u.pending.Resources, name)
 		}
 		if slices.Contains(effect.stops, name) {
 			s.NextStops = append(s.NextStops, name)
@@ -152,6 +160,10 @@ func (p Policy) apply(w write, u update, now time.Time) error {
 		s.Baselines = u.baselines(w.Pod, stops)
 	}
 	for _, name := range batch {
+		// The resize came first, so the kubelet may be restarting that container at this moment.
+		if !slices.Contains(effect.Restarts, name) {
+			continue
+		}
 		w.RequireContainer(name)
 		// An instance that an earlier change is about to restart is counted already.
 		status := podstate.ContainerStatus(w.Pod, name)
@@ -177,25 +189,6 @@ func (p Policy) apply(w write, u update, now time.Time) error {
 	}
 	removeRecord(w.Pod, graceKey)
 	return p.putOnRevision(w.Pod, u)
-}
-
-// split holds back the containers whose launch priority is below that of another which
-// restarts now or has yet to get ready.
-func (u update) split(pod *corev1.Pod, restarts []string) (batch, later []string) {
-	highest := math.MinInt
-	for _, name := range slices.Concat(restarts, u.state.PreCheck.Containers) {
-		if priority, ordered := launchorder.BarrierOf(podstate.Container(&pod.Spec, name)); ordered {
-			highest = max(highest, priority)
-		}
-	}
-	for _, name := range restarts {
-		if priority, ordered := launchorder.BarrierOf(podstate.Container(&pod.Spec, name)); ordered && priority < highest {
-			later = append(later, name)
-		} else {
-			batch = append(batch, name)
-		}
-	}
-	return batch, later
 }
 
 // baselines covers the containers of the pending change and of any change still under way.

@@ -1,6 +1,8 @@
 package inplace
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,7 +39,38 @@ type update struct {
 }
 
 func (u update) effect(pod *corev1.Pod) Effect {
-	return u.pending.effectOn(pod, u.target.Template, u.owedStops)
+	stops := stopList{owed: u.owedStops}
+	if u.state.Abandoned {
+		stops.spared = u.runningSinceBefore(pod)
+	}
+	return u.target.effectOf(u.pending.withoutMetadataOf(pod), pod, stops)
+}
+
+// hiddenStops names the containers that must restart for a value which someone has put on the pod by hand.
+func (u update) hiddenStops(pod *corev1.Pod) []string {
+	visible := u.effect(pod).stops
+	all := u.target.effectOf(u.pending, pod, stopList{}).stops
+	return slices.DeleteFunc(all, func(name string) bool { return slices.Contains(visible, name) })
+}
+
+// cancelStops takes back what the daemon has been asked to do, or would be.
+func (u *update) cancelStops() {
+	u.owedStops = nil
+	for name, b := range u.state.Baselines {
+		b.Stop = false
+		u.state.Baselines[name] = b
+	}
+}
+
+// runningSinceBefore names the containers whose instances are older than the update.
+func (u update) runningSinceBefore(pod *corev1.Pod) (names []string) {
+	for _, container := range podstate.LongRunning(&pod.Spec) {
+		running := podstate.ContainerStatus(pod, container.Name).State.Running
+		if running != nil && running.StartedAt.Time.Before(u.drainedAt) {
+			names = append(names, container.Name)
+		}
+	}
+	return names
 }
 
 // underWay reports whether the gate shows an update. Unlike an annotation, it is hard to wipe.
@@ -75,11 +108,14 @@ func (p Policy) readUpdate(pod *corev1.Pod, target Target) update {
 		return u
 	}
 	if state != nil && describesPod(state.Revision) {
-		u.state, u.pending, u.owedStops = *state, imagesFrom(target.Template, state.next()), state.NextStops
+		if state.Revision == target.Revision {
+			u.target.AdmittedImages = state.AdmittedImages
+		}
+		u.state, u.pending, u.owedStops = *state, u.target.withOwnImages(state.next()), state.NextStops
 	}
 	if grace != nil && describesPod(grace.Revision) {
 		if change, intact := grace.parked(); intact && (len(change.Images) > 0 || !u.state.UpdateImages) {
-			u.pending, u.gracePeriod = u.pending.then(imagesFrom(target.Template, change)), time.Duration(grace.GraceSeconds)*time.Second
+			u.pending, u.gracePeriod = u.pending.then(u.target.withOwnImages(change)), time.Duration(grace.GraceSeconds)*time.Second
 			if !grace.DrainTimestamp.IsZero() {
 				u.drainedAt = grace.DrainTimestamp.Time
 			}
@@ -101,25 +137,26 @@ func (p Policy) readUpdate(pod *corev1.Pod, target Target) update {
 func (u *update) recover(pod *corev1.Pod) {
 	u.lost, u.pending = true, u.pending.then(u.target.Change)
 	if u.target.Template != nil {
-		u.pending = u.pending.then(wholeTemplate(u.target.Template))
+		u.pending = u.target.withOwnImages(u.pending.then(wholeTemplate(u.target.Template)))
+		u.state.AdmittedImages = u.target.AdmittedImages
 	}
 	// The metadata may be in place already, while an instance from before it still runs.
-	for _, container := range podstate.LongRunning(&pod.Spec) {
-		running := podstate.ContainerStatus(pod, container.Name).State.Running
-		if running != nil && running.StartedAt.Time.Before(u.drainedAt) && u.target.Change.stopCause(u.target.Template, &pod.Spec, container.Name) != "" {
-			u.owedStops = append(u.owedStops, container.Name)
+	stops := u.target.effectOf(u.target.Change, pod, stopList{}).stops
+	for _, name := range u.runningSinceBefore(pod) {
+		if slices.Contains(stops, name) {
+			u.owedStops = append(u.owedStops, name)
 		}
 	}
 }
 
-// imagesFrom takes the change's images from the template, which nobody can have garbled.
-func imagesFrom(template *corev1.PodTemplateSpec, change Change) Change {
-	if template == nil {
+// withOwnImages takes the change's images from the target, since an annotation may be garbled.
+func (t Target) withOwnImages(change Change) Change {
+	if t.Template == nil {
 		return change
 	}
 	for name := range change.Images {
-		if container := podstate.Container(&template.Spec, name); container != nil {
-			change.Images[name] = container.Image
+		if container := podstate.Container(&t.Template.Spec, name); container != nil {
+			change.Images[name] = cmp.Or(t.AdmittedImages[name], container.Image)
 		}
 	}
 	return change

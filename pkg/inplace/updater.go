@@ -16,7 +16,6 @@ import (
 
 	"github.com/berth-project/berth/internal/events"
 	"github.com/berth-project/berth/internal/ownwrites"
-	"github.com/berth-project/berth/internal/podstate"
 )
 
 var errNotKept = errors.New("the API server did not keep the update's labels, annotations or conditions")
@@ -37,21 +36,6 @@ type Result struct {
 	// Pod is the newest version seen.
 	Pod *corev1.Pod
 	Progress
-}
-
-// Check returns a *NotInPlaceError if this pod cannot go to the target.
-func Check(pod *corev1.Pod, target Target) error {
-	if !podstate.HasGate(pod, gate) && target.drains(target.Change.EffectOn(pod, target.Template)) {
-		return &NotInPlaceError{"spec.readinessGates", "lacks " + string(gate) + ", so the pod cannot be drained"}
-	}
-	// The kubelet of 1.30 leaves a sidecar running with its old image. Reporting
-	// observedGeneration is the one sign on a pod that its kubelet is recent enough.
-	for _, container := range pod.Spec.InitContainers {
-		if image, named := target.Change.Images[container.Name]; named && image != container.Image && pod.Spec.NodeName != "" && pod.Status.ObservedGeneration == 0 {
-			return &NotInPlaceError{podstate.FieldOf(&pod.Spec, container.Name) + ".image", "changes in place only with a kubelet of 1.34 or later"}
-		}
-	}
-	return nil
 }
 
 // Start puts the pod on the target revision and goes as far as it can without waiting.
@@ -93,8 +77,21 @@ func (u Updater) Start(ctx context.Context, pod *corev1.Pod, target Target) (Res
 
 // redirect adds the target's change to the update under way, if any, and picks the first step.
 func redirect(pod *corev1.Pod, u update, target Target, now time.Time) (update, step) {
-	u.pending, u.gracePeriod, u.state.ResizeRefusal = u.pending.then(target.Change), target.GracePeriod, ""
+	fresh := u.phase == PhaseIdle || u.untouched
+	if fresh {
+		u.state.PreviousRevision = target.From
+	}
+	u.pending = u.pending.then(target.Change)
+	u.gracePeriod = target.GracePeriod
+	u.state.ResizeRefusal = ""
 	u.state.PlannedRestarts = PlannedRestarts(pod)
+	u.state.AdmittedImages = target.AdmittedImages
+	u.state.Abandoned = target.Abandon
+	if target.Abandon {
+		u.cancelStops()
+	} else if fresh {
+		u.owedStops = u.hiddenStops(pod)
+	}
 	switch effect := u.effect(pod); {
 	case u.phase == PhaseIdle && u.gracePeriod == 0 && target.drains(effect) && !effect.Resizes:
 		return u, stepLeave

@@ -1,0 +1,72 @@
+package inplace
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/internal/podtemplate"
+)
+
+// backOffMemory is how long a container must run before the kubelet forgets that it was restarted.
+const backOffMemory = 10 * time.Minute
+
+// Check returns a *NotInPlaceError if this pod cannot go to the target.
+func Check(pod *corev1.Pod, target Target) error {
+	effect := target.EffectOn(pod)
+	if !podstate.HasGate(pod, gate) && target.drains(effect) {
+		return &NotInPlaceError{"spec.readinessGates", "lacks " + string(gate) + ", so the pod cannot be drained"}
+	}
+	if effect.RestartAnnotation != "" && target.Template != nil {
+		if field := podtemplate.ConfigurationReadOnce(&target.Template.Spec); field != "" {
+			return &NotInPlaceError{field, "reads configuration once, so " + effect.RestartAnnotation + " needs a new pod"}
+		}
+	}
+	for _, name := range effect.Restarts {
+		if field := ownRestartPolicy(podstate.Container(&pod.Spec, name)); field != "" {
+			return &NotInPlaceError{podstate.FieldOf(&pod.Spec, name) + field, "may keep the container from starting again"}
+		}
+	}
+	// The kubelet of 1.30 leaves a sidecar running with its old image. Reporting
+	// observedGeneration is the one sign on a pod that its kubelet is recent enough.
+	if pod.Spec.NodeName == "" || pod.Status.ObservedGeneration > 0 {
+		return nil
+	}
+	for i := range pod.Spec.InitContainers {
+		if container := &pod.Spec.InitContainers[i]; target.Change.replacesImage(container) {
+			field := podstate.FieldOf(&pod.Spec, container.Name) + ".image"
+			return &NotInPlaceError{field, "changes in place only with a kubelet of 1.34 or later"}
+		}
+	}
+	return nil
+}
+
+// ownRestartPolicy returns the field with which a container overrules its pod's restart policy, or "".
+func ownRestartPolicy(container *corev1.Container) string {
+	switch {
+	case container.RestartPolicy != nil && *container.RestartPolicy != corev1.ContainerRestartPolicyAlways:
+		return ".restartPolicy"
+	case len(container.RestartPolicyRules) > 0:
+		return ".restartPolicyRules"
+	default:
+		return ""
+	}
+}
+
+// WouldBackOff names a container that the kubelet would be slow to start again after this update, or "".
+//
+// The kubelet takes a stop by the daemon for a crash. It restarts a container at once the first time,
+// and then after 10, 20, 40, … 300 seconds. A new image starts that count afresh.
+func WouldBackOff(pod *corev1.Pod, target Target, now time.Time) string {
+	for _, name := range target.EffectOn(pod).stops {
+		status := podstate.ContainerStatus(pod, name)
+		if status.RestartCount == 0 || target.Change.replacesImage(podstate.Container(&pod.Spec, name)) {
+			continue
+		}
+		if running := status.State.Running; running == nil || now.Sub(running.StartedAt.Time) < backOffMemory {
+			return name
+		}
+	}
+	return ""
+}
