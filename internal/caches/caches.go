@@ -25,12 +25,12 @@ import (
 // Berth returns the factory for Berth's kinds.
 func Berth(client versioned.Interface) externalversions.SharedInformerFactory {
 	return externalversions.NewSharedInformerFactoryWithOptions(client, 0,
-		externalversions.WithTransform(trim), externalversions.WithTweakListOptions(current("")))
+		externalversions.WithTransform(Trim), externalversions.WithTweakListOptions(current("")))
 }
 
 // Kube returns the factory for built-in kinds.
 func Kube(client kubernetes.Interface) informers.SharedInformerFactory {
-	return informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(trim), informers.WithTweakListOptions(current("")))
+	return informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(Trim), informers.WithTweakListOptions(current("")))
 }
 
 // NarrowToCloneSets limits the factory's pods, claims and revisions to those that may be a CloneSet's.
@@ -57,7 +57,8 @@ func current(labelSelector string) func(*metav1.ListOptions) {
 	}
 }
 
-func trim(object any) (any, error) {
+// Trim drops from an object, in place, what no controller reads.
+func Trim(object any) (any, error) {
 	if meta, ok := object.(metav1.Object); ok {
 		meta.SetManagedFields(nil)
 	}

@@ -67,9 +67,10 @@ func (w *Wave) suppose(plan *Plan, pods map[string]*corev1.Pod, now time.Time) (
 		switch pod := action.Pod; action.Verb {
 		case UpdateInPlace:
 			w.Update = append(w.Update, pod.Name)
-			if action.Target.Change.EffectOn(pod, action.Target.Template).Disturbs() {
+			if action.Target.EffectOn(pod).Disturbs() {
 				podstate.SetCondition(pod, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse}, now)
 			}
+			action.Target.Change.ApplyTo(pod)
 			maps.Copy(pod.Labels, inplace.DefaultRevisionLabels(action.Target.Revision))
 		case Recreate:
 			w.Recreate = append(w.Recreate, pod.Name)

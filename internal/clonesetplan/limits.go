@@ -85,7 +85,9 @@ func newBudget(l limits, active []*member) budget {
 	floor := l.replicas - l.maxUnavailable
 	b := budget{spareAvailable: -floor, spareReady: -floor, updates: -floor}
 	for _, m := range active {
-		if m.leaving {
+		// A pod that this plan takes back from its preDelete hook counts once that is stored.
+		// That write may fail, or land after the one that spent its share.
+		if m.state() == v1alpha1.LifecycleStatePreparingDelete {
 			continue
 		}
 		if m.available || !m.updated {

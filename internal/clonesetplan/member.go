@@ -31,6 +31,8 @@ type member struct {
 	preparing  bool
 	readySince time.Time
 	specified  bool
+	// edited says how a pod of the template's revision differs from it; empty if it does not.
+	edited string
 	// extra is a pod that stands in during an in-place rollout.
 	extra     bool
 	hasAction bool
@@ -75,8 +77,15 @@ func (p *planner) newMember(pod *corev1.Pod) *member {
 	m := &member{Pod: pod, lifecycleState: stateOf(pod), started: startRank(pod), revision: p.History.Named(pod.Labels[appsv1.ControllerRevisionHashLabelKey])}
 	m.updated = m.revision != nil && m.revision == p.Update
 	m.leaving = m.state() == v1alpha1.LifecycleStatePreparingDelete
-	if m.progress = (inplace.Policy{}).Inspect(pod, p.ownTarget(m), p.now); m.progress.Phase == inplace.PhaseDraining {
+	m.progress = inplace.Policy{}.Inspect(pod, p.ownTarget(m), p.now)
+	if m.progress.Phase == inplace.PhaseDraining {
 		m.progress = inplace.Policy{}.Inspect(pod, p.resumeTarget(m), p.now)
+		// Should its annotations be lost, only a dry run can tell which images the pod is to get.
+		p.newPodOf(m.revision)
+		p.plan.inquiry.due = true
+	}
+	if m.updated {
+		m.edited = p.editOf(m)
 	}
 
 	ready := podstate.Condition(pod, corev1.PodReady)

@@ -8,7 +8,7 @@ import (
 	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
-
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/berth-project/berth/internal/podstate"
@@ -23,7 +23,7 @@ type options struct {
 	// pullAheadAfter is how many updated pods must be ready before nodes beyond the next wave pull.
 	pullAheadAfter int
 
-	noDrain                                       []string
+	noDrain, restartOn                            []string
 	retainClaims, partitionRollback, autoRollback bool
 	keepManagedFields                             bool
 
@@ -39,6 +39,7 @@ func readOptions(set *v1alpha1.CloneSet, l limits) options {
 		pullTimeoutSeconds: r.count(v1alpha1.ImagePreDownloadTimeoutAnnotation, 1, nil, 300),
 		pullAheadAfter:     r.count(v1alpha1.ImagePreDownloadMinUpdatedReadyAnnotation, 0, &l.replicas, 0),
 		noDrain:            r.containers(v1alpha1.NoDrainContainersAnnotation, &set.Spec.Template.Spec),
+		restartOn:          r.keys(v1alpha1.RestartOnAnnotation),
 		retainClaims:       r.either(v1alpha1.PVCRetentionAnnotation, "Retain", "Delete", false),
 		partitionRollback:  r.boolean(v1alpha1.PartitionRollbackAnnotation, false),
 		autoRollback:       r.boolean(v1alpha1.AutoRollbackAnnotation, false),
@@ -74,8 +75,21 @@ func (r *optionReader) either(key, yes, no string, fallback bool) bool {
 	return fallback
 }
 
+func (r *optionReader) list(key string) []string {
+	return strings.FieldsFunc(r.annotations[key], func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
+}
+
+func (r *optionReader) keys(key string) []string {
+	keys := r.list(key)
+	if slices.ContainsFunc(keys, func(k string) bool { return len(content.IsLabelKey(strings.ToLower(k))) > 0 }) {
+		r.refuse(key, "a list of annotation keys")
+		return nil
+	}
+	return keys
+}
+
 func (r *optionReader) containers(key string, spec *corev1.PodSpec) []string {
-	names := strings.FieldsFunc(r.annotations[key], func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
+	names := r.list(key)
 	if slices.ContainsFunc(names, func(name string) bool { return podstate.Container(spec, name) == nil }) {
 		r.refuse(key, "a list of the template's containers")
 		return nil

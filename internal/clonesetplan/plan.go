@@ -33,6 +33,8 @@ type Snapshot struct {
 	// Claims are those that the set controls. UnusedIDs name the ones whose pods could not be created.
 	Claims    []*corev1.PersistentVolumeClaim
 	UnusedIDs sets.Set[string]
+	// GoneClaims name the claims that a pod waits for and that the API server does not have.
+	GoneClaims sets.Set[string]
 	// NodeLabels, if set, lets scale-in heed topology spread constraints.
 	NodeLabels func(node string) map[string]string
 	History    revision.History
@@ -45,9 +47,8 @@ type Snapshot struct {
 	// Diffs, if not nil, carries work over from one plan to the next.
 	Diffs Diffs
 	// Pulls is nil if the image controllers do not run.
-	Pulls *Pulls
-	// AdmittedImages maps containers to the images that admission gives the update revision's pod, if known.
-	AdmittedImages map[string]string
+	Pulls     *Pulls
+	Admission Admission
 	// ClearManagedFields says that the operator has asked for that.
 	ClearManagedFields bool
 }
@@ -117,6 +118,7 @@ type Plan struct {
 
 	status     v1alpha1.CloneSetStatus
 	conditions conditionInputs
+	inquiry    inquiry
 }
 
 // planner holds one pass's working state.
@@ -131,12 +133,15 @@ type planner struct {
 	// template is the template's revision. During a rollback, Update is the one that pods go to instead.
 	template  *revision.Revision
 	direction direction
+	// AdmittedImages are those that admission puts in the place of the update revision's, by container.
+	AdmittedImages map[string]string
 
 	active   []*member
 	finished []*corev1.Pod
 	claims   claims
 	budget   budget
 	routes   map[*revision.Revision]*route
+	admitted map[*revision.Revision]map[string]string
 	images   map[string]parsedImage
 	pulls    map[nodeAndContainer]clearance
 	// imagesProven says that some pod runs the new images, and trialRunning that one is trying to.
@@ -153,9 +158,11 @@ func run(snapshot Snapshot, now time.Time) *planner {
 		now:      now,
 		limits:   resolveLimits(&snapshot.Set.Spec),
 		routes:   map[*revision.Revision]*route{},
+		admitted: map[*revision.Revision]map[string]string{},
 		images:   map[string]parsedImage{},
 		pulls:    map[nodeAndContainer]clearance{},
 	}
+	p.plan.inquiry = inquiry{revisions: map[string]*revision.Revision{}, trials: map[string]Trial{}}
 	if p.Diffs == nil {
 		p.Diffs = Diffs{}
 	}
@@ -189,6 +196,7 @@ func run(snapshot Snapshot, now time.Time) *planner {
 			p.prunePodsToDelete()
 		}
 		p.tendTheRest()
+		p.reportEdits()
 	}
 	p.summarize()
 	return p
@@ -198,6 +206,9 @@ func run(snapshot Snapshot, now time.Time) *planner {
 // is too many, what is out of date. Creation is independent, so it cannot block these.
 func (p *planner) converge() {
 	p.chooseDirection()
+	if p.newPodOf(p.Update) != nil {
+		p.AdmittedImages = p.admittedImagesOf(p.Update)
+	}
 	p.revive()
 	specified, core, extras := p.groups()
 	p.budget = newBudget(p.limits, p.active)
@@ -208,7 +219,7 @@ func (p *planner) converge() {
 	kept := p.scaleIn(core, len(core)-p.limits.replicas-surge.replacements)
 	extras = p.dropExtras(extras, surge.extras)
 	p.rollOut(kept)
-	p.replaceObstructed(kept)
+	p.resolveObstacles(kept)
 	p.pullAhead(kept)
 	p.scaleOut(kept, len(core), surge, len(extras))
 }
@@ -216,6 +227,9 @@ func (p *planner) converge() {
 // TouchesOldPods reports whether the plan relies on the update revision to make good what
 // it does to other pods. The API server should have accepted that revision's pod first.
 func (p *Plan) TouchesOldPods() bool {
+	if slices.ContainsFunc(p.Actions, func(a Action) bool { return a.Verb == Recreate || a.Verb == UpdateInPlace }) {
+		return true
+	}
 	return p.status.UpdatedReplicas < p.status.Replicas && (p.moves() || len(p.PullJobs.Create)+len(p.PullJobs.Delete) > 0)
 }
 

@@ -25,7 +25,7 @@ type PodReport struct {
 	PlannedRestarts int32 `json:"plannedRestarts"`
 	// Next is what an update would do to an old pod.
 	Next *Route `json:"next,omitempty"`
-	// Detail is why it is not available.
+	// Detail is why it is not available, or how it was edited.
 	Detail string `json:"detail,omitempty"`
 }
 
@@ -58,6 +58,9 @@ func Report(snapshot Snapshot, now time.Time) (reports []PodReport) {
 		if !m.available {
 			r.Detail = cmp.Or(podFault(m.Pod), m.progress.Obstacle, podDelay(m))
 		}
+		if m.edited != "" {
+			r.Detail = "edited: " + m.edited
+		}
 		reports = append(reports, r)
 	}
 	return reports
@@ -86,7 +89,7 @@ func (p *planner) describeRoute(m *member) *Route {
 	r := p.routeOf(m)
 	described := &Route{Method: r.method.String(), Cause: r.cause}
 	if r.method == restart {
-		spec, effect := &p.Update.Template.Spec, r.change.EffectOn(m.Pod, p.Update.Template)
+		spec, effect := &p.Update.Template.Spec, p.target(p.Update, r.change).EffectOn(m.Pod)
 		var fields []string
 		for name := range r.change.Images {
 			fields = append(fields, podstate.FieldOf(spec, name)+".image")
@@ -94,8 +97,8 @@ func (p *planner) describeRoute(m *member) *Route {
 		for name := range r.change.Resources {
 			fields = append(fields, podstate.FieldOf(spec, name)+".resources")
 		}
-		if effect.NeedsDaemon != "" {
-			fields = append(fields, effect.NeedsDaemon)
+		if field := cmp.Or(effect.RestartAnnotation, effect.NeedsDaemon); field != "" {
+			fields = append(fields, field)
 		}
 		slices.Sort(fields)
 		described.Cause, described.Restarts, described.Resizes = strings.Join(fields, ", "), effect.Restarts, effect.Resizes

@@ -68,6 +68,10 @@ func (p *planner) rollOut(core []*member) {
 	room := p.limits.replicas - p.limits.partition - count(core, isUpdated)
 	// In an order of the user's, no serving pod overtakes one that has to wait.
 	ordered, queueing := p.Set.Spec.UpdateStrategy.PriorityStrategy != nil || len(p.Set.Spec.UpdateStrategy.ScatterStrategy) > 0, false
+	// What stopped one pod on its node may stop the next, and no new pod can make up for it.
+	halted := p.inPlaceOnly() && slices.ContainsFunc(core, func(m *member) bool {
+		return m.progress.Obstacle != "" || abandonedCause(m.Pod, p.Update) != ""
+	})
 	for _, m := range p.due(core) {
 		p.plan.conditions.outstanding = true
 		r := p.routeOf(m)
@@ -77,6 +81,8 @@ func (p *planner) rollOut(core []*member) {
 		case m.hasAction, rescued:
 		case r.method == blocked:
 			p.blockInPlaceOnly(m, r.cause)
+		case p.waitsForAdmission(r), halted && r.method == restart && !m.updating():
+			m.preparing = false
 		case r.method != replace && room <= 0:
 			m.preparing = false
 		case r.method == relabel:
@@ -94,19 +100,6 @@ func (p *planner) rollOut(core []*member) {
 	}
 }
 
-// replaceObstructed recreates the pods whose in-place updates cannot complete.
-func (p *planner) replaceObstructed(core []*member) {
-	for _, m := range core {
-		switch {
-		case m.hasAction || m.progress.Obstacle == "":
-		case p.notInPlace("").method == blocked:
-			p.blockInPlaceOnly(m, m.progress.Obstacle)
-		case p.canUpdate() && !p.Set.Spec.UpdateStrategy.Paused && p.budget.take(m):
-			p.retire(m, Recreate, m.progress.Obstacle)
-		}
-	}
-}
-
 func (p *planner) blockInPlaceOnly(m *member, cause string) {
 	p.block(v1alpha1.ReasonInPlaceUpdateNotPossible, fmt.Sprintf("pod %s cannot be updated and updateStrategy.type is InPlaceOnly: %s", m.Name, cause))
 }
@@ -115,10 +108,7 @@ func (p *planner) blockInPlaceOnly(m *member, cause string) {
 // template is reverted. A partition does not hold them, and a pause does not either if
 // they have yet to restart.
 func (p *planner) rescue(core []*member) {
-	if !p.canUpdate() || p.direction == retreating || (p.direction == forward && p.Update != p.current) {
-		return
-	}
-	stranded := filter(core, func(m *member) bool { return !m.updated && !m.ready })
+	stranded := filter(core, func(m *member) bool { return p.isStranded(m) && !m.hasAction })
 	slices.SortStableFunc(stranded, func(a, b *member) int { return trueFirst(a.charged(), b.charged()) })
 	for _, m := range stranded {
 		held := p.Set.Spec.UpdateStrategy.Paused && m.progress.Phase != inplace.PhaseDraining
@@ -128,6 +118,9 @@ func (p *planner) rescue(core []*member) {
 			continue
 		}
 		r := p.routeOf(m)
+		if p.waitsForAdmission(r) {
+			continue
+		}
 		if m.updating() && slices.Contains([]method{relabel, restart}, r.method) {
 			p.budget.updates--
 			p.update(m, r)
@@ -136,6 +129,12 @@ func (p *planner) rescue(core []*member) {
 			p.update(m, r)
 		}
 	}
+}
+
+// isStranded reports whether the pod is out of service on a revision that the set has turned back from.
+func (p *planner) isStranded(m *member) bool {
+	turnedBack := p.direction == abandoning || (p.direction == forward && p.Update == p.current)
+	return turnedBack && !m.updated && !m.ready && p.canUpdate()
 }
 
 // update starts an update that the budget has allowed, or the hook that comes before it.
@@ -152,7 +151,13 @@ func (p *planner) update(m *member, r *route) {
 		upkeep.Arm = state == v1alpha1.LifecycleStateUpdated
 		p.act(m, Action{Verb: Maintain, Upkeep: upkeep, OnlyIfUnchanged: !m.serving})
 	default:
-		p.act(m, Action{Verb: UpdateInPlace, Target: p.target(p.Update, r.change)})
+		target := p.target(p.Update, r.change)
+		target.From = m.revision.Name
+		// A quota may have room to resize one pod and not the next.
+		if len(r.change.Resources) > 0 && len(target.EffectOn(m.Pod).Restarts) > 0 {
+			p.proposeTrial(PodSubject(m.Pod, p.Update.Name), m, r)
+		}
+		p.act(m, Action{Verb: UpdateInPlace, Target: target})
 	}
 }
 

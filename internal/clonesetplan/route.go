@@ -1,14 +1,16 @@
 package clonesetplan
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/berth-project/berth/internal/podstate"
 	"github.com/berth-project/berth/internal/podtemplate"
@@ -33,20 +35,23 @@ type route struct {
 	cause  string // why not in place
 	// containers are the update revision's that get new images, by name.
 	containers []*corev1.Container
+	// subject is that of the dry run which covers the route, and hold an objection to it that may pass.
+	subject string
+	hold    Objection
 }
 
-// Diffs holds the change between pairs of revisions, or why there is none.
-type Diffs map[[2]*revision.Revision]diff
+// Diffs holds the change between pairs of templates, or why there is none.
+type Diffs map[[2]*corev1.PodTemplateSpec]diff
 
 type diff struct {
 	change inplace.Change
 	err    error
 }
 
-func (d Diffs) between(from, to *revision.Revision) (inplace.Change, error) {
-	pair := [2]*revision.Revision{from, to}
+func (d Diffs) between(from, to *corev1.PodTemplateSpec) (inplace.Change, error) {
+	pair := [2]*corev1.PodTemplateSpec{from, to}
 	if _, known := d[pair]; !known {
-		change, err := inplace.DefaultChange(from.Template, to.Template)
+		change, err := inplace.DefaultChange(from, to)
 		d[pair] = diff{change, err}
 	}
 	return d[pair].change, d[pair].err
@@ -60,26 +65,87 @@ func (p *planner) routeOf(m *member) *route {
 			r = new(p.routeFrom(m.revision))
 			p.routes[m.revision] = r
 		}
-		m.route = p.fit(r, m)
+		if r.method == restart {
+			r = new(p.fit(*r, m))
+		}
+		m.route = r
 	}
 	return m.route
 }
 
-func (p *planner) fit(r *route, m *member) *route {
-	if r.method != restart {
-		return r
+// fit turns the route between two revisions into that of one pod.
+func (p *planner) fit(r route, m *member) route {
+	if cause := abandonedCause(m.Pod, p.Update); cause != "" {
+		return p.notInPlace(cause)
 	}
-	effect := r.change.EffectOn(m.Pod, p.Update.Template)
+	r, err := p.fitToLivePod(r, m)
+	if err != nil {
+		return p.notAsAdmitted(err)
+	}
+	target := p.target(p.Update, r.change)
+	effect := target.EffectOn(m.Pod)
 	if !effect.Disturbs() {
-		return &route{method: relabel, change: r.change, containers: r.containers}
+		r.method = relabel
+	} else if cause := p.restartObstacle(m, target, effect); cause != "" {
+		return p.notInPlace(cause)
 	}
-	if err := inplace.Check(m.Pod, p.target(p.Update, r.change)); err != nil {
-		return new(p.notInPlace(err.Error()))
+	objection := p.objectionTo(m, &r)
+	if objection.Final {
+		return p.notInPlace(objection.Cause)
 	}
-	if effect.NeedsDaemon != "" && m.Spec.NodeName != "" && !p.hasDaemon(m.Spec.NodeName) {
-		return new(p.notInPlace(effect.NeedsDaemon + " needs a container restart, and the pod's node has no daemon to make it"))
-	}
+	r.hold = cmp.Or(r.hold, objection)
 	return r
+}
+
+// fitToLivePod makes the change end in what a new pod would run, whatever has happened to this one.
+func (p *planner) fitToLivePod(r route, m *member) (route, error) {
+	before, after := p.newPodOf(m.revision), p.newPodOf(p.Update)
+	disturbs := p.target(p.Update, r.change).EffectOn(m.Pod).Disturbs()
+	change, widened := p.withOwnImages(r.change, m, disturbs && after != nil)
+	if widened {
+		r.change, r.containers = change, p.containersOf(change)
+	}
+	// For a change of metadata alone it is enough that admission builds the same pod from both revisions.
+	compared := before != nil && !p.Admission.Unsteady
+	if after == nil || (compared && !disturbs && !widened) {
+		return r, nil
+	}
+	if difference := p.injectionDifference(m, after); difference != "" {
+		return r, errors.New(difference)
+	}
+	if !disturbs && !widened {
+		return r, nil
+	}
+	if !compared {
+		before = nil
+	}
+	var err error
+	r.change, err = withOwnResources(r.change, m.Pod, before, after)
+	return r, err
+}
+
+// restartObstacle says why the pod's containers should not be restarted or resized where they are, or "".
+func (p *planner) restartObstacle(m *member, target inplace.Target, effect inplace.Effect) string {
+	if err := inplace.Check(m.Pod, target); err != nil {
+		return err.Error()
+	}
+	if newPod := p.newPodOf(p.Update); newPod != nil && effect.RestartAnnotation != "" {
+		if field := podtemplate.ConfigurationReadOnce(&newPod.Spec); field != "" {
+			return fmt.Sprintf("%s, which admission adds, reads configuration once, so %s needs a new pod", field, effect.RestartAnnotation)
+		}
+	}
+	if effect.NeedsDaemon == "" || m.Spec.NodeName == "" {
+		return ""
+	}
+	if !p.hasDaemon(m.Spec.NodeName) {
+		return effect.NeedsDaemon + " needs a container restart, and the pod's node has no daemon to make it"
+	}
+	// Speed is no reason to stop an InPlaceOnly rollout, or to delete a pod's claims.
+	mayPreferNewPod := !p.inPlaceOnly() && (len(p.Set.Spec.VolumeClaimTemplates) == 0 || p.options.retainClaims)
+	if name := inplace.WouldBackOff(m.Pod, target, p.now); name != "" && mayPreferNewPod {
+		return fmt.Sprintf("container %s has restarted in the last ten minutes, so the kubelet would back off from starting it again", name)
+	}
+	return ""
 }
 
 func (p *planner) hasDaemon(node string) bool {
@@ -101,28 +167,103 @@ func (p *planner) routeFrom(from *revision.Revision) route {
 		}
 		return route{method: replace, cause: fmt.Sprintf("%s changed and updateStrategy.type is ReCreate", field)}
 	}
-	change, err := p.Diffs.between(from, p.Update)
-	if err != nil {
+	if _, err := p.Diffs.between(from.Template, p.Update.Template); err != nil {
 		return p.notInPlace(err.Error())
 	}
-	r := route{method: restart, change: change}
-	for _, name := range slices.Sorted(maps.Keys(change.Images)) {
-		r.containers = append(r.containers, podstate.Container(&p.Update.Template.Spec, name))
+	change, err := p.changeBetween(from, p.Update)
+	if err != nil {
+		return p.notAsAdmitted(err)
+	}
+	if field := p.staleVariable(change); field != "" {
+		return p.notInPlace(field + " reads a label or annotation that changes, and its container cannot be restarted")
+	}
+	r := route{method: restart, change: change, containers: p.containersOf(change), subject: from.Name + " to " + p.Update.Name}
+	if objection := p.Admission.Creations[from.Name]; !objection.Final {
+		r.hold = objection
 	}
 	return r
 }
 
+// steersInjector matches keys such as sidecar.istio.io/inject. It stands in when no dry run can show their effect.
+var steersInjector = regexp.MustCompile(`(?i)inject|sidecar`)
+
+// changeBetween compares the pods that admission builds from two revisions, as far as those are known.
+func (p *planner) changeBetween(from, to *revision.Revision) (inplace.Change, error) {
+	before, after := p.newPodOf(from), p.newPodOf(to)
+	if before != nil && after != nil && !p.Admission.Unsteady {
+		change, err := p.Diffs.between(before, after)
+		for _, name := range slices.Sorted(maps.Keys(change.Images)) {
+			if podstate.Container(&to.Template.Spec, name) == nil {
+				return change, fmt.Errorf("container %s would have the image %s", name, change.Images[name])
+			}
+		}
+		return change, err
+	}
+
+	change, err := p.Diffs.between(from.Template, to.Template)
+	if err != nil {
+		return change, err
+	}
+	if after == nil {
+		keys := slices.Concat(slices.Sorted(maps.Keys(change.Labels)), slices.Sorted(maps.Keys(change.Annotations)))
+		if i := slices.IndexFunc(keys, steersInjector.MatchString); i >= 0 {
+			return change, fmt.Errorf("%s may steer an injector, and no dry run can tell", keys[i])
+		}
+		return change, nil
+	}
+	change.Images = maps.Clone(change.Images)
+	for name, image := range change.Images {
+		change.Images[name] = cmp.Or(imageIn(after, name), image)
+	}
+	return change, nil
+}
+
+// staleVariable finds a variable that the change feeds, in a run-once or an injected container.
+func (p *planner) staleVariable(change inplace.Change) string {
+	spec := &cmp.Or(p.newPodOf(p.Update), p.Update.Template).Spec
+	restartable := podstate.LongRunning(&p.Update.Template.Spec)
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		if slices.ContainsFunc(restartable, func(c *corev1.Container) bool { return c.Name == container.Name }) {
+			continue
+		}
+		for i, env := range container.Env {
+			if podtemplate.ReadsKey(env, change.Labels, change.Annotations) {
+				return fmt.Sprintf("%s.env[%d]", podstate.FieldOf(spec, container.Name), i)
+			}
+		}
+	}
+	return ""
+}
+
+func (p *planner) containersOf(change inplace.Change) (containers []*corev1.Container) {
+	for _, name := range slices.Sorted(maps.Keys(change.Images)) {
+		containers = append(containers, podstate.Container(&p.Update.Template.Spec, name))
+	}
+	return containers
+}
+
+func (p *planner) inPlaceOnly() bool {
+	return p.Set.Spec.UpdateStrategy.Type == v1alpha1.InPlaceOnlyCloneSetUpdateStrategyType
+}
+
 func (p *planner) notInPlace(cause string) route {
-	if p.Set.Spec.UpdateStrategy.Type == v1alpha1.InPlaceOnlyCloneSetUpdateStrategyType {
+	if p.inPlaceOnly() {
 		return route{method: blocked, cause: cause}
 	}
 	return route{method: replace, cause: cause}
+}
+
+// notAsAdmitted rests on dry runs, so they are repeated for as long as it blocks the rollout.
+func (p *planner) notAsAdmitted(difference error) route {
+	p.plan.inquiry.due = p.plan.inquiry.due || p.inPlaceOnly()
+	return p.notInPlace("admission would build a different pod: " + difference.Error())
 }
 
 func (p *planner) target(to *revision.Revision, change inplace.Change) inplace.Target {
 	hooks, now, keepManagedFields := p.hooks, p.now, p.options.keepManagedFields || !p.ClearManagedFields
 	return inplace.Target{
 		Revision: to.Name, Template: to.Template, Change: change, GracePeriod: p.limits.grace, NoDrain: p.options.noDrain,
+		AdmittedImages: p.admittedImagesOf(to), RestartOn: p.options.restartOn,
 		Decorate: func(pod *corev1.Pod, phase inplace.Phase) {
 			// The state changes together with the revision. A label in a write before that would keep the kubelet busy.
 			if phase != inplace.PhaseDraining || pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == revision.Hash(to.Name) {
@@ -152,7 +293,7 @@ func (p *planner) resumeTarget(m *member) inplace.Target {
 		return target
 	}
 	var err error
-	if target.Change, err = p.Diffs.between(p.current, m.revision); err != nil {
+	if target.Change, err = p.Diffs.between(p.current.Template, target.Template); err != nil {
 		target.Change, _ = inplace.DefaultChange(&corev1.PodTemplateSpec{ObjectMeta: p.current.Template.ObjectMeta}, &corev1.PodTemplateSpec{ObjectMeta: target.Template.ObjectMeta})
 	}
 	return target

@@ -55,7 +55,8 @@ func (p *planner) revive() {
 		if missing <= 0 || !m.leaving || m.specified || m.progress.Obstacle != "" || !holds(p.hooks.PreDelete, m.Pod) {
 			continue
 		}
-		if !m.updated && p.canUpdate() && old >= p.limits.partition && p.routeOf(m).method == replace {
+		due := !m.updated && p.canUpdate() && old >= p.limits.partition
+		if (due || p.isStranded(m)) && p.routeOf(m).method == replace {
 			continue
 		}
 		if m.leaving, missing = false, missing-1; !m.updated {

@@ -30,6 +30,8 @@ type Upkeep struct {
 	TemplateHash string
 	// EndSurge makes a surge pod an ordinary one.
 	EndSurge bool
+	// ForgetAbandoned drops the note of an abandoned update to a revision that is no longer wanted.
+	ForgetAbandoned bool
 }
 
 // ApplyTo edits a copy of a pod.
@@ -50,6 +52,9 @@ func (u Upkeep) ApplyTo(pod *corev1.Pod, now time.Time) {
 	}
 	if u.EndSurge {
 		delete(pod.Annotations, v1alpha1.SurgeAnnotation)
+	}
+	if u.ForgetAbandoned {
+		delete(pod.Annotations, v1alpha1.AbandonedUpdateAnnotation)
 	}
 }
 
@@ -79,7 +84,8 @@ func (p *planner) tendTheRest() {
 		} else if step := launchorder.Next(m.Pod); step != nil {
 			p.act(m, Action{Verb: Launch, Launch: step})
 		} else if upkeep := p.upkeepFor(m); upkeep != (Upkeep{hooks: p.hooks}) {
-			p.act(m, Action{Verb: Maintain, Upkeep: upkeep})
+			// A hook's markPodNotReady costs nothing only while the pod is still down.
+			p.act(m, Action{Verb: Maintain, Upkeep: upkeep, OnlyIfUnchanged: upkeep.prepares() && !m.serving && !m.leaving})
 		}
 	}
 }
@@ -98,6 +104,8 @@ func (p *planner) upkeepFor(m *member) Upkeep {
 	}
 	u := p.upkeep(m.Pod, state)
 	u.EndSurge = !m.extra && !m.specified && !m.leaving && p.selector != nil && m.Annotations[v1alpha1.SurgeAnnotation] != ""
+	_, abandoned := m.Annotations[v1alpha1.AbandonedUpdateAnnotation]
+	u.ForgetAbandoned = abandoned && p.Update != nil && (m.updated || abandonedCause(m.Pod, p.Update) == "")
 	return u
 }
 
@@ -126,6 +134,9 @@ func (p *planner) pruneHistory() {
 	}
 	for _, m := range p.active {
 		inUse.Insert(m.revision)
+		if m.updating() && m.progress.From != "" {
+			inUse.Insert(p.History.Named(m.progress.From))
+		}
 	}
 	for _, creation := range p.plan.Creations {
 		inUse.Insert(creation.Revision)

@@ -47,7 +47,8 @@ type Target struct {
 	// From names the revision that the pod leaves. Start records it for Progress.From.
 	From string
 	// Abandon says that this target takes the pod back from an update that cannot complete.
-	// Containers that have not restarted for that update are then not stopped.
+	// Containers that have not restarted for that update are then not stopped. Without a Template,
+	// the pod keeps what has been applied so far.
 	Abandon bool
 	// GracePeriod is how long the pod is out of service before a container restarts.
 	GracePeriod time.Duration

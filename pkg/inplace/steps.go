@@ -33,7 +33,10 @@ func (p Policy) prepare(pod *corev1.Pod, target Target, u update, d decision, no
 	w.RequireAnnotation(graceKey)
 	w.RequireCondition(gate)
 	u.target = target
-	if d.step != stepNote && d.step != stepOpenGate && target.drains(u.effect(pod)) {
+	// An update with no drain depends on readiness too: it costs no budget only while the pod is down.
+	effect := u.effect(pod)
+	takesPod := target.drains(effect) || (effect.Disturbs() && !underWay(pod))
+	if d.step != stepNote && d.step != stepOpenGate && takesPod {
 		if w.RequireCondition(corev1.PodReady); podstate.Condition(pod, corev1.PodReady) == nil {
 			w.RequireVersion()
 		}

@@ -53,11 +53,16 @@ func (u update) hiddenStops(pod *corev1.Pod) []string {
 	return slices.DeleteFunc(all, func(name string) bool { return slices.Contains(visible, name) })
 }
 
-// cancelStops takes back what the daemon has been asked to do, or would be.
-func (u *update) cancelStops() {
+// abandon takes back what the daemon has been asked to do, or would be. With no template to go back to,
+// it also drops what is pending and stops waiting for a resize.
+func (u *update) abandon() {
+	endsAsItIs := u.target.Template == nil
+	if endsAsItIs {
+		u.pending = Change{}
+	}
 	u.owedStops = nil
 	for name, b := range u.state.Baselines {
-		b.Stop = false
+		b.Stop, b.Resize = false, b.Resize && !endsAsItIs
 		u.state.Baselines[name] = b
 	}
 }

@@ -88,7 +88,7 @@ func redirect(pod *corev1.Pod, u update, target Target, now time.Time) (update, 
 	u.state.AdmittedImages = target.AdmittedImages
 	u.state.Abandoned = target.Abandon
 	if target.Abandon {
-		u.cancelStops()
+		u.abandon()
 	} else if fresh {
 		u.owedStops = u.hiddenStops(pod)
 	}

@@ -16,6 +16,7 @@ func (p *pass) updateInPlace(ctx context.Context, action *clonesetplan.Action) e
 	if err == nil && action.Verb == clonesetplan.UpdateInPlace {
 		p.metrics.count("in_place", "started", nil)
 	}
+	p.memory.verdict.Wrote(action.Pod, action.Target.Revision, err, p.clock.Now())
 	p.metrics.advanced(action.Pod, result, err, p.clock.Now())
 	return err
 }

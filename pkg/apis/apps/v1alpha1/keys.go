@@ -24,6 +24,9 @@ const (
 	InPlaceUpdateGraceAnnotation = "apps.kruise.io/inplace-update-grace"
 	// RestartedAtAnnotation, set or changed in a template, restarts the containers in place.
 	RestartedAtAnnotation = "berth.dev/restarted-at"
+	// AbandonedUpdateAnnotation names the revision to which an in-place update could not complete, and why.
+	// Removing it lets Berth try again.
+	AbandonedUpdateAnnotation = "berth.dev/abandoned-update"
 	// LaunchPriorityAnnotation set to "Ordered" starts each container once the one before it is ready.
 	LaunchPriorityAnnotation = "apps.kruise.io/container-launch-priority"
 	// LaunchProgressAnnotation is the lowest priority that has been let start.
@@ -45,13 +48,15 @@ const (
 	PVCRetentionAnnotation = "berth.dev/pvc-retention"
 	// NoDrainContainersAnnotation lists, with commas, the containers that may restart while their pod is in service.
 	NoDrainContainersAnnotation = "berth.dev/no-drain-containers"
+	// RestartOnAnnotation lists, with commas, more template annotations whose change restarts the containers.
+	RestartOnAnnotation = "berth.dev/restart-on-annotations"
 	// PartitionRollbackAnnotation set to "true" returns pods to the current revision when the partition rises.
 	PartitionRollbackAnnotation = "berth.dev/partition-rollback"
 	// AutoRollbackAnnotation set to "true" returns pods to the last available revision when the progress deadline passes.
 	AutoRollbackAnnotation = "berth.dev/auto-rollback"
 	// PullFirstAnnotation set to "false" drains pods without waiting for their nodes to have the new image.
 	PullFirstAnnotation = "berth.dev/pull-first"
-	// KeepManagedFieldsAnnotation set to "true" keeps in-place updates from clearing the pods' managedFields.
+	// KeepManagedFieldsAnnotation set to "true" exempts the set's pods from the controller's --clear-managed-fields.
 	KeepManagedFieldsAnnotation = "berth.dev/keep-managed-fields"
 	// ImagePreDownloadParallelismAnnotation is how many nodes pull at once: a number, or a percentage of replicas.
 	ImagePreDownloadParallelismAnnotation = "apps.kruise.io/image-predownload-parallelism"

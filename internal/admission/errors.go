@@ -1,0 +1,62 @@
+package admission
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-project/berth/internal/ownwrites"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// errOverruled marks a write that admission takes, and changes into something else.
+var errOverruled = errors.New("admission overrules it")
+
+// isFinal reports whether the API server turns the write down for what it is. A full quota and missing
+// rights say nothing about the write, and an API server that is starting has loaded no rights yet.
+func isFinal(err error) bool {
+	if errors.Is(err, errOverruled) {
+		return true
+	}
+	return ownwrites.Refused(err) && !exceedsQuota(err) && !LacksRights(err) && !isStale(err)
+}
+
+// isStale reports whether the pod has changed or gone since it was read.
+func isStale(err error) bool {
+	var status apierrors.APIStatus
+	if apierrors.IsNotFound(err) && errors.As(err, &status) {
+		// A cluster without pods/resize names nothing.
+		return status.Status().Details != nil && status.Status().Details.Name != ""
+	}
+	return apierrors.IsConflict(err)
+}
+
+func exceedsQuota(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")
+}
+
+// LacksRights tells authorization's refusal from admission's, which has the same code.
+func LacksRights(err error) bool {
+	if apierrors.IsForbidden(err) {
+		return strings.Contains(err.Error(), " cannot ") && strings.Contains(err.Error(), " in API group ")
+	}
+	return apierrors.IsUnauthorized(err)
+}
+
+// FailsValidation tells built-in validation, which names fields, from admission, whose policies may change.
+func FailsValidation(err error) bool {
+	var status apierrors.APIStatus
+	if !apierrors.IsInvalid(err) || !errors.As(err, &status) || status.Status().Details == nil {
+		return false
+	}
+	return slices.ContainsFunc(status.Status().Details.Causes, func(cause metav1.StatusCause) bool { return cause.Field != "" })
+}
+
+// WithoutPodName keeps a message the same from one attempt to the next, so that the status stays still.
+func WithoutPodName(pod *corev1.Pod, err error) string {
+	return strings.ReplaceAll(err.Error(), "-"+pod.Labels[v1alpha1.InstanceIDLabel]+`"`, `-*"`)
+}

@@ -1,0 +1,308 @@
+// Package admission learns what the API server would do with a rollout, before any pod is drained for it.
+//
+// It dry-runs the creation of a pod of each revision and the update of one pod of each, gives the
+// answers to the planner, and plans again until the plan raises no new question.
+package admission
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/berth-project/berth/internal/clonesetplan"
+	"github.com/berth-project/berth/internal/revision"
+	"github.com/berth-project/berth/internal/wake"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/inplace"
+)
+
+const (
+	// answerLife is how long a rollout trusts an answer.
+	answerLife = 10 * time.Minute
+	// longestDelay is between two dry runs that meet an objection.
+	longestDelay = time.Minute
+	// longestPenalty is the same after a real write was refused. Dry runs may not show that refusal.
+	longestPenalty = time.Hour
+	// writePatience is how long a pod's update may fail for passing causes before it is taken back.
+	writePatience = 30 * time.Second
+	// mostRounds bounds the plans of one sync.
+	mostRounds = 8
+)
+
+// answer is the outcome of one dry run or failed write.
+type answer struct {
+	err   error
+	cause string
+	// newPod is set for a creation that was admitted.
+	newPod *corev1.PodTemplateSpec
+	// since is when objections began, and renewAt when to ask again; zero if only another template can change it.
+	since, renewAt time.Time
+	delay, penalty time.Duration
+}
+
+func (a *answer) record(err error, cause string, now time.Time) {
+	if a.err == nil {
+		a.since, a.delay = now, 0
+	}
+	a.err, a.cause = err, cause
+	switch {
+	case err == nil:
+		a.renewAt = now.Add(answerLife)
+	case FailsValidation(err):
+		a.renewAt = time.Time{}
+	default:
+		a.delay = min(max(2*a.delay, time.Second), longestDelay)
+		a.renewAt = now.Add(a.delay)
+	}
+}
+
+// isDue reports whether to ask. An objection is always followed up; anything else only if the plan needs it.
+func (a *answer) isDue(needed bool, now time.Time) bool {
+	if a == nil {
+		return needed
+	}
+	return (needed || a.err != nil) && !a.renewAt.IsZero() && !now.Before(a.renewAt)
+}
+
+func (a *answer) objection(patience time.Duration, now time.Time) clonesetplan.Objection {
+	if a.err == nil {
+		return clonesetplan.Objection{}
+	}
+	lasting := exceedsQuota(a.err) || now.Sub(a.since) >= patience
+	return clonesetplan.Objection{Cause: a.cause, Final: isFinal(a.err), Lasting: lasting}
+}
+
+// Memory holds the answers for one set's rollout. The zero value is ready for Follow.
+// Wrote may be called from several goroutines at once; nothing else may.
+type Memory struct {
+	subject string
+	// relied says that a plan has touched old pods, so that a refusal of the template matters.
+	relied   bool
+	unsteady bool
+	// creations are by revision name, and updates by subject.
+	creations, updates map[string]*answer
+
+	mu sync.Mutex
+	// failingSince has the updates whose real writes fail for causes that may pass, by subject.
+	failingSince map[string]time.Time
+}
+
+// subjectOf identifies a template, with the claim templates that its revision remembers.
+func subjectOf(r *revision.Revision) string {
+	return r.Name + string(r.UID) + r.Annotations[clonesetplan.ClaimTemplatesAnnotation]
+}
+
+// Follow forgets all answers if the update revision is a new one, and reports whether it is.
+func (m *Memory) Follow(update *revision.Revision) (changed bool) {
+	if m.subject == subjectOf(update) {
+		return false
+	}
+	m.subject, m.relied, m.unsteady = subjectOf(update), false, false
+	m.creations, m.updates, m.failingSince = map[string]*answer{}, map[string]*answer{}, map[string]time.Time{}
+	return true
+}
+
+// Plan returns a plan that rests on current answers. Call Follow first.
+func (m *Memory) Plan(
+	ctx context.Context, client corev1client.CoreV1Interface, snapshot clonesetplan.Snapshot, clock clock.PassiveClock,
+) clonesetplan.Plan {
+	for round := 1; ; round++ {
+		plan := clonesetplan.Make(m.Inform(snapshot, clock.Now()), clock.Now())
+		questions := plan.Questions()
+		learned := !m.relied && plan.TouchesOldPods()
+		m.relied = m.relied || learned
+		if round < mostRounds && (m.ask(ctx, client, snapshot, questions, clock) || learned && m.refusal(snapshot) != "") {
+			continue
+		}
+		plan.WakeAt = m.nextQuestion(questions, plan.WakeAt)
+		return plan
+	}
+}
+
+// Inform returns the snapshot with what is known so far.
+func (m *Memory) Inform(snapshot clonesetplan.Snapshot, now time.Time) clonesetplan.Snapshot {
+	patience := clonesetplan.Patience(&snapshot.Set.Spec)
+	known := clonesetplan.Admission{
+		NewPods: map[string]*corev1.PodTemplateSpec{}, Unsteady: m.unsteady,
+		Creations: map[string]clonesetplan.Objection{}, Updates: map[string]clonesetplan.Objection{},
+	}
+	for name, a := range m.creations {
+		known.NewPods[name], known.Creations[name] = a.newPod, a.objection(patience, now)
+	}
+	for subject, a := range m.updates {
+		if a.err != nil {
+			known.Updates[subject] = a.objection(patience, now)
+		}
+	}
+	snapshot.Admission, snapshot.Refusal = known, m.refusal(snapshot)
+	return snapshot
+}
+
+func (m *Memory) refusal(snapshot clonesetplan.Snapshot) string {
+	if a := m.creations[snapshot.Update.Name]; m.relied && a != nil && isFinal(a.err) {
+		return a.cause
+	}
+	return ""
+}
+
+// ask makes the dry runs that are due, and reports whether there were any.
+// Creations go first, since the updates to try depend on their answers.
+func (m *Memory) ask(
+	ctx context.Context, client corev1client.CoreV1Interface, snapshot clonesetplan.Snapshot,
+	questions clonesetplan.Questions, clock clock.PassiveClock,
+) (asked bool) {
+	for _, r := range questions.Revisions {
+		a := m.creations[r.Name]
+		// That an old revision's pod is refused only takes away a comparison.
+		settled := a != nil && r != snapshot.Update && isFinal(a.err) && !questions.Due
+		if a.isDue(questions.Due, clock.Now()) && !settled {
+			newPod, err := tryCreation(ctx, client, snapshot.Set, r, clock.Now())
+			m.recordCreation(r, newPod, trialPod, err, clock.Now())
+			asked = true
+		}
+	}
+	if asked {
+		m.checkSteadiness(ctx, client, snapshot, questions.Revisions, clock.Now())
+		return true
+	}
+	for _, trial := range questions.Trials {
+		if m.updates[trial.Subject].isDue(questions.Due, clock.Now()) {
+			m.recordTrial(trial, tryUpdate(ctx, client, trial), clock.Now())
+			asked = true
+		}
+	}
+	return asked
+}
+
+func entry(answers map[string]*answer, key string) *answer {
+	if answers[key] == nil {
+		answers[key] = &answer{}
+	}
+	return answers[key]
+}
+
+var trialPod = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1alpha1.InstanceIDLabel: clonesetplan.TrialID}}}
+
+func (m *Memory) recordCreation(r *revision.Revision, newPod *corev1.PodTemplateSpec, sent *corev1.Pod, err error, now time.Time) {
+	cause := ""
+	if isFinal(err) {
+		cause = "the API server refuses the pod or the claims of the template: " + WithoutPodName(sent, err)
+	} else if err != nil {
+		cause = "a dry run of a new pod fails: " + WithoutPodName(sent, err)
+	}
+	a := entry(m.creations, r.Name)
+	a.record(err, cause, now)
+	// A passing failure must not make the planner forget the images that it is pulling.
+	if newPod != nil || isFinal(err) {
+		a.newPod = newPod
+	}
+}
+
+// checkSteadiness builds the update revision's pod once more if admission seems to tell two revisions apart.
+func (m *Memory) checkSteadiness(
+	ctx context.Context, client corev1client.CoreV1Interface, snapshot clonesetplan.Snapshot, revisions []*revision.Revision, now time.Time,
+) {
+	update := m.creations[snapshot.Update.Name]
+	if update == nil || update.newPod == nil {
+		return
+	}
+	for _, r := range revisions {
+		old := m.creations[r.Name]
+		if r == snapshot.Update || old == nil || old.newPod == nil {
+			continue
+		}
+		if _, err := inplace.DefaultChange(old.newPod, update.newPod); err != nil {
+			again, _ := tryCreation(ctx, client, snapshot.Set, snapshot.Update, now) // a failure proves nothing
+			m.unsteady = again != nil && !equality.Semantic.DeepEqual(again.Spec, update.newPod.Spec)
+			return
+		}
+	}
+}
+
+func updateCause(pod *corev1.Pod, err error) string {
+	if isFinal(err) {
+		return "the API server refuses the update: " + WithoutPodName(pod, err)
+	}
+	return "the update of a pod fails: " + WithoutPodName(pod, err)
+}
+
+func (m *Memory) recordTrial(trial clonesetplan.Trial, err error, now time.Time) {
+	cause := ""
+	if err != nil {
+		cause = updateCause(trial.Pod, err)
+	}
+	entry(m.updates, trial.Subject).record(err, cause, now)
+	// A full quota or a webhook that is down would stop the next pod too.
+	if err != nil && !isFinal(err) && !isStale(err) && trial.Subject != trial.RevisionSubject {
+		entry(m.updates, trial.RevisionSubject).record(err, cause, now)
+	}
+}
+
+// nextQuestion adds the times at which answers must be renewed to a plan's wake-up.
+func (m *Memory) nextQuestion(questions clonesetplan.Questions, planned time.Time) time.Time {
+	var next wake.Time
+	next.At(planned)
+	add := func(a *answer, followedUp bool) {
+		if a != nil && (questions.Due || (a.err != nil && followedUp)) {
+			next.At(a.renewAt)
+		}
+	}
+	for _, r := range questions.Revisions {
+		a := m.creations[r.Name]
+		add(a, a != nil && (subjectOf(r) == m.subject || !isFinal(a.err)))
+	}
+	for _, trial := range questions.Trials {
+		add(m.updates[trial.Subject], true)
+	}
+	return next.Earliest()
+}
+
+// CreationRefused takes note of a real pod that validation refused.
+func (m *Memory) CreationRefused(r *revision.Revision, pod *corev1.Pod, err error, now time.Time) {
+	if subjectOf(r) == m.subject {
+		m.relied = true
+		m.recordCreation(r, nil, pod, err, now)
+	}
+}
+
+// Wrote takes the outcome of a real step of a pod's update. Once that is refused, or has failed for a
+// while, the next plan ends the update, and no other pod is drained before a new dry run.
+func (m *Memory) Wrote(pod *corev1.Pod, to string, err error, now time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	subject := clonesetplan.PodSubject(pod, to)
+	if err == nil || m.subject == "" {
+		delete(m.failingSince, subject)
+		return
+	}
+	if isStale(err) {
+		return
+	}
+	since, failing := m.failingSince[subject]
+	if !failing {
+		since, m.failingSince[subject] = now, now
+	}
+	if !isFinal(err) && !exceedsQuota(err) && now.Sub(since) < writePatience {
+		return
+	}
+	delete(m.failingSince, subject)
+	for _, answers := range []map[string]*answer{m.creations, m.updates} {
+		for _, a := range answers {
+			if a.err == nil {
+				a.renewAt = now
+			}
+		}
+	}
+	a := entry(m.updates, subject)
+	a.record(err, updateCause(pod, err), now)
+	if isFinal(err) {
+		a.penalty = min(max(2*a.penalty, longestDelay), longestPenalty)
+		a.renewAt = now.Add(a.penalty)
+	}
+}
