@@ -22,7 +22,7 @@ func isFinal(err error) bool {
 	if errors.Is(err, errOverruled) {
 		return true
 	}
-	return ownwrites.Refused(err) && !exceedsQuota(err) && !LacksRights(err) && !isStale(err)
+	return ownwrites.Refused(err) && !exceedsQuota(err) && !lacksRights(err) && !isStale(err)
 }
 
 // isStale reports whether the pod has changed or gone since it was read.
@@ -39,8 +39,8 @@ func exceedsQuota(err error) bool {
 	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")
 }
 
-// LacksRights tells authorization's refusal from admission's, which has the same code.
-func LacksRights(err error) bool {
+// lacksRights tells authorization's refusal from admission's, which has the same code.
+func lacksRights(err error) bool {
 	if apierrors.IsForbidden(err) {
 		return strings.Contains(err.Error(), " cannot ") && strings.Contains(err.Error(), " in API group ")
 	}

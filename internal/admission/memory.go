@@ -6,6 +6,8 @@ package admission
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -123,6 +125,35 @@ func (m *Memory) Plan(
 		plan.WakeAt = m.nextQuestion(questions, plan.WakeAt)
 		return plan
 	}
+}
+
+// Ask gets the answers that a rollout would need, even one that is paused or waits for its budget.
+func (m *Memory) Ask(
+	ctx context.Context, client corev1client.CoreV1Interface, snapshot clonesetplan.Snapshot, clock clock.PassiveClock,
+) {
+	m.relied = true
+	snapshot.Set = snapshot.Set.DeepCopy()
+	snapshot.Set.Spec.UpdateStrategy.Paused, snapshot.Set.Spec.UpdateStrategy.Partition = false, nil
+	for range mostRounds {
+		plan := clonesetplan.Make(m.Inform(snapshot, clock.Now()), clock.Now())
+		questions := plan.Questions()
+		questions.Due = true
+		if !m.ask(ctx, client, snapshot, questions, clock) {
+			return
+		}
+	}
+}
+
+// Unanswered says why a dry run has given neither a yes nor a no, or "".
+func (m *Memory) Unanswered() string {
+	for _, answers := range []map[string]*answer{m.creations, m.updates} {
+		for _, key := range slices.Sorted(maps.Keys(answers)) {
+			if a := answers[key]; a.err != nil && !isFinal(a.err) {
+				return a.cause
+			}
+		}
+	}
+	return ""
 }
 
 // Inform returns the snapshot with what is known so far.

@@ -19,7 +19,7 @@ import (
 // allowed now, and otherwise goes back to its previous revision and into service.
 func (p *planner) resolveObstacles(core []*member) {
 	for _, m := range core {
-		if m.hasAction || !m.updating() || m.revision == nil && m.progress.Obstacle == "" {
+		if m.hasAction || !m.updating() {
 			continue
 		}
 		obstacle := p.obstacleOf(m)
@@ -35,13 +35,16 @@ func (p *planner) resolveObstacles(core []*member) {
 		if obstacle.Final && replacement.method == blocked {
 			p.blockInPlaceOnly(m, obstacle.Cause)
 		}
-		p.abandonUpdate(m)
+		p.abandonUpdate(m, obstacle.Cause)
 	}
 }
 
 func (p *planner) obstacleOf(m *member) Objection {
 	if m.progress.Obstacle != "" {
 		return Objection{Cause: m.progress.Obstacle, Final: true}
+	}
+	if m.revision == nil {
+		return Objection{}
 	}
 	return p.Admission.Updates[PodSubject(m.Pod, m.revision.Name)]
 }
@@ -51,7 +54,7 @@ func (p *planner) mayReplace(r *route) bool {
 }
 
 // abandonUpdate takes the pod back to the revision that it had.
-func (p *planner) abandonUpdate(m *member) {
+func (p *planner) abandonUpdate(m *member, cause string) {
 	previous := p.current // updates that an earlier release began do not say
 	if m.progress.From != "" {
 		previous = p.History.Named(m.progress.From)
@@ -79,7 +82,7 @@ func (p *planner) abandonUpdate(m *member) {
 			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.AbandonedUpdateAnnotation, note)
 		}
 	}
-	p.act(m, Action{Verb: UpdateInPlace, Target: target})
+	p.act(m, Action{Verb: UpdateInPlace, Target: target, Cause: cause})
 }
 
 func decoded(r *revision.Revision) bool { return r != nil && r.Template != nil }

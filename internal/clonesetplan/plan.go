@@ -77,7 +77,7 @@ const (
 type Action struct {
 	Verb Verb
 	Pod  *corev1.Pod
-	// Cause explains Recreate and Delete.
+	// Cause explains Recreate, Delete, and an UpdateInPlace that abandons an update.
 	Cause string
 	// Target is set for Advance and UpdateInPlace.
 	Target inplace.Target
