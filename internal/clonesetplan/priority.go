@@ -57,10 +57,15 @@ func scatter(candidates, all []*member, terms []v1alpha1.UpdateScatterTerm) []*m
 			return found && value == term.Value
 		}
 	}
-	for _, term := range slices.SortedStableFunc(slices.Values(terms), func(a, b v1alpha1.UpdateScatterTerm) int {
-		return cmp.Compare(count(candidates, matcher(b)), count(candidates, matcher(a)))
-	}) {
-		candidates = spread(candidates, all, matcher(term))
+	matches := make(map[v1alpha1.UpdateScatterTerm]int, len(terms))
+	for _, term := range terms {
+		matches[term] = count(candidates, matcher(term))
+	}
+	mostMatchedFirst := func(a, b v1alpha1.UpdateScatterTerm) int { return cmp.Compare(matches[b], matches[a]) }
+	for _, term := range slices.SortedStableFunc(slices.Values(terms), mostMatchedFirst) {
+		if matches[term] > 0 {
+			candidates = spread(candidates, all, matcher(term))
+		}
 	}
 	return candidates
 }

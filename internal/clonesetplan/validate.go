@@ -14,8 +14,15 @@ import (
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
-// mostReplicas is also the CRD's limit, which a spec stored under another schema may exceed.
-const mostReplicas = 150_000
+// These are also the CRD's limits, which a spec stored under another schema may exceed.
+const (
+	mostReplicas = 150_000
+	// mostTerms bounds each list that a sync goes through for every pod.
+	mostTerms = 100
+)
+
+// mostPriorityMatches bounds the labels, expressions and values of all weightPriority terms together.
+const mostPriorityMatches = 5000
 
 var (
 	// The controller overwrites these, so a selector on one would lose its pods.
@@ -35,6 +42,9 @@ func Validate(spec *v1alpha1.CloneSetSpec) string {
 	}
 	if spec.Replicas != nil && *spec.Replicas > mostReplicas {
 		return fmt.Sprintf("spec.replicas is %d, and the limit is %d", *spec.Replicas, mostReplicas)
+	}
+	if problem := validateSizes(spec); problem != "" {
+		return problem
 	}
 	selector, err := metav1.LabelSelectorAsSelector(spec.Selector)
 	if err != nil {
@@ -63,6 +73,55 @@ func Validate(spec *v1alpha1.CloneSetSpec) string {
 		}
 	}
 	return cmp.Or(validateClaimTemplates(spec.VolumeClaimTemplates), validatePriority(spec.UpdateStrategy.PriorityStrategy))
+}
+
+// validateSizes leaves out the selector, which cannot be edited to fit, and podsToDelete, which shrinks by itself.
+func validateSizes(spec *v1alpha1.CloneSetSpec) string {
+	type size struct {
+		field          string
+		entries, limit int
+	}
+	sizes := []size{
+		{"volumeClaimTemplates", len(spec.VolumeClaimTemplates), mostTerms},
+		{"updateStrategy.scatterStrategy", len(spec.UpdateStrategy.ScatterStrategy), mostTerms},
+	}
+	if priority := spec.UpdateStrategy.PriorityStrategy; priority != nil {
+		const field = "updateStrategy.priorityStrategy."
+		matches := countMatches(priority.WeightPriority)
+		sizes = append(sizes,
+			size{field + "orderPriority", len(priority.OrderPriority), mostTerms},
+			size{field + "weightPriority[*].matchSelector", matches, mostPriorityMatches},
+		)
+	}
+	addHook := func(name string, hook *v1alpha1.LifecycleHook) {
+		if hook != nil {
+			sizes = append(sizes,
+				size{"lifecycle." + name + ".labelsHandler", len(hook.LabelsHandler), mostTerms},
+				size{"lifecycle." + name + ".finalizersHandler", len(hook.FinalizersHandler), mostTerms},
+			)
+		}
+	}
+	if lifecycle := spec.Lifecycle; lifecycle != nil {
+		addHook("preNormal", lifecycle.PreNormal)
+		addHook("inPlaceUpdate", lifecycle.InPlaceUpdate)
+		addHook("preDelete", lifecycle.PreDelete)
+	}
+	for _, s := range sizes {
+		if s.entries > s.limit {
+			return fmt.Sprintf("spec.%s has %d entries, and the limit is %d", s.field, s.entries, s.limit)
+		}
+	}
+	return ""
+}
+
+func countMatches(terms []v1alpha1.UpdatePriorityWeightTerm) (matches int) {
+	for _, term := range terms {
+		matches += len(term.MatchSelector.MatchLabels)
+		for _, expression := range term.MatchSelector.MatchExpressions {
+			matches += max(len(expression.Values), 1)
+		}
+	}
+	return matches
 }
 
 func validateClaimTemplates(templates []corev1.PersistentVolumeClaim) string {

@@ -13,6 +13,7 @@ func polishCloneSetSpec(spec *schema) {
 		edit(spec, countOrPercentage, "updateStrategy", field)
 	}
 	edit(spec, labelSelector, "selector")
+	edit(spec, selectorLimits, "selector")
 	edit(spec, embeddedCoreType, "volumeClaimTemplates")
 	edit(spec, podTemplate, "template")
 }
@@ -28,6 +29,15 @@ func countOrPercentage(s *schema) {
 func labelSelector(s *schema) {
 	edit(s, func(expressions *schema) {
 		edit(expressions.Items.Schema, oneOf("In", "NotIn", "Exists", "DoesNotExist"), "operator")
+	}, "matchExpressions")
+}
+
+// selectorLimits bounds what every sync matches against every pod.
+func selectorLimits(s *schema) {
+	edit(s, func(labels *schema) { labels.MaxProperties = new(int64(100)) }, "matchLabels")
+	edit(s, func(expressions *schema) {
+		expressions.MaxItems = new(int64(100))
+		edit(expressions.Items.Schema, func(values *schema) { values.MaxItems = new(int64(100)) }, "values")
 	}, "matchExpressions")
 }
 

@@ -33,7 +33,9 @@ type CloneSet struct {
 	// The pods that should run, and how to get there.
 	// +required
 	Spec CloneSetSpec `json:"spec"`
-	// The pods that do run, and what holds them back.
+	// The pods that do run, and what holds them back. It has a default because Helm and Flux take an
+	// object with no status for ready.
+	// +kubebuilder:default={observedGeneration: 0, replicas: 0, readyReplicas: 0, availableReplicas: 0, updatedReplicas: 0, updatedReadyReplicas: 0, conditions: {{type: "Reconciling", status: "True", reason: "NotObserved", message: "the controller has not seen this CloneSet yet"}}}
 	// +optional
 	Status CloneSetStatus `json:"status,omitzero"`
 }
@@ -70,6 +72,7 @@ type CloneSetSpec struct {
 	Template corev1.PodTemplateSpec `json:"template"`
 
 	// Claims of which every pod gets its own copy.
+	// +kubebuilder:validation:MaxItems=100
 	// +listType=atomic
 	// +optional
 	VolumeClaimTemplates []corev1.PersistentVolumeClaim `json:"volumeClaimTemplates,omitempty"`
@@ -95,7 +98,8 @@ type CloneSetSpec struct {
 	// +optional
 	MinReadySeconds int32 `json:"minReadySeconds,omitempty"`
 
-	// How long a rollout may go without progress. Unset or 2147483647 means no limit.
+	// How long the set may go without progress before it reports a failure: ten minutes if unset, and
+	// no limit if 2147483647.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	ProgressDeadlineSeconds *int32 `json:"progressDeadlineSeconds,omitempty"`
@@ -111,6 +115,7 @@ type CloneSetSpec struct {
 // CloneSetScaleStrategy governs adding and removing pods.
 type CloneSetScaleStrategy struct {
 	// Pods to delete. They are replaced unless replicas drops too. Names are removed once their pods are gone.
+	// +kubebuilder:validation:MaxItems=10000
 	// +listType=set
 	// +optional
 	PodsToDelete []string `json:"podsToDelete,omitempty"`
@@ -173,6 +178,7 @@ type CloneSetUpdateStrategy struct {
 	PriorityStrategy *UpdatePriorityStrategy `json:"priorityStrategy,omitempty"`
 
 	// Spreads the pods with these labels evenly over the rollout.
+	// +kubebuilder:validation:MaxItems=100
 	// +listType=map
 	// +listMapKey=key
 	// +listMapKey=value
@@ -197,6 +203,7 @@ type InPlaceUpdateStrategy struct {
 // +kubebuilder:validation:XValidation:rule="!(has(self.weightPriority) && size(self.weightPriority) > 0 && has(self.orderPriority) && size(self.orderPriority) > 0)",message="only one of weightPriority and orderPriority may be set"
 type UpdatePriorityStrategy struct {
 	// Pods with an earlier key go first, then those whose value ends in the larger number.
+	// +kubebuilder:validation:MaxItems=100
 	// +listType=atomic
 	// +optional
 	OrderPriority []UpdatePriorityOrderTerm `json:"orderPriority,omitempty"`
@@ -212,6 +219,7 @@ type UpdatePriorityStrategy struct {
 type UpdatePriorityOrderTerm struct {
 	// The label's key.
 	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=317
 	OrderedKey string `json:"orderedKey"`
 }
 
@@ -231,6 +239,7 @@ type UpdatePriorityWeightTerm struct {
 type UpdateScatterTerm struct {
 	// The label's key.
 	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=317
 	Key string `json:"key"`
 	// The label's value.
 	Value string `json:"value"`
@@ -252,9 +261,11 @@ type Lifecycle struct {
 // LifecycleHook names the marks that another controller puts on a pod.
 type LifecycleHook struct {
 	// Labels, with their values.
+	// +kubebuilder:validation:MaxProperties=100
 	// +optional
 	LabelsHandler map[string]string `json:"labelsHandler,omitempty"`
 	// Finalizers.
+	// +kubebuilder:validation:MaxItems=100
 	// +listType=atomic
 	// +optional
 	FinalizersHandler []string `json:"finalizersHandler,omitempty"`

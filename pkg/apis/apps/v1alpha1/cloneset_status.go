@@ -32,7 +32,7 @@ type CloneSetStatus struct {
 	// The ControllerRevision of the template.
 	// +optional
 	UpdateRevision string `json:"updateRevision,omitempty"`
-	// The last revision on which all pods were ready.
+	// The last revision on which all pods were ready or, once no pod runs that, one that pods do run.
 	// +optional
 	CurrentRevision string `json:"currentRevision,omitempty"`
 	// The last revision on which all pods were available.
@@ -41,7 +41,7 @@ type CloneSetStatus struct {
 	// The update revision, while it is given up by an automatic rollback.
 	// +optional
 	RolledBackRevision string `json:"rolledBackRevision,omitempty"`
-	// When the rollout began or last advanced; absent while no deadline runs.
+	// When the rollout or scaling under way began or last advanced.
 	// +optional
 	LastProgressTime *metav1.Time `json:"lastProgressTime,omitempty"`
 	// How often a new revision's name was already taken.
