@@ -47,7 +47,8 @@ func TestPodThatFailsAtRestStartsNoClock(t *testing.T) {
 	w := withDeadline(newWorld("", "nn"))
 	w.after(0)
 	w.setCondition(w.Pods[0], corev1.PodReady, false)
-	expectEqual(t, []string{w.after(0), w.after(time.Hour)}, []string{"CloneSetUpdated", "CloneSetUpdated"})
+	expectEqual(t, []string{w.after(0), w.after(time.Hour)}, []string{"CloneSetUpdated", "PodStalled"})
+	expectEqual(t, w.Set.Status.LastProgressTime, nil)
 }
 
 func TestAutoRollback(t *testing.T) {

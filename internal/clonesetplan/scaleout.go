@@ -3,6 +3,7 @@ package clonesetplan
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/berth-project/berth/internal/revision"
@@ -40,10 +41,20 @@ func (p *planner) scaleOut(kept []*member, coreCount int, s surge, extras int) {
 	if p.direction != forward || p.current == p.Update {
 		oldMissing = 0
 	}
+	working := p.workingRevision(kept)
+	trials := p.trialsLeft(kept)
 	for i := range allowed {
 		creation := Creation{Revision: p.Update, Surge: i >= missing}
-		if p.Refusal != "" || (i < oldMissing && !creation.Surge && oldSide != nil) {
+		switch {
+		case p.Refusal != "":
+			creation.Revision = cmp.Or(working, oldSide)
+		case creation.Surge:
+		case i < oldMissing && oldSide != nil:
 			creation.Revision = oldSide
+		case trials <= 0 && working != nil:
+			creation.Revision = working
+		default:
+			trials--
 		}
 		if creation.Revision == nil || (p.Refusal != "" && (creation.Revision == p.Update || creation.Surge)) {
 			return
@@ -56,8 +67,42 @@ func (p *planner) scaleOut(kept []*member, coreCount int, s surge, extras int) {
 	}
 }
 
-// oldSide is the revision of new pods within the partition, and of all new pods while the
-// template is refused: the current one, unless the old pods all run others.
+// trialsLeft is how many more pods may be created from the update revision. While that is known or
+// feared not to run, the others come from a revision that works, and are updated later like any old pod.
+func (p *planner) trialsLeft(kept []*member) int {
+	if !p.canUpdate() || p.direction != forward {
+		return math.MaxInt
+	}
+	if p.findImageHold(kept).witness != nil {
+		return 0
+	}
+	updated := filter(kept, isUpdated)
+	failing := slices.ContainsFunc(updated, func(m *member) bool { return containerFault(m.Pod) != "" })
+	if !failing || slices.ContainsFunc(updated, isReady) {
+		return math.MaxInt
+	}
+	// The rollout may fill its budget with failing pods. Were it denied one, it would replace old pods without end.
+	return p.limits.wave() - len(updated)
+}
+
+// workingRevision returns the old revision that is likeliest to give a pod that runs, or nil.
+func (p *planner) workingRevision(members []*member) *revision.Revision {
+	ready := filter(members, func(m *member) bool { return m.ready && !m.updated })
+	if p.buildable(p.current) && slices.ContainsFunc(ready, func(m *member) bool { return m.revision == p.current }) {
+		return p.current
+	}
+	if r := p.commonestOld(ready); r != nil {
+		return r
+	}
+	if r := p.History.Named(p.Set.Status.LastAvailableRevision); r != p.Update && p.buildable(r) {
+		return r
+	}
+	return nil
+}
+
+func isReady(m *member) bool { return m.ready }
+
+// oldSide is the revision of new pods within the partition: the stable one, unless the old pods all run others.
 func (p *planner) oldSide(members []*member) *revision.Revision {
 	if !p.buildable(p.current) {
 		return p.commonestOld(members)

@@ -21,28 +21,31 @@ const slowAfter = 10 * time.Second
 // holdup is the pod that the set most waits for.
 type holdup struct {
 	message string
-	// stalled says that this pod has a fault and no other is getting anywhere.
-	stalled bool
+	// since is when that pod became unavailable; zero if there is no such pod.
+	since time.Time
 }
 
+// findHoldup prefers a pod with a fault to one that is only slow, and an updated pod to an old one.
 func (p *planner) findHoldup() holdup {
+	if message := p.plan.conditions.backingOff; message != "" {
+		return holdup{message: message}
+	}
 	waiting := filter(p.active, isUnavailable)
 	slices.SortFunc(waiting, func(a, b *member) int { return cmp.Or(trueFirst(a.updated, b.updated), cmp.Compare(a.Name, b.Name)) })
 
-	faulty, slow, moving := p.plan.conditions.backingOff, "", p.plan.moves()
+	var slow holdup
 	for _, m := range waiting {
+		since := unavailableSince(m)
 		if fault := podFault(m.Pod); fault != "" {
-			if faulty == "" {
-				faulty = fmt.Sprintf("pod %s: %s", m.Name, fault)
-			}
-		} else if slowAt := unavailableSince(m).Add(slowAfter); p.now.Before(slowAt) {
-			moving = true
+			return holdup{message: fmt.Sprintf("pod %s: %s", m.Name, fault), since: since}
+		}
+		if slowAt := since.Add(slowAfter); p.now.Before(slowAt) {
 			p.wakeAt(slowAt)
-		} else if slow == "" {
-			slow = fmt.Sprintf("pod %s: %s", m.Name, podDelay(m))
+		} else if slow.message == "" {
+			slow = holdup{message: fmt.Sprintf("pod %s: %s", m.Name, podDelay(m)), since: since}
 		}
 	}
-	return holdup{message: cmp.Or(faulty, slow), stalled: faulty != "" && !moving}
+	return slow
 }
 
 func unavailableSince(m *member) time.Time {
@@ -59,6 +62,11 @@ func podFault(pod *corev1.Pod) string {
 	if c := podstate.Condition(pod, corev1.PodScheduled); c != nil && c.Status == corev1.ConditionFalse {
 		return withDetail("not scheduled", c.Reason, c.Message)
 	}
+	return containerFault(pod)
+}
+
+// containerFault returns why the kubelet cannot start a container or keep it running, or "".
+func containerFault(pod *corev1.Pod) string {
 	if podstate.KubeletLags(pod) {
 		return ""
 	}

@@ -8,11 +8,13 @@ func (p *planner) summarize() {
 	*s = v1alpha1.CloneSetStatus{
 		ObservedGeneration:      p.Set.Generation,
 		ExpectedUpdatedReplicas: int32(c.limits.replicas - c.limits.partition),
-		LastAvailableRevision:   p.Set.Status.LastAvailableRevision,
 		CollisionCount:          p.Set.Status.CollisionCount,
 	}
 	if p.selector != nil {
 		s.LabelSelector = p.selector.String()
+	}
+	if p.template != nil {
+		s.UpdateRevision = p.template.Name
 	}
 	tally := func(counted bool, m *member, all, updated *int32) {
 		if counted {
@@ -30,21 +32,15 @@ func (p *planner) summarize() {
 		}
 		tally(m.available, m, &s.AvailableReplicas, &s.UpdatedAvailableReplicas)
 	}
-
-	if p.current != nil {
-		s.CurrentRevision = p.current.Name
-	}
-	if p.template != nil {
-		s.UpdateRevision = p.template.Name
-		if c.refusal == "" && p.direction == forward && s.UpdatedReplicas == s.Replicas && int(s.UpdatedReadyReplicas) >= p.limits.replicas {
-			if s.CurrentRevision = p.template.Name; s.Replicas > 0 && s.UpdatedAvailableReplicas == s.Replicas {
-				s.LastAvailableRevision = p.template.Name
-			}
-		}
-	}
+	s.CurrentRevision = p.currentRevisionName(s)
+	s.LastAvailableRevision = p.lastAvailableRevisionName(s)
 
 	c.set, c.now, c.badOptions = p.Set, p.now, p.options.problems
 	c.outstanding = c.outstanding || len(p.active) != p.limits.replicas || count(p.active, func(m *member) bool { return m.specified || m.leaving || m.extra }) > 0
+	if p.plan.moves() {
+		c.outstanding = true
+	}
+	c.abandoned = p.abandonedRevisions()
 	c.holdup = p.findHoldup()
 	p.trackDeadline()
 }

@@ -49,6 +49,7 @@ func (p *pass) warnOfNewObstacles(before, after *v1alpha1.CloneSetStatus) {
 	planned := []string{
 		v1alpha1.ReasonProgressDeadlineExceeded, v1alpha1.ReasonRolledBack,
 		v1alpha1.ReasonInvalidSpec, v1alpha1.ReasonInPlaceUpdateNotPossible, v1alpha1.ReasonPodStalled, v1alpha1.ReasonImageNotFound,
+		v1alpha1.ReasonPodEdited,
 	}
 	for _, c := range after.Conditions {
 		obstacle := c.Type == v1alpha1.CloneSetConditionInvalidAnnotation ||
