@@ -1,0 +1,4 @@
+image: web:v1
+type: InPlaceIfPossible
+nodeName: ""
+progressDeadlineSeconds: null
