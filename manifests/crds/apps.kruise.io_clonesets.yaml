@@ -90,12 +90,14 @@ spec:
                         description: Finalizers.
                         items:
                           type: string
+                        maxItems: 100
                         type: array
                         x-kubernetes-list-type: atomic
                       labelsHandler:
                         additionalProperties:
                           type: string
                         description: Labels, with their values.
+                        maxProperties: 100
                         type: object
                       markPodNotReady:
                         description: Takes the pod out of service while the hook holds
@@ -110,12 +112,14 @@ spec:
                         description: Finalizers.
                         items:
                           type: string
+                        maxItems: 100
                         type: array
                         x-kubernetes-list-type: atomic
                       labelsHandler:
                         additionalProperties:
                           type: string
                         description: Labels, with their values.
+                        maxProperties: 100
                         type: object
                       markPodNotReady:
                         description: Takes the pod out of service while the hook holds
@@ -130,12 +134,14 @@ spec:
                         description: Finalizers.
                         items:
                           type: string
+                        maxItems: 100
                         type: array
                         x-kubernetes-list-type: atomic
                       labelsHandler:
                         additionalProperties:
                           type: string
                         description: Labels, with their values.
+                        maxProperties: 100
                         type: object
                       markPodNotReady:
                         description: Takes the pod out of service while the hook holds
@@ -149,8 +155,9 @@ spec:
                 minimum: 0
                 type: integer
               progressDeadlineSeconds:
-                description: How long a rollout may go without progress. Unset or
-                  2147483647 means no limit.
+                description: |-
+                  How long the set may go without progress before it reports a failure: ten minutes if unset, and
+                  no limit if 2147483647.
                 format: int32
                 minimum: 0
                 type: integer
@@ -194,6 +201,7 @@ spec:
                       drops too. Names are removed once their pods are gone.
                     items:
                       type: string
+                    maxItems: 10000
                     type: array
                     x-kubernetes-list-type: set
                 type: object
@@ -231,12 +239,14 @@ spec:
                             merge patch.
                           items:
                             type: string
+                          maxItems: 100
                           type: array
                           x-kubernetes-list-type: atomic
                       required:
                       - key
                       - operator
                       type: object
+                    maxItems: 100
                     type: array
                     x-kubernetes-list-type: atomic
                   matchLabels:
@@ -246,6 +256,7 @@ spec:
                       matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
                       map is equivalent to an element of matchExpressions, whose key field is "key", the
                       operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    maxProperties: 100
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
@@ -5307,11 +5318,13 @@ spec:
                           properties:
                             orderedKey:
                               description: The label's key.
+                              maxLength: 317
                               minLength: 1
                               type: string
                           required:
                           - orderedKey
                           type: object
+                        maxItems: 100
                         type: array
                         x-kubernetes-list-type: atomic
                       weightPriority:
@@ -5400,6 +5413,7 @@ spec:
                       properties:
                         key:
                           description: The label's key.
+                          maxLength: 317
                           minLength: 1
                           type: string
                         value:
@@ -5409,6 +5423,7 @@ spec:
                       - key
                       - value
                       type: object
+                    maxItems: 100
                     type: array
                     x-kubernetes-list-map-keys:
                     - key
@@ -5758,6 +5773,7 @@ spec:
                           type: string
                       type: object
                   type: object
+                maxItems: 100
                 type: array
                 x-kubernetes-list-type: atomic
             required:
@@ -5775,7 +5791,21 @@ spec:
               rule: self.replicas == 0 || !(string(self.updateStrategy.maxUnavailable).matches('^0+%?$')
                 && string(self.updateStrategy.maxSurge).matches('^0+%?$'))
           status:
-            description: The pods that do run, and what holds them back.
+            default:
+              availableReplicas: 0
+              conditions:
+              - message: the controller has not seen this CloneSet yet
+                reason: NotObserved
+                status: "True"
+                type: Reconciling
+              observedGeneration: 0
+              readyReplicas: 0
+              replicas: 0
+              updatedReadyReplicas: 0
+              updatedReplicas: 0
+            description: |-
+              The pods that do run, and what holds them back. It has a default because Helm and Flux take an
+              object with no status for ready.
             properties:
               availableReplicas:
                 description: Pods that have been ready for minReadySeconds.
@@ -5822,7 +5852,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               currentRevision:
-                description: The last revision on which all pods were ready.
+                description: The last revision on which all pods were ready or, once
+                  no pod runs that, one that pods do run.
                 type: string
               expectedUpdatedReplicas:
                 description: The number of pods that the partition lets onto the update
@@ -5836,8 +5867,7 @@ spec:
                 description: The last revision on which all pods were available.
                 type: string
               lastProgressTime:
-                description: When the rollout began or last advanced; absent while
-                  no deadline runs.
+                description: When the rollout or scaling under way began or last advanced.
                 format: date-time
                 type: string
               observedGeneration:

@@ -17,7 +17,8 @@ type CloneSetApplyConfiguration struct {
 	*v1.ObjectMetaApplyConfiguration `json:"metadata,omitempty"`
 	// The pods that should run, and how to get there.
 	Spec *CloneSetSpecApplyConfiguration `json:"spec,omitempty"`
-	// The pods that do run, and what holds them back.
+	// The pods that do run, and what holds them back. It has a default because Helm and Flux take an
+	// object with no status for ready.
 	Status *CloneSetStatusApplyConfiguration `json:"status,omitempty"`
 }
 

@@ -28,7 +28,8 @@ type CloneSetSpecApplyConfiguration struct {
 	RevisionHistoryLimit *int32 `json:"revisionHistoryLimit,omitempty"`
 	// How long a pod must be ready before it counts as available.
 	MinReadySeconds *int32 `json:"minReadySeconds,omitempty"`
-	// How long a rollout may go without progress. Unset or 2147483647 means no limit.
+	// How long the set may go without progress before it reports a failure: ten minutes if unset, and
+	// no limit if 2147483647.
 	ProgressDeadlineSeconds *int32 `json:"progressDeadlineSeconds,omitempty"`
 	// Hooks by which other controllers hold a pod before it serves, is updated or is deleted.
 	Lifecycle *LifecycleApplyConfiguration `json:"lifecycle,omitempty"`

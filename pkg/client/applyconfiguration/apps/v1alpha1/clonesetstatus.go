@@ -29,13 +29,13 @@ type CloneSetStatusApplyConfiguration struct {
 	ExpectedUpdatedReplicas *int32 `json:"expectedUpdatedReplicas,omitempty"`
 	// The ControllerRevision of the template.
 	UpdateRevision *string `json:"updateRevision,omitempty"`
-	// The last revision on which all pods were ready.
+	// The last revision on which all pods were ready or, once no pod runs that, one that pods do run.
 	CurrentRevision *string `json:"currentRevision,omitempty"`
 	// The last revision on which all pods were available.
 	LastAvailableRevision *string `json:"lastAvailableRevision,omitempty"`
 	// The update revision, while it is given up by an automatic rollback.
 	RolledBackRevision *string `json:"rolledBackRevision,omitempty"`
-	// When the rollout began or last advanced; absent while no deadline runs.
+	// When the rollout or scaling under way began or last advanced.
 	LastProgressTime *v1.Time `json:"lastProgressTime,omitempty"`
 	// How often a new revision's name was already taken.
 	CollisionCount *int32 `json:"collisionCount,omitempty"`
