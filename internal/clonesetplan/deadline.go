@@ -151,7 +151,7 @@ func (p *planner) chooseDirection() {
 	default:
 		return
 	}
-	p.Refusal, p.AdmittedImages = "", nil
+	p.Refusal = ""
 	for _, m := range p.active {
 		m.updated = m.revision == p.Update
 	}

@@ -244,3 +244,12 @@ func TestAFailedWrite(t *testing.T) {
 		})
 	}
 }
+
+func TestAPodEditedByHandIsNotUpdated(t *testing.T) {
+	w := newWorld("", "nn")
+	w.Pods[0].Spec.Containers[0].Image = "other"
+	w.Admission.NewPods = map[string]*corev1.PodTemplateSpec{w.new.Name: w.new.Template}
+	expectEqual(t, w.storeStatus(0, Failures{}), "Failed PodEdited")
+	s := w.Set.Status
+	expectEqual(t, []int32{s.UpdatedReplicas, s.UpdatedReadyReplicas, s.UpdatedAvailableReplicas}, []int32{1, 1, 1})
+}

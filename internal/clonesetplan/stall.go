@@ -110,6 +110,8 @@ func podDelay(m *member) string {
 		return "ready, but not yet for minReadySeconds"
 	case m.Spec.NodeName == "":
 		return "not scheduled"
+	case m.progress.Waiting != "":
+		return m.progress.Waiting
 	case m.progress.Phase == inplace.PhaseDraining:
 		return "in its grace period"
 	case m.progress.Phase == inplace.PhaseRestarting:

@@ -19,7 +19,7 @@ func (p *planner) summarize() {
 	tally := func(counted bool, m *member, all, updated *int32) {
 		if counted {
 			*all++
-			if m.revision != nil && m.revision == p.template {
+			if m.revision != nil && m.revision == p.template && m.edited == "" {
 				*updated++
 			}
 		}

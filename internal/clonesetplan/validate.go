@@ -32,7 +32,10 @@ var (
 	}
 	// In a template, these would put every pod in a state that it cannot leave.
 	perPodLabels      = []string{v1alpha1.InstanceIDLabel, v1alpha1.SpecifiedDeleteLabel, v1alpha1.LifecycleStateLabel}
-	perPodAnnotations = []string{v1alpha1.InPlaceUpdateGraceAnnotation, v1alpha1.SurgeAnnotation, v1alpha1.LaunchProgressAnnotation, v1alpha1.LaunchCompletedAnnotation}
+	perPodAnnotations = []string{
+		v1alpha1.InPlaceUpdateGraceAnnotation, v1alpha1.AbandonedUpdateAnnotation, v1alpha1.SurgeAnnotation,
+		v1alpha1.LaunchProgressAnnotation, v1alpha1.LaunchCompletedAnnotation,
+	}
 )
 
 // Validate returns what is wrong with a spec that the CRD's schema accepted, or "".
