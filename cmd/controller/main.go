@@ -83,6 +83,7 @@ func (p *process) run(ctx context.Context) error {
 	p.ready.Store(true)
 	r := &metrics.Registration{Registerer: registry}
 	p.leading = r.Gauge("leader", "1 while this process runs the controllers.").WithLabelValues()
+	metrics.ReportCacheSync(r, p.config.KubeInformers, p.config.Informers)
 	stop, err := p.Endpoints.Serve(ctx, registry, p.election.Healthy, p.checkReady)
 	if err != nil {
 		return err

@@ -29,11 +29,12 @@ type Endpoints struct {
 // Check returns what is wrong, or nil.
 type Check func(*http.Request) error
 
-// NewRegistry returns a registry with the process's own metrics.
+// NewRegistry returns a registry with the process's own metrics. A process calls it once, before it starts informers.
 func NewRegistry() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	(&metrics.Registration{Registerer: registry}).Gauge("build_info", "Always 1.", "version", "go_version").WithLabelValues(version.String(), runtime.Version()).Set(1)
+	metrics.CountCacheErrors(&metrics.Registration{Registerer: registry})
 	return registry
 }
 

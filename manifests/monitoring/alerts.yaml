@@ -7,6 +7,18 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: "No Berth controller is acting: rollouts stand and lost pods are not replaced."
+  - alert: BerthCacheNotSynced
+    expr: min by (kind) (berth_cache_synced) == 0
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: "The leader cannot list a kind, and no controller starts until it can; see the log."
+  - alert: BerthCacheFallsBehind
+    expr: sum by (job) (rate(berth_cache_errors_total[3m])) > 0
+    for: 10m
+    labels: {severity: critical}
+    annotations:
+      summary: "A cache keeps failing to list or watch, so Berth misses changes; see the log."
   - alert: BerthSyncsFail
     expr: sum by (controller) (rate(berth_reconcile_errors_total[5m])) > 0.1
     for: 15m

@@ -49,3 +49,27 @@ tests:
 - interval: 1m
   input_series: [{series: 'berth_runtime_up', values: '1x20'}]
   alert_rule_test: [{eval_time: 19m, alertname: BerthRuntimeUnreachable}]
+- name: a cache that never fills
+  interval: 1m
+  input_series:
+  - {series: 'berth_cache_synced{kind="ImagePullJob"}', values: '0x20'}
+  - {series: 'berth_cache_synced{kind="Pod"}', values: '0x2 1x18'}
+  alert_rule_test:
+  - {eval_time: 2m, alertname: BerthCacheNotSynced}
+  - eval_time: 6m
+    alertname: BerthCacheNotSynced
+    exp_alerts:
+    - exp_labels: {severity: critical, kind: ImagePullJob}
+      exp_annotations: {summary: "The leader cannot list a kind, and no controller starts until it can; see the log."}
+- name: a cache that fails once a minute, and one that failed while the API server restarted
+  interval: 1m
+  input_series:
+  - {series: 'berth_cache_errors_total{job="berth-controller"}', values: '0+1x20'}
+  - {series: 'berth_cache_errors_total{job="berth-daemon"}', values: '0 10 20 30x17'}
+  alert_rule_test:
+  - {eval_time: 5m, alertname: BerthCacheFallsBehind}
+  - eval_time: 12m
+    alertname: BerthCacheFallsBehind
+    exp_alerts:
+    - exp_labels: {severity: critical, job: berth-controller}
+      exp_annotations: {summary: "A cache keeps failing to list or watch, so Berth misses changes; see the log."}
