@@ -2,9 +2,7 @@
 package main
 
 import (
-	"context"
 	"os"
-	"os/signal"
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
@@ -12,9 +10,8 @@ import (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := plugin.New(genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}).ExecuteContext(ctx)
-	stop()
+	// An interrupt is not caught: there is nothing to clean up, and neither a forecast nor a read would heed it.
+	err := plugin.New(genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}).Execute()
 	if err != nil {
 		os.Exit(1)
 	}

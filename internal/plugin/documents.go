@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,7 +27,11 @@ type document struct {
 
 // readCloneSets reads what kubectl does, and passes over other kinds.
 func readCloneSets(input io.Reader) (sets []document, err error) {
-	decoder := yaml.NewYAMLOrJSONDecoder(transform.NewReader(input, unicode.BOMOverride(unicode.UTF8.NewDecoder())), 4096)
+	data, err := readWithinLimit(transform.NewReader(input, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	if err != nil {
+		return nil, err
+	}
+	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(data), 4096)
 	for number := 1; ; number++ {
 		var raw json.RawMessage
 		place := fmt.Sprint("document ", number)
@@ -35,7 +40,7 @@ func readCloneSets(input io.Reader) (sets []document, err error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("%s: %w", place, err)
 		}
-		found, err := cloneSetsIn(raw, place)
+		found, err := cloneSetsIn(raw, place, 0)
 		if err != nil {
 			return nil, err
 		}
@@ -44,10 +49,14 @@ func readCloneSets(input io.Reader) (sets []document, err error) {
 	if len(sets) == 0 {
 		return nil, errors.New("it holds no CloneSet")
 	}
+	if len(sets) > mostSets {
+		return nil, fmt.Errorf("it holds %d CloneSets, and plan takes at most %d", len(sets), mostSets)
+	}
 	return sets, nil
 }
 
-func cloneSetsIn(raw json.RawMessage, place string) (sets []document, err error) {
+// cloneSetsIn reads an object that is within depth Lists.
+func cloneSetsIn(raw json.RawMessage, place string, depth int) (sets []document, err error) {
 	if len(raw) == 0 || string(raw) == "null" {
 		return nil, nil
 	}
@@ -66,8 +75,11 @@ func cloneSetsIn(raw json.RawMessage, place string) (sets []document, err error)
 	case object.Kind == "" || object.APIVersion == "":
 		return nil, fmt.Errorf("%s lacks kind or apiVersion", place)
 	case strings.HasSuffix(object.Kind, "List"):
+		if depth == mostListDepth {
+			return nil, fmt.Errorf("%s: Lists are nested more than %d deep", place, mostListDepth)
+		}
 		for i, item := range object.Items {
-			found, err := cloneSetsIn(item, fmt.Sprintf("%s, item %d", place, i+1))
+			found, err := cloneSetsIn(item, fmt.Sprintf("%s, item %d", place, i+1), depth+1)
 			if err != nil {
 				return nil, err
 			}

@@ -4,32 +4,73 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/berth-project/berth/internal/imageref"
 	"github.com/berth-project/berth/internal/jsonpatch"
 	"github.com/berth-project/berth/internal/podstate"
-	"github.com/berth-project/berth/internal/podtemplate"
 	"github.com/berth-project/berth/internal/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 // edit applies a patch if the spec is still as it was read, and says what was done.
-func (s *session) edit(ctx context.Context, set *v1alpha1.CloneSet, done string, change func(*jsonpatch.Patch)) error {
+func (s *session) edit(
+	ctx context.Context, set *v1alpha1.CloneSet, done string, change func(*jsonpatch.Patch), notes ...string,
+) error {
 	patch := jsonpatch.For(set).AtGeneration(set.Generation)
 	change(patch)
 	patched, err := jsonpatch.Send(ctx, s.berth.AppsV1alpha1().CloneSets(set.Namespace), patch)
 	if err != nil {
 		return err
 	}
+	handBackErr := s.handFieldsBack(ctx, set, patched)
+	if handBackErr != nil {
+		notes = append(notes, fmt.Sprintf("warning: %s still owns what it changed, so the next server-side apply "+
+			"may need --force-conflicts: %v", fieldManager, handBackErr))
+	}
+
 	patched.APIVersion, patched.Kind, patched.ManagedFields = v1alpha1.SchemeGroupVersion.String(), "CloneSet", nil
-	return s.print(patched, func(line func(string, ...any)) { line("cloneset.%s/%s %s", v1alpha1.GroupName, set.Name, done) })
+	printNotes := func(line func(string, ...any)) {
+		for _, note := range notes {
+			line("%s", note)
+		}
+	}
+	err = s.print(patched, func(line func(string, ...any)) {
+		line("cloneset.%s/%s %s", v1alpha1.GroupName, set.Name, done)
+		printNotes(line)
+	})
+	if err != nil || s.output == "" {
+		return err
+	}
+	return printText(s.ErrOut, printNotes)
+}
+
+// handFieldsBack needs a write of its own: in the write that changes a field, the API server takes it for the writer.
+// It leaves in patched the set as it last saw it.
+func (s *session) handFieldsBack(ctx context.Context, before, patched *v1alpha1.CloneSet) error {
+	client := s.berth.AppsV1alpha1().CloneSets(before.Namespace)
+	// The edit has just woken the controller, whose status writes cause conflicts.
+	backoff := wait.Backoff{Steps: 30, Duration: 10 * time.Millisecond, Factor: 1.1, Jitter: 1}
+	return retry.RetryOnConflict(backoff, func() error {
+		entries, err := handBack(before.ManagedFields, patched)
+		if err != nil || entries == nil {
+			return err
+		}
+		patch := jsonpatch.For(before).AtVersion(patched.ResourceVersion).Replace("/metadata/managedFields", entries)
+		_, patchErr := jsonpatch.Send(ctx, client, patch)
+		latest, err := client.Get(ctx, before.Name, metav1.GetOptions{})
+		if err == nil {
+			*patched = *latest
+		}
+		return patchErr
+	})
 }
 
 func (s *session) pauseCommand(pause bool) *cobra.Command {
@@ -38,7 +79,14 @@ func (s *session) pauseCommand(pause bool) *cobra.Command {
 		verb, short = "pause", "Start no more updates"
 	}
 	return s.onSet(verb+" NAME", short, func(ctx context.Context, set *v1alpha1.CloneSet, _ []string) error {
-		return s.edit(ctx, set, verb+"d", func(p *jsonpatch.Patch) { p.Add("/spec/updateStrategy/paused", pause) })
+		return s.edit(ctx, set, verb+"d", func(p *jsonpatch.Patch) {
+			const path = "/spec/updateStrategy/paused"
+			p.Add(path, pause)
+			// A field that is absent has no owner. The Add lets the Remove succeed on a set that was not paused.
+			if !pause {
+				p.Remove(path)
+			}
+		})
 	})
 }
 
@@ -89,28 +137,6 @@ func imagesByPath(spec *corev1.PodSpec, pairs []string) (map[string]string, erro
 		}
 	}
 	return images, nil
-}
-
-func (s *session) undoCommand() *cobra.Command {
-	var number int64
-	cmd := s.onSet("undo NAME", "Return the template to an earlier revision", func(ctx context.Context, set *v1alpha1.CloneSet, _ []string) error {
-		history, err := s.history(ctx, set)
-		if err != nil {
-			return err
-		}
-		template := podtemplate.Defaulted(&set.Spec.Template)
-		for _, r := range slices.Backward(history) {
-			if r.Template != nil && (r.Revision == number || (number == 0 && !r.Holds(template))) {
-				return s.edit(ctx, set, fmt.Sprint("rolled back to revision ", r.Revision), func(p *jsonpatch.Patch) { p.Add("/spec/template", r.Template) })
-			}
-		}
-		if number == 0 {
-			return fmt.Errorf("%s has no earlier revision", set.Name)
-		}
-		return fmt.Errorf("%s has no revision %d; see kubectl berth history", set.Name, number)
-	})
-	cmd.Flags().Int64Var(&number, "to-revision", 0, "The revision's number; 0 means the one before.")
-	return cmd
 }
 
 type historyEntry struct {

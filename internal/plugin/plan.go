@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -19,15 +20,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
+	"k8s.io/utils/clock"
 
+	"github.com/berth-project/berth/internal/admission"
 	"github.com/berth-project/berth/internal/clonesetplan"
 	"github.com/berth-project/berth/internal/events"
 	"github.com/berth-project/berth/internal/podtemplate"
 	"github.com/berth-project/berth/internal/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
-
-const mostWaves = 1000
 
 type planReport struct {
 	Namespace string              `json:"namespace"`
@@ -36,6 +37,10 @@ type planReport struct {
 	Waves     []clonesetplan.Wave `json:"waves"`
 	// Held says why old pods are left as they are.
 	Held string `json:"held,omitempty"`
+	// Unchecked says why admission's answers are not part of the plan.
+	Unchecked string `json:"unchecked,omitempty"`
+	// Truncated says that there are more waves.
+	Truncated bool `json:"truncated,omitempty"`
 }
 
 // plannedChange is the old pods that share a route.
@@ -81,8 +86,9 @@ func (s *session) planFile(ctx context.Context, path string) (reports []planRepo
 	if err != nil {
 		return nil, err
 	}
+	var total forecastLoad
 	for _, d := range documents {
-		report, err := s.planDocument(ctx, d)
+		report, err := s.planDocument(ctx, d, &total)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", d.place, err)
 		}
@@ -130,7 +136,7 @@ func (s *session) asApplied(ctx context.Context, d document) (*v1alpha1.CloneSet
 	return sets.Patch(ctx, d.name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
 }
 
-func (s *session) planDocument(ctx context.Context, d document) (planReport, error) {
+func (s *session) planDocument(ctx context.Context, d document, total *forecastLoad) (planReport, error) {
 	set, err := s.asApplied(ctx, d)
 	if err != nil {
 		return planReport{}, err
@@ -138,10 +144,15 @@ func (s *session) planDocument(ctx context.Context, d document) (planReport, err
 	if problem := clonesetplan.Validate(&set.Spec); problem != "" {
 		return planReport{}, errors.New(problem)
 	}
-	snapshot, err := s.snapshot(ctx, set)
+	waveLimit, err := total.add(&set.Spec, int(set.Status.Replicas))
 	if err != nil {
 		return planReport{}, err
 	}
+	observed, err := s.observe(ctx, set)
+	if err != nil {
+		return planReport{}, err
+	}
+	snapshot := observed.snapshot(set)
 	template := podtemplate.Defaulted(&set.Spec.Template)
 	if snapshot.Update = snapshot.History.Holding(template, set.Status.UpdateRevision); snapshot.Update == nil {
 		object := &appsv1.ControllerRevision{ObjectMeta: metav1.ObjectMeta{Name: set.Name + "-planned"}, Revision: snapshot.History.NextNumber()}
@@ -149,8 +160,17 @@ func (s *session) planDocument(ctx context.Context, d document) (planReport, err
 		snapshot.History = snapshot.History.With(snapshot.Update)
 	}
 
+	snapshot, unchecked := s.askAdmission(ctx, snapshot)
+	if snapshot.Refusal != "" {
+		return planReport{}, errors.New(snapshot.Refusal)
+	}
+
 	now := time.Now()
-	report := planReport{Namespace: set.Namespace, Name: set.Name, Waves: clonesetplan.Forecast(snapshot, now, mostWaves), Held: heldBy(&set.Spec.UpdateStrategy)}
+	waves := clonesetplan.Forecast(snapshot, now, waveLimit+1)
+	report := planReport{
+		Namespace: set.Namespace, Name: set.Name, Held: heldBy(&set.Spec.UpdateStrategy), Unchecked: unchecked,
+		Waves: waves[:min(len(waves), waveLimit)], Truncated: len(waves) > waveLimit,
+	}
 	for _, pod := range clonesetplan.Report(snapshot, now) {
 		if pod.Next == nil {
 			continue
@@ -164,13 +184,35 @@ func (s *session) planDocument(ctx context.Context, d document) (planReport, err
 	return report, nil
 }
 
+// askAdmission makes the controller's dry runs of pods. If they settle nothing, it says why and leaves the snapshot.
+func (s *session) askAdmission(
+	ctx context.Context, snapshot clonesetplan.Snapshot,
+) (informed clonesetplan.Snapshot, unchecked string) {
+	var answers admission.Memory
+	answers.Follow(snapshot.Update)
+	answers.Ask(ctx, s.kube.CoreV1(), snapshot, clock.RealClock{})
+	informed = answers.Inform(snapshot, time.Now())
+	switch {
+	case lacksObject.MatchString(informed.Refusal):
+		return snapshot, informed.Refusal
+	case informed.Refusal == "" && answers.Unanswered() != "":
+		return snapshot, answers.Unanswered()
+	default:
+		return informed, ""
+	}
+}
+
+// lacksObject matches the refusals that may pass once the rest of the file is applied.
+// Admission gives them all the same status as a policy's.
+var lacksObject = regexp.MustCompile(`(?i)(serviceaccount|runtimeclass|namespaces) "[^"]*" not found|no PriorityClass`)
+
 func heldBy(strategy *v1alpha1.CloneSetUpdateStrategy) string {
 	switch {
 	case strategy.Type == v1alpha1.OnDeleteCloneSetUpdateStrategyType:
 		return "updateStrategy.type is OnDelete, so only new pods get the template"
 	case strategy.Paused:
 		return "the set is paused, so no update starts"
-	case strategy.Partition != nil && strings.Trim(strategy.Partition.String(), "0%") != "":
+	case hasPartition(strategy):
 		return "the partition of " + strategy.Partition.String() + " stays on old revisions"
 	default:
 		return ""
@@ -193,6 +235,9 @@ func (r *planReport) describe(line func(string, ...any)) {
 	if r.Held != "" {
 		line("  %s", r.Held)
 	}
+	if r.Unchecked != "" {
+		line("  admission was not checked, so the controller may replace or refuse pods instead: %s", r.Unchecked)
+	}
 	for i, wave := range r.Waves {
 		var parts []string
 		add := func(verb string, pods []string) {
@@ -208,7 +253,7 @@ func (r *planReport) describe(line func(string, ...any)) {
 		}
 		line("  wave %d: %s", i+1, strings.Join(parts, "; "))
 	}
-	if len(r.Waves) == mostWaves {
+	if r.Truncated {
 		line("  later waves are not shown")
 	}
 }

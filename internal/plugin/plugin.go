@@ -3,20 +3,14 @@ package plugin
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
-	"os"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/kubernetes"
-	"sigs.k8s.io/yaml"
 
 	"github.com/berth-project/berth/internal/version"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -34,6 +28,9 @@ type session struct {
 	namespace string
 	// namespaceGiven says that --namespace was passed.
 	namespaceGiven bool
+	// following says that what is listed is also watched.
+	following bool
+	nodeImage func(name string) *v1alpha1.NodeImage
 }
 
 // New returns the root command.
@@ -67,6 +64,8 @@ func (s *session) connect() error {
 		return err
 	}
 	config.QPS = -1
+	// The API server takes the field manager from this. By default it is the name of the program's file.
+	config.UserAgent = fieldManager + "/" + version.String()
 	if s.namespace, s.namespaceGiven, err = s.flags.ToRawKubeConfigLoader().Namespace(); err != nil {
 		return err
 	}
@@ -80,10 +79,17 @@ func (s *session) connect() error {
 // connected wraps a command's work.
 func (s *session) connected(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		if err := s.connect(); err != nil {
-			return err
+		ctx, cancel := context.WithCancel(cmd.Context())
+		defer cancel()
+		err := s.connect()
+		if err == nil {
+			s.nodeImage = s.nodeImageLookup(ctx)
+			err = run(ctx, args)
 		}
-		return run(cmd.Context(), args)
+		if err != nil {
+			return escapedError{err}
+		}
+		return nil
 	}
 }
 
@@ -117,45 +123,4 @@ func (s *session) completeSets(cmd *cobra.Command, args []string, prefix string)
 		}
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
-}
-
-// print writes value in the format asked for, or has text write its tab-separated lines.
-func (s *session) print(value any, text func(line func(format string, args ...any))) error {
-	if s.output == "" {
-		table := tabwriter.NewWriter(s.Out, 0, 0, 3, ' ', 0)
-		text(func(format string, args ...any) { _, _ = fmt.Fprintf(table, format+"\n", args...) })
-		return table.Flush()
-	}
-	data, err := json.MarshalIndent(value, "", "  ")
-	if data = append(data, '\n'); err == nil && s.output == "yaml" {
-		data, err = yaml.JSONToYAML(data)
-		data = append([]byte("---\n"), data...)
-	}
-	if err == nil {
-		_, err = s.Out.Write(data)
-	}
-	return err
-}
-
-func isTerminal(out io.Writer) bool {
-	file, ok := out.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
-}
-
-const red, green = 31, 32
-
-func (s *session) coloured(colour int, text string) string {
-	if !isTerminal(s.Out) || os.Getenv("NO_COLOR") != "" {
-		return text
-	}
-	return fmt.Sprintf("\x1b[%dm%s\x1b[0m", colour, text)
-}
-
-func (s *session) bar(done, total int32) string {
-	const width = 30
-	filled := width
-	if total > 0 {
-		filled = int(min(int64(done)*width/int64(total), width))
-	}
-	return "[" + s.coloured(green, strings.Repeat("#", filled)) + strings.Repeat("-", width-filled) + "]"
 }

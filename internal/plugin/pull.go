@@ -2,12 +2,15 @@ package plugin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/berth-project/berth/internal/imageref"
@@ -51,7 +54,7 @@ func (o pullOptions) template() (v1alpha1.ImagePullJobTemplate, error) {
 	if o.always {
 		t.ImagePullPolicy = "Always"
 	}
-	selector, err := metav1.ParseToLabelSelector(o.nodeSelector + o.podSelector)
+	selector, err := parseSelector(o.nodeSelector + o.podSelector)
 	switch {
 	case err != nil:
 		return t, err
@@ -63,13 +66,48 @@ func (o pullOptions) template() (v1alpha1.ImagePullJobTemplate, error) {
 	return t, nil
 }
 
+var selectorOperators = map[selection.Operator]metav1.LabelSelectorOperator{
+	selection.Equals:       metav1.LabelSelectorOpIn,
+	selection.DoubleEquals: metav1.LabelSelectorOpIn,
+	selection.In:           metav1.LabelSelectorOpIn,
+	selection.NotEquals:    metav1.LabelSelectorOpNotIn,
+	selection.NotIn:        metav1.LabelSelectorOpNotIn,
+	selection.Exists:       metav1.LabelSelectorOpExists,
+	selection.DoesNotExist: metav1.LabelSelectorOpDoesNotExist,
+}
+
+// parseSelector stands in for metav1.ParseToLabelSelector, which refuses a!=b and reads a=b,a=c as a=c.
+func parseSelector(text string) (*metav1.LabelSelector, error) {
+	requirements, err := labels.ParseToRequirements(text)
+	if err != nil {
+		return nil, fmt.Errorf("the selector %q: %w", text, err)
+	}
+	selector := &metav1.LabelSelector{MatchLabels: map[string]string{}}
+	for _, r := range requirements {
+		operator, known := selectorOperators[r.Operator()]
+		if !known {
+			return nil, fmt.Errorf("the selector %q: a job's selector cannot compare numbers", text)
+		}
+		values := r.Values().List()
+		isEquality := r.Operator() == selection.Equals || r.Operator() == selection.DoubleEquals
+		if _, repeated := selector.MatchLabels[r.Key()]; isEquality && !repeated {
+			selector.MatchLabels[r.Key()] = values[0]
+			continue
+		}
+		expression := metav1.LabelSelectorRequirement{Key: r.Key(), Operator: operator, Values: values}
+		selector.MatchExpressions = append(selector.MatchExpressions, expression)
+	}
+	return selector, nil
+}
+
 func (s *session) pull(ctx context.Context, images []string, o pullOptions) error {
 	template, err := o.template()
+	problems := []error{err}
 	for _, image := range images {
 		_, invalid := imageref.Parse(image)
-		err = errors.Join(err, invalid)
+		problems = append(problems, invalid)
 	}
-	if err != nil {
+	if err := utilerrors.NewAggregate(problems); err != nil {
 		return err
 	}
 	client, jobs := s.berth.AppsV1alpha1().ImagePullJobs(s.namespace), make([]*v1alpha1.ImagePullJob, len(images))
@@ -89,9 +127,8 @@ func (s *session) pull(ctx context.Context, images []string, o pullOptions) erro
 			if err != nil {
 				return false, err
 			}
-			if status := &job.Status; s.output == "" && status.Message != before.Status.Message {
-				_, _ = fmt.Fprintf(s.Out, "%s %s %d/%d nodes, %d failed: %s\n", job.Spec.Image, s.bar(status.Succeeded, max(status.Desired, 1)),
-					status.Succeeded, status.Desired, status.Failed, status.Message)
+			if s.output == "" && job.Status.Message != before.Status.Message {
+				s.printPullProgress(job)
 			}
 			job.ManagedFields = nil
 			jobs[i], done = job, done && job.Status.CompletionTime != nil
@@ -103,6 +140,14 @@ func (s *session) pull(ctx context.Context, images []string, o pullOptions) erro
 	return s.reportPulls(jobs)
 }
 
+func (s *session) printPullProgress(job *v1alpha1.ImagePullJob) {
+	status := &job.Status
+	_ = printText(s.Out, func(line func(string, ...any)) {
+		line("%s %s %d/%d nodes, %d failed: %s", job.Spec.Image, s.bar(status.Succeeded, max(status.Desired, 1)),
+			status.Succeeded, status.Desired, status.Failed, status.Message)
+	})
+}
+
 func (s *session) reportPulls(jobs []*v1alpha1.ImagePullJob) error {
 	err := s.print(jobs, func(line func(string, ...any)) {
 		for _, job := range jobs {
@@ -111,12 +156,27 @@ func (s *session) reportPulls(jobs []*v1alpha1.ImagePullJob) error {
 			}
 		}
 	})
+	problems := []error{err}
 	for _, job := range jobs {
-		if status := &job.Status; status.Desired == 0 {
-			err = errors.Join(err, fmt.Errorf("%s was pulled nowhere: no node matches", job.Spec.Image))
-		} else if status.Failed > 0 {
-			err = errors.Join(err, fmt.Errorf("%s failed on %d of %d nodes; see ImagePullJob %s", job.Spec.Image, status.Failed, status.Desired, job.Name))
-		}
+		problems = append(problems, pullFailure(job))
 	}
-	return err
+	return utilerrors.NewAggregate(problems)
+}
+
+// pullFailure is nil if a job that has ended put its image on all its nodes.
+func pullFailure(job *v1alpha1.ImagePullJob) error {
+	image, status := job.Spec.Image, &job.Status
+	failed := meta.FindStatusCondition(status.Conditions, v1alpha1.JobFailed)
+	hasFailed := failed != nil && failed.Status == metav1.ConditionTrue
+	switch {
+	case status.Failed > 0:
+		return fmt.Errorf("%s failed on %d of %d nodes; see ImagePullJob %s",
+			image, status.Failed, status.Desired, job.Name)
+	case hasFailed && failed.Reason != v1alpha1.ReasonNoMatchingNodes:
+		return fmt.Errorf("%s failed: %s: %s; see ImagePullJob %s", image, failed.Reason, failed.Message, job.Name)
+	case status.Desired == 0:
+		return fmt.Errorf("%s was pulled nowhere: no node matches", image)
+	default:
+		return nil
+	}
 }

@@ -21,7 +21,7 @@ import (
 
 const (
 	pollEvery = 500 * time.Millisecond
-	// A pod's fault or a refused write may pass by itself, so --watch gives it this long.
+	// A pod's fault or a refused write may pass by itself, so --watch gives it this long after the controller gave up.
 	stallPatience = 15 * time.Second
 )
 
@@ -32,6 +32,7 @@ type statusReport struct {
 	Pods     []clonesetplan.PodReport `json:"pods"`
 	// progress is empty until the controller has seen the latest spec.
 	progress v1alpha1.CloneSetCondition
+	counts   podCounts
 }
 
 func (s *session) statusCommand() *cobra.Command {
@@ -39,31 +40,32 @@ func (s *session) statusCommand() *cobra.Command {
 	var timeout time.Duration
 	cmd := s.onSet("status NAME", "Show a rollout, pod by pod", func(ctx context.Context, set *v1alpha1.CloneSet, _ []string) error {
 		if watch {
-			return s.watchStatus(ctx, set.Name, timeout)
+			return s.watchStatus(ctx, set, timeout)
 		} else if timeout != 0 {
 			return errors.New("--timeout needs --watch")
 		}
-		report, err := s.readStatus(ctx, set)
+		observed, err := s.observe(ctx, set)
 		if err != nil {
 			return err
 		}
-		return s.printStatus(report)
+		return s.printStatus(newStatusReport(observed.snapshot(set)))
 	})
-	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Follow the rollout. Exit with 0 when it is done or held at its partition, and with 1 if it fails.")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false,
+		"Follow the rollout. Exit with 0 when it is done or available at its partition, and with 1 if it fails.")
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "Give up watching after this long; 0 never does.")
 	return cmd
 }
 
-func (s *session) readStatus(ctx context.Context, set *v1alpha1.CloneSet) (*statusReport, error) {
-	snapshot, err := s.snapshot(ctx, set)
-	if err != nil {
-		return nil, err
+func newStatusReport(snapshot clonesetplan.Snapshot) *statusReport {
+	set := snapshot.Set
+	report := &statusReport{
+		Name: set.Name, Replicas: ptr.Deref(set.Spec.Replicas, 1), Status: set.Status,
+		Pods: clonesetplan.Report(snapshot, time.Now()), counts: countPods(&snapshot),
 	}
-	report := &statusReport{Name: set.Name, Replicas: ptr.Deref(set.Spec.Replicas, 1), Status: set.Status, Pods: clonesetplan.Report(snapshot, time.Now())}
 	if c := set.Status.Condition(v1alpha1.CloneSetConditionProgressing); c != nil && set.Status.ObservedGeneration == set.Generation {
 		report.progress = *c
 	}
-	return report, nil
+	return report
 }
 
 // poll calls check until it is done, and names what was waited for if the time runs out.
@@ -80,18 +82,23 @@ func poll(ctx context.Context, timeout time.Duration, what string, check wait.Co
 	return err
 }
 
-func (s *session) watchStatus(ctx context.Context, name string, timeout time.Duration) error {
+func (s *session) watchStatus(ctx context.Context, first *v1alpha1.CloneSet, timeout time.Duration) error {
+	s.following = true
+	observed, err := s.observe(ctx, first)
+	if err != nil {
+		return err
+	}
 	var shown *statusReport
 	movingAt := time.Now()
-	return poll(ctx, timeout, "the rollout of "+name, func(ctx context.Context) (bool, error) {
-		set, err := s.berth.AppsV1alpha1().CloneSets(s.namespace).Get(ctx, name, metav1.GetOptions{})
+	return poll(ctx, timeout, "the rollout of "+first.Name, func(ctx context.Context) (bool, error) {
+		set, err := s.berth.AppsV1alpha1().CloneSets(first.Namespace).Get(ctx, first.Name, metav1.GetOptions{})
 		if err != nil {
 			return false, err
 		}
-		report, err := s.readStatus(ctx, set)
-		if err != nil {
-			return false, err
+		if set.UID != first.UID {
+			return false, fmt.Errorf("%s was deleted and created again", set.Name)
 		}
+		report := newStatusReport(observed.snapshot(set))
 		if !reflect.DeepEqual(report, shown) {
 			if s.output == "" && shown != nil {
 				_, _ = fmt.Fprint(s.Out, map[bool]string{true: "\x1b[H\x1b[2J", false: "\n"}[isTerminal(s.Out)])
@@ -104,20 +111,30 @@ func (s *session) watchStatus(ctx context.Context, name string, timeout time.Dur
 		mayPass := c.Reason == v1alpha1.ReasonPodStalled || strings.HasPrefix(c.Reason, "Failed")
 		if c.Status != corev1.ConditionFalse {
 			movingAt = time.Now()
-		} else if !mayPass || time.Since(movingAt) > stallPatience {
+		} else if !mayPass || time.Since(movingAt) > patienceWith(set) {
 			return false, fmt.Errorf("the rollout failed: %s: %s", c.Reason, c.Message)
 		}
-		return c.Reason == v1alpha1.ReasonCloneSetAvailable || c.Reason == v1alpha1.ReasonProgressPartitionAvailable, nil
+		return report.complete()
 	})
+}
+
+// patienceWith is how long to bear with a stall that may pass. A controller that sets no Stalled condition
+// reports a pod that waits a second for its node, so the watch has to supply the patience.
+func patienceWith(set *v1alpha1.CloneSet) time.Duration {
+	if set.Status.Condition(v1alpha1.CloneSetConditionStalled) == nil {
+		return clonesetplan.Patience(&set.Spec)
+	}
+	return stallPatience
 }
 
 func (s *session) printStatus(r *statusReport) error {
 	return s.print(r, func(line func(string, ...any)) {
-		status, reason := &r.Status, cmp.Or(r.progress.Reason, "Pending")
+		status := &r.Status
 		line("%s %s %d/%d updated and available, %d/%d ready", r.Name, s.bar(status.UpdatedAvailableReplicas, r.Replicas),
 			status.UpdatedAvailableReplicas, r.Replicas, status.ReadyReplicas, status.Replicas)
+		var reason any = cmp.Or(r.progress.Reason, "Pending")
 		if r.progress.Status == corev1.ConditionFalse {
-			reason = s.coloured(red, reason)
+			reason = s.coloured(red, r.progress.Reason)
 		}
 		line("%s: %s\n", reason, cmp.Or(r.progress.Message, "the controller has not seen this spec yet"))
 		line("POD\tREVISION\tNODE\tPHASE\tRESTARTS\tNEXT\tDETAIL")
