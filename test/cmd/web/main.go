@@ -1,15 +1,19 @@
 // Command web is the program in every test image. It answers HTTP with its image's version.
 //
-// /env/NAME answers with a variable. With the argument "pause" it only waits, as a pod's
-// sandbox does; with "sleep SECONDS" it waits and exits.
+// /env/NAME answers with a variable, and /file with what the file $FILE held at the start.
+// /hold/MIB takes that much memory and keeps it. With the argument "pause" it only waits,
+// as a pod's sandbox does; with "sleep SECONDS" it waits and exits.
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"log"
 	"net/http"
 	"os"
 	"os/signal"
+	"strconv"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -36,6 +40,39 @@ func serve() {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, os.Getenv("VERSION")) })
 	mux.HandleFunc("/env/{name}", func(w http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprint(w, os.Getenv(r.PathValue("name"))) })
+	file := readConfiguredFile()
+	mux.HandleFunc("/file", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(file) })
+	mux.HandleFunc("/hold/{mib}", holdMemory)
 	server := &http.Server{Addr: ":" + os.Getenv("PORT"), Handler: mux, ReadHeaderTimeout: time.Second}
 	log.Fatal(server.ListenAndServe())
+}
+
+func readConfiguredFile() []byte {
+	path := os.Getenv("FILE")
+	if path == "" {
+		return nil
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		log.Fatal(err)
+	}
+	return content
+}
+
+var held struct {
+	sync.Mutex
+	blocks [][]byte
+}
+
+func holdMemory(w http.ResponseWriter, r *http.Request) {
+	mebibytes, err := strconv.ParseUint(r.PathValue("mib"), 10, 10)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	// The kernel counts only the pages that have been written.
+	block := bytes.Repeat([]byte{1}, int(mebibytes)<<20)
+	held.Lock()
+	defer held.Unlock()
+	held.blocks = append(held.blocks, block)
 }
