@@ -64,11 +64,18 @@ spec:
                     format: int64
                     minimum: 1
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   ttlSecondsAfterFinished:
                     description: The job is deleted this long after it ends.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   type:
                     default: Always
                     description: Always or Never.
@@ -170,14 +177,22 @@ spec:
                     default: 3
                     description: Retries after the first attempt.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   timeoutSeconds:
                     default: 600
                     description: The time for one attempt.
                     format: int32
+                    maximum: 2147483647
                     minimum: 1
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                 type: object
               pullSecrets:
                 description: Docker config Secrets in the job's namespace.
@@ -188,7 +203,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               sandboxConfig:
-                description: Passed to the container runtime with each pull.
+                description: Passed to the container runtime with each pull. At most
+                  32 KiB as JSON.
                 properties:
                   annotations:
                     additionalProperties:
@@ -280,10 +296,14 @@ spec:
               active:
                 description: Images that some node is pulling.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               completed:
                 description: Images on which every node has succeeded or failed.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               completionTime:
                 description: When the job ended, well or badly.
@@ -354,6 +374,8 @@ spec:
               desired:
                 description: The number of images.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               failedImageStatuses:
                 description: The images that failed on any node.
@@ -389,13 +411,23 @@ spec:
                 pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
               succeeded:
-                description: Images on which every node has succeeded.
+                description: Images that some node was chosen for, and on which every
+                  node has succeeded.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               templateHash:
                 description: A digest of the spec, less its images, under which they
                   ended.
                 type: string
+              unmatchedImages:
+                description: The images for which no node matched. They count as completed,
+                  and not as succeeded.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
             required:
             - desired
             type: object
@@ -508,11 +540,18 @@ spec:
                     format: int64
                     minimum: 1
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   ttlSecondsAfterFinished:
                     description: The job is deleted this long after it ends.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   type:
                     default: Always
                     description: Always or Never.
@@ -614,14 +653,22 @@ spec:
                     default: 3
                     description: Retries after the first attempt.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   timeoutSeconds:
                     default: 600
                     description: The time for one attempt.
                     format: int32
+                    maximum: 2147483647
                     minimum: 1
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                 type: object
               pullSecrets:
                 description: Docker config Secrets in the job's namespace.
@@ -632,7 +679,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               sandboxConfig:
-                description: Passed to the container runtime with each pull.
+                description: Passed to the container runtime with each pull. At most
+                  32 KiB as JSON.
                 properties:
                   annotations:
                     additionalProperties:
@@ -724,10 +772,14 @@ spec:
               active:
                 description: Images that some node is pulling.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               completed:
                 description: Images on which every node has succeeded or failed.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               completionTime:
                 description: When the job ended, well or badly.
@@ -798,6 +850,8 @@ spec:
               desired:
                 description: The number of images.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               failedImageStatuses:
                 description: The images that failed on any node.
@@ -833,13 +887,23 @@ spec:
                 pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
               succeeded:
-                description: Images on which every node has succeeded.
+                description: Images that some node was chosen for, and on which every
+                  node has succeeded.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               templateHash:
                 description: A digest of the spec, less its images, under which they
                   ended.
                 type: string
+              unmatchedImages:
+                description: The images for which no node matched. They count as completed,
+                  and not as succeeded.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
             required:
             - desired
             type: object

@@ -70,11 +70,18 @@ spec:
                     format: int64
                     minimum: 1
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   ttlSecondsAfterFinished:
                     description: The job is deleted this long after it ends.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   type:
                     default: Always
                     description: Always or Never.
@@ -171,14 +178,22 @@ spec:
                     default: 3
                     description: Retries after the first attempt.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   timeoutSeconds:
                     default: 600
                     description: The time for one attempt.
                     format: int32
+                    maximum: 2147483647
                     minimum: 1
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                 type: object
               pullSecrets:
                 description: Docker config Secrets in the job's namespace.
@@ -189,7 +204,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               sandboxConfig:
-                description: Passed to the container runtime with each pull.
+                description: Passed to the container runtime with each pull. At most
+                  32 KiB as JSON.
                 properties:
                   annotations:
                     additionalProperties:
@@ -311,6 +327,8 @@ spec:
               active:
                 description: Nodes that hold one of the parallelism slots.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               completionTime:
                 description: When the job ended, well or badly.
@@ -381,6 +399,8 @@ spec:
               desired:
                 description: The number of chosen nodes.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               errors:
                 description: Why the first 10 of them failed.
@@ -404,6 +424,8 @@ spec:
               failed:
                 description: Nodes that gave up.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               failedNodes:
                 description: The first 1000 failed nodes, by name.
@@ -426,6 +448,8 @@ spec:
               succeeded:
                 description: Nodes that have the image.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
             required:
             - desired
@@ -544,11 +568,18 @@ spec:
                     format: int64
                     minimum: 1
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   ttlSecondsAfterFinished:
                     description: The job is deleted this long after it ends.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   type:
                     default: Always
                     description: Always or Never.
@@ -645,14 +676,22 @@ spec:
                     default: 3
                     description: Retries after the first attempt.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   timeoutSeconds:
                     default: 600
                     description: The time for one attempt.
                     format: int32
+                    maximum: 2147483647
                     minimum: 1
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                 type: object
               pullSecrets:
                 description: Docker config Secrets in the job's namespace.
@@ -663,7 +702,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               sandboxConfig:
-                description: Passed to the container runtime with each pull.
+                description: Passed to the container runtime with each pull. At most
+                  32 KiB as JSON.
                 properties:
                   annotations:
                     additionalProperties:
@@ -785,6 +825,8 @@ spec:
               active:
                 description: Nodes that hold one of the parallelism slots.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               completionTime:
                 description: When the job ended, well or badly.
@@ -855,6 +897,8 @@ spec:
               desired:
                 description: The number of chosen nodes.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               errors:
                 description: Why the first 10 of them failed.
@@ -878,6 +922,8 @@ spec:
               failed:
                 description: Nodes that gave up.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               failedNodes:
                 description: The first 1000 failed nodes, by name.
@@ -900,6 +946,8 @@ spec:
               succeeded:
                 description: Nodes that have the image.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
             required:
             - desired

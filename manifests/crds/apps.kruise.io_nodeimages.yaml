@@ -127,6 +127,11 @@ spec:
                                     reason:
                                       description: The kind of failure.
                                       type: string
+                                    unconfirmed:
+                                      description: The reason is NotFound, but nothing
+                                        showed that the registry would reveal the
+                                        image to these credentials.
+                                      type: boolean
                                   required:
                                   - phase
                                   type: object
@@ -138,6 +143,8 @@ spec:
                                 renewals:
                                   description: How often the owner has asked again.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 result:
                                   description: The owner's result, kept when a later
@@ -158,6 +165,11 @@ spec:
                                     reason:
                                       description: The kind of failure.
                                       type: string
+                                    unconfirmed:
+                                      description: The reason is NotFound, but nothing
+                                        showed that the registry would reveal the
+                                        image to these credentials.
+                                      type: boolean
                                   required:
                                   - phase
                                   type: object
@@ -251,18 +263,21 @@ spec:
                                 default: 3
                                 description: Retries after the first attempt.
                                 format: int32
+                                maximum: 2147483647
                                 minimum: 0
                                 type: integer
                               timeoutSeconds:
                                 default: 600
                                 description: The time for one attempt.
                                 format: int32
+                                maximum: 2147483647
                                 minimum: 1
                                 type: integer
                               ttlSecondsAfterFinished:
                                 description: The entry is removed this long after
                                   its pull ends.
                                 format: int32
+                                maximum: 2147483647
                                 minimum: 0
                                 type: integer
                             required:
@@ -361,9 +376,13 @@ spec:
               desired:
                 description: The number of tags in the spec.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               failed:
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               imageStatuses:
                 additionalProperties:
@@ -396,6 +415,8 @@ spec:
                             description: 100 after a success; runtimes report nothing
                               in between.
                             format: int32
+                            maximum: 2147483647
+                            minimum: -2147483648
                             type: integer
                           reason:
                             description: The kind of failure.
@@ -408,6 +429,10 @@ spec:
                           tag:
                             description: The tag or digest.
                             type: string
+                          unconfirmed:
+                            description: The reason is NotFound, but nothing showed
+                              that the registry would reveal the image to these credentials.
+                            type: boolean
                           version:
                             description: The spec's version that this answers.
                             format: int64
@@ -426,12 +451,18 @@ spec:
                 x-kubernetes-map-type: atomic
               pulling:
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               succeeded:
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               waiting:
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
             required:
             - desired
@@ -554,6 +585,11 @@ spec:
                                     reason:
                                       description: The kind of failure.
                                       type: string
+                                    unconfirmed:
+                                      description: The reason is NotFound, but nothing
+                                        showed that the registry would reveal the
+                                        image to these credentials.
+                                      type: boolean
                                   required:
                                   - phase
                                   type: object
@@ -565,6 +601,8 @@ spec:
                                 renewals:
                                   description: How often the owner has asked again.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 result:
                                   description: The owner's result, kept when a later
@@ -585,6 +623,11 @@ spec:
                                     reason:
                                       description: The kind of failure.
                                       type: string
+                                    unconfirmed:
+                                      description: The reason is NotFound, but nothing
+                                        showed that the registry would reveal the
+                                        image to these credentials.
+                                      type: boolean
                                   required:
                                   - phase
                                   type: object
@@ -678,18 +721,21 @@ spec:
                                 default: 3
                                 description: Retries after the first attempt.
                                 format: int32
+                                maximum: 2147483647
                                 minimum: 0
                                 type: integer
                               timeoutSeconds:
                                 default: 600
                                 description: The time for one attempt.
                                 format: int32
+                                maximum: 2147483647
                                 minimum: 1
                                 type: integer
                               ttlSecondsAfterFinished:
                                 description: The entry is removed this long after
                                   its pull ends.
                                 format: int32
+                                maximum: 2147483647
                                 minimum: 0
                                 type: integer
                             required:
@@ -788,9 +834,13 @@ spec:
               desired:
                 description: The number of tags in the spec.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               failed:
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               imageStatuses:
                 additionalProperties:
@@ -823,6 +873,8 @@ spec:
                             description: 100 after a success; runtimes report nothing
                               in between.
                             format: int32
+                            maximum: 2147483647
+                            minimum: -2147483648
                             type: integer
                           reason:
                             description: The kind of failure.
@@ -835,6 +887,10 @@ spec:
                           tag:
                             description: The tag or digest.
                             type: string
+                          unconfirmed:
+                            description: The reason is NotFound, but nothing showed
+                              that the registry would reveal the image to these credentials.
+                            type: boolean
                           version:
                             description: The spec's version that this answers.
                             format: int64
@@ -853,12 +909,18 @@ spec:
                 x-kubernetes-map-type: atomic
               pulling:
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               succeeded:
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               waiting:
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
             required:
             - desired

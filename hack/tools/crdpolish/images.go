@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -16,6 +18,9 @@ func polishImageKind(crd *apiextensionsv1.CustomResourceDefinitionSpec) {
 		if s.Format == "date-time" {
 			s.Pattern = `^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$`
 		}
+		if s.Format == "int32" {
+			limitToInt32(s)
+		}
 	})
 	switch crd.Names.Kind {
 	case "ImagePullJob":
@@ -30,6 +35,20 @@ func polishImageKind(crd *apiextensionsv1.CustomResourceDefinitionSpec) {
 	crd.Versions = append(crd.Versions, beta)
 }
 
+// limitToInt32 states the bounds, since API servers do not enforce the format.
+func limitToInt32(s *schema) {
+	s.Minimum = cmp.Or(s.Minimum, new(float64(math.MinInt32)))
+	s.Maximum = cmp.Or(s.Maximum, new(float64(math.MaxInt32)))
+}
+
+// refuseFractions catches a number such as 1.0000000001, which is near enough for the type integer.
+func refuseFractions(_ string, s *schema) {
+	if s.Type == "integer" {
+		rule := apiextensionsv1.ValidationRule{Rule: "type(self) == int", Message: "must be a whole number"}
+		s.XValidations = append(s.XValidations, rule)
+	}
+}
+
 // termsOfPulls are the fields that go into each node's task.
 var termsOfPulls = []string{
 	"pullSecrets", "pullPolicy", "imagePullPolicy", "sandboxConfig", "completionPolicy.type", "completionPolicy.activeDeadlineSeconds",
@@ -39,6 +58,7 @@ var termsOfPulls = []string{
 func polishJob(root *schema, imageField string) {
 	edit(root, labelSelector, "spec", "selector")
 	edit(root, labelSelector, "spec", "podSelector")
+	edit(root, func(spec *schema) { walk("", spec, refuseFractions) }, "spec")
 	for _, field := range slices.Concat([]string{imageField, "selector", "podSelector", "parallelism"}, termsOfPulls) {
 		root.XValidations = append(root.XValidations, apiextensionsv1.ValidationRule{
 			Rule:      "!has(oldSelf.status) || !has(oldSelf.status.completionTime) || " + unchanged(".spec", field),

@@ -63,7 +63,7 @@ type ImageListPullJobStatus struct {
 	// Images on which every node has succeeded or failed.
 	// +optional
 	Completed int32 `json:"completed"`
-	// Images on which every node has succeeded.
+	// Images that some node was chosen for, and on which every node has succeeded.
 	// +optional
 	Succeeded int32 `json:"succeeded"`
 
@@ -71,6 +71,11 @@ type ImageListPullJobStatus struct {
 	// +listType=atomic
 	// +optional
 	FailedImageStatuses []FailedImageStatus `json:"failedImageStatuses,omitempty"`
+
+	// The images for which no node matched. They count as completed, and not as succeeded.
+	// +listType=atomic
+	// +optional
+	UnmatchedImages []string `json:"unmatchedImages,omitempty"`
 
 	// The images whose jobs have ended, and so are not run again once they are deleted.
 	// +listType=atomic

@@ -89,7 +89,7 @@ type ImagePullJobTemplate struct {
 	// +optional
 	CompletionPolicy CompletionPolicy `json:"completionPolicy,omitzero"`
 
-	// Passed to the container runtime with each pull.
+	// Passed to the container runtime with each pull. At most 32 KiB as JSON.
 	// +optional
 	SandboxConfig *SandboxConfig `json:"sandboxConfig,omitempty"`
 

@@ -199,6 +199,9 @@ type PullResult struct {
 	// The kind of failure.
 	// +optional
 	Reason PullFailureReason `json:"reason,omitempty"`
+	// The reason is NotFound, but nothing showed that the registry would reveal the image to these credentials.
+	// +optional
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
 	// The last error.
 	// +optional
 	Message string `json:"message,omitempty"`

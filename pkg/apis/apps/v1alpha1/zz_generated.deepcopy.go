@@ -398,6 +398,11 @@ func (in *ImageListPullJobStatus) DeepCopyInto(out *ImageListPullJobStatus) {
 		*out = make([]FailedImageStatus, len(*in))
 		copy(*out, *in)
 	}
+	if in.UnmatchedImages != nil {
+		in, out := &in.UnmatchedImages, &out.UnmatchedImages
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.FinishedImages != nil {
 		in, out := &in.FinishedImages, &out.FinishedImages
 		*out = make([]string, len(*in))

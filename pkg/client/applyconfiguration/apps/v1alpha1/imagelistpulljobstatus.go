@@ -19,10 +19,12 @@ type ImageListPullJobStatusApplyConfiguration struct {
 	Active *int32 `json:"active,omitempty"`
 	// Images on which every node has succeeded or failed.
 	Completed *int32 `json:"completed,omitempty"`
-	// Images on which every node has succeeded.
+	// Images that some node was chosen for, and on which every node has succeeded.
 	Succeeded *int32 `json:"succeeded,omitempty"`
 	// The images that failed on any node.
 	FailedImageStatuses []FailedImageStatusApplyConfiguration `json:"failedImageStatuses,omitempty"`
+	// The images for which no node matched. They count as completed, and not as succeeded.
+	UnmatchedImages []string `json:"unmatchedImages,omitempty"`
 	// The images whose jobs have ended, and so are not run again once they are deleted.
 	FinishedImages []string `json:"finishedImages,omitempty"`
 	// A digest of the spec, less its images, under which they ended.
@@ -113,6 +115,16 @@ func (b *ImageListPullJobStatusApplyConfiguration) WithFailedImageStatuses(value
 			panic("nil value passed to WithFailedImageStatuses")
 		}
 		b.FailedImageStatuses = append(b.FailedImageStatuses, *values[i])
+	}
+	return b
+}
+
+// WithUnmatchedImages adds the given value to the UnmatchedImages field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the UnmatchedImages field.
+func (b *ImageListPullJobStatusApplyConfiguration) WithUnmatchedImages(values ...string) *ImageListPullJobStatusApplyConfiguration {
+	for i := range values {
+		b.UnmatchedImages = append(b.UnmatchedImages, values[i])
 	}
 	return b
 }

@@ -24,7 +24,7 @@ type ImagePullJobTemplateApplyConfiguration struct {
 	PullPolicy *PullPolicyApplyConfiguration `json:"pullPolicy,omitempty"`
 	// Whether and when the job ends.
 	CompletionPolicy *CompletionPolicyApplyConfiguration `json:"completionPolicy,omitempty"`
-	// Passed to the container runtime with each pull.
+	// Passed to the container runtime with each pull. At most 32 KiB as JSON.
 	SandboxConfig *SandboxConfigApplyConfiguration `json:"sandboxConfig,omitempty"`
 	// Always asks the registry even if the node has the tag.
 	ImagePullPolicy *v1.PullPolicy `json:"imagePullPolicy,omitempty"`

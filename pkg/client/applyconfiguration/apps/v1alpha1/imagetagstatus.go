@@ -65,6 +65,14 @@ func (b *ImageTagStatusApplyConfiguration) WithReason(value appsv1alpha1.PullFai
 	return b
 }
 
+// WithUnconfirmed sets the Unconfirmed field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Unconfirmed field is set to the value of the last call.
+func (b *ImageTagStatusApplyConfiguration) WithUnconfirmed(value bool) *ImageTagStatusApplyConfiguration {
+	b.PullResultApplyConfiguration.Unconfirmed = &value
+	return b
+}
+
 // WithMessage sets the Message field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Message field is set to the value of the last call.

@@ -16,6 +16,8 @@ type PullResultApplyConfiguration struct {
 	Phase *appsv1alpha1.ImagePullPhase `json:"phase,omitempty"`
 	// The kind of failure.
 	Reason *appsv1alpha1.PullFailureReason `json:"reason,omitempty"`
+	// The reason is NotFound, but nothing showed that the registry would reveal the image to these credentials.
+	Unconfirmed *bool `json:"unconfirmed,omitempty"`
 	// The last error.
 	Message *string `json:"message,omitempty"`
 	// When the pull ended.
@@ -41,6 +43,14 @@ func (b *PullResultApplyConfiguration) WithPhase(value appsv1alpha1.ImagePullPha
 // If called multiple times, the Reason field is set to the value of the last call.
 func (b *PullResultApplyConfiguration) WithReason(value appsv1alpha1.PullFailureReason) *PullResultApplyConfiguration {
 	b.Reason = &value
+	return b
+}
+
+// WithUnconfirmed sets the Unconfirmed field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Unconfirmed field is set to the value of the last call.
+func (b *PullResultApplyConfiguration) WithUnconfirmed(value bool) *PullResultApplyConfiguration {
+	b.Unconfirmed = &value
 	return b
 }
 
