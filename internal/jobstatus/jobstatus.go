@@ -52,3 +52,12 @@ func Expired(job metav1.Object, progress *v1alpha1.JobProgress, policy *v1alpha1
 	}
 	return !now.Before(expiresAt)
 }
+
+// LacksConditions reports whether a job has ended and no condition says how, as OpenKruise leaves it.
+func LacksConditions(job metav1.Object, progress *v1alpha1.JobProgress) bool {
+	if job.GetDeletionTimestamp() != nil || progress.CompletionTime == nil {
+		return false
+	}
+	return !meta.IsStatusConditionTrue(progress.Conditions, v1alpha1.JobComplete) &&
+		!meta.IsStatusConditionTrue(progress.Conditions, v1alpha1.JobFailed)
+}

@@ -48,6 +48,22 @@ func Jobs(tag *v1alpha1.ImageTagSpec) (jobs []*v1alpha1.ImagePullJob) {
 	return jobs
 }
 
+// NamespaceOf returns the namespace of the job on whose terms the entry pulls; "" if no job owns it.
+func NamespaceOf(tag *v1alpha1.ImageTagSpec) string {
+	if len(tag.OwnerReferences) == 0 {
+		return ""
+	}
+	isPulling := func(claim v1alpha1.PullClaim) bool { return !claim.Waiting && claim.Result == nil }
+	if i := slices.IndexFunc(tag.Claims, isPulling); i >= 0 {
+		for _, ref := range tag.OwnerReferences {
+			if ref.UID == tag.Claims[i].UID {
+				return ref.Namespace
+			}
+		}
+	}
+	return tag.OwnerReferences[0].Namespace
+}
+
 // ChangedOwners returns the jobs whose own part of an entry differs. Either side may be nil.
 func ChangedOwners(before, after *v1alpha1.NodeImage) (owners []corev1.ObjectReference) {
 	for key, tag := range Entries(after) {
@@ -98,9 +114,14 @@ func BuildStatus(nodeImage *v1alpha1.NodeImage, answer func(imageref.Key, *v1alp
 			*cmp.Or(counts[entry.Phase], &status.Waiting)++
 		}
 	}
+	var results []*v1alpha1.PullResult
 	for _, image := range status.ImageStatuses {
 		slices.SortFunc(image.Tags, func(a, b v1alpha1.ImageTagStatus) int { return cmp.Compare(a.Tag, b.Tag) })
+		for i := range image.Tags {
+			results = append(results, &image.Tags[i].PullResult)
+		}
 	}
+	ShortenMessages(results)
 	return status
 }
 

@@ -1,25 +1,22 @@
 package pulltask
 
 import (
-	"fmt"
 	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/berth-project/berth/internal/imageref"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 const (
-	mostImageNames = 256
-	mostTags       = 1024
-
 	// GiveUpAfter is how long a node may leave a pull untaken before it counts as failed.
 	GiveUpAfter = 10 * time.Minute
 	// LongestPause is the most that a daemon waits between two attempts.
 	LongestPause = 30 * time.Second
+	// QueuedMessage describes a pull that a daemon has acknowledged and not begun.
+	QueuedMessage = "the pull is still in the daemon's queue"
 	// DeadlineMessage is the error of a pull that ran out of time.
 	DeadlineMessage = "pulling exceeds the activeDeadlineSeconds"
 )
@@ -54,21 +51,6 @@ func PolicyOf(tag *v1alpha1.ImageTagSpec) *v1alpha1.ImageTagPullPolicy {
 		return &v1alpha1.ImageTagPullPolicy{}
 	}
 	return tag.PullPolicy
-}
-
-// Full says why the NodeImage has no room for the image, or "".
-func Full(nodeImage *v1alpha1.NodeImage, key imageref.Key) string {
-	if _, known := nodeImage.Spec.Images[key.Name]; !known && len(nodeImage.Spec.Images) >= mostImageNames {
-		return fmt.Sprintf("its NodeImage is at the limit of %d images", mostImageNames)
-	}
-	tags := 0
-	for _, image := range nodeImage.Spec.Images {
-		tags += len(image.Tags)
-	}
-	if tags >= mostTags && SpecOf(nodeImage, key) == nil {
-		return fmt.Sprintf("its NodeImage is at the limit of %d tags", mostTags)
-	}
-	return ""
 }
 
 // Served reports whether a node should have a NodeImage, once it is Ready.

@@ -82,6 +82,20 @@ func (t Task) OverdueAt(policy *v1alpha1.PullPolicy) time.Time {
 	return cmp.Or(t.StartedAt, t.Since).Add(Allowance(policy) + AcknowledgeWithin)
 }
 
+// Delay says why a running task is not yet the job's own attempt, or "".
+func (t Task) Delay() string {
+	switch {
+	case t.State != Running:
+		return ""
+	case t.StartedAt.IsZero():
+		return QueuedMessage
+	case t.Claim.Waiting:
+		return "another job's pull of this image comes first"
+	default:
+		return ""
+	}
+}
+
 func stateOf(phase v1alpha1.ImagePullPhase) State {
 	switch phase {
 	case v1alpha1.ImagePhaseSucceeded:

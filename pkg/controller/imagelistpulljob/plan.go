@@ -16,6 +16,7 @@ import (
 	"github.com/berth-project/berth/internal/events"
 	"github.com/berth-project/berth/internal/jobstatus"
 	"github.com/berth-project/berth/internal/objectname"
+	"github.com/berth-project/berth/internal/pulltask"
 	"github.com/berth-project/berth/internal/wake"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
@@ -33,6 +34,9 @@ type plan struct {
 func validate(spec *v1alpha1.ImageListPullJobSpec) string {
 	if spec.DecodeError != "" {
 		return "the spec cannot be decoded: " + spec.DecodeError
+	}
+	if err := pulltask.CheckSandbox(spec.SandboxConfig); err != nil {
+		return "spec.sandboxConfig: " + err.Error()
 	}
 	return ""
 }
@@ -77,7 +81,8 @@ func makePlan(list *v1alpha1.ImageListPullJob, children []*v1alpha1.ImagePullJob
 
 	for _, image := range list.Spec.Images {
 		if slices.Contains(noted, image) {
-			p.countFinished(image, failureIn(&list.Status, image))
+			p.status.FinishedImages = append(p.status.FinishedImages, image)
+			p.countCompleted(image, failureIn(&list.Status, image), slices.Contains(list.Status.UnmatchedImages, image))
 		} else if child := byImage[image]; child != nil {
 			p.count(child)
 		} else if job := newChild(list, image, p.status.TemplateHash); !taken[job.Name] {
@@ -102,30 +107,31 @@ func newChild(list *v1alpha1.ImageListPullJob, image, templateHash string) *v1al
 }
 
 func (p *plan) count(child *v1alpha1.ImagePullJob) {
-	s, failure := &child.Status, failureOf(child)
+	s, image, failure := &child.Status, child.Spec.Image, failureOf(child)
 	if s.CompletionTime != nil {
-		p.countFinished(child.Spec.Image, failure)
+		p.status.FinishedImages = append(p.status.FinishedImages, image)
+		p.countCompleted(image, failure, s.Desired == 0)
 		return
 	}
 	if s.Active > 0 {
 		p.status.Active++
 	}
-	if failure != nil {
-		p.status.FailedImageStatuses = append(p.status.FailedImageStatuses, *failure)
-	}
 	if s.StartTime != nil && child.Spec.CompletionPolicy.Type == v1alpha1.Never && s.Succeeded+s.Failed == s.Desired {
-		if p.status.Completed++; failure == nil {
-			p.status.Succeeded++
-		}
+		p.countCompleted(image, failure, s.Desired == 0)
+	} else if failure != nil {
+		p.status.FailedImageStatuses = append(p.status.FailedImageStatuses, *failure)
 	}
 }
 
-func (p *plan) countFinished(image string, failure *v1alpha1.FailedImageStatus) {
-	p.status.FinishedImages = append(p.status.FinishedImages, image)
-	if p.status.Completed++; failure == nil {
-		p.status.Succeeded++
-	} else {
+func (p *plan) countCompleted(image string, failure *v1alpha1.FailedImageStatus, unmatched bool) {
+	p.status.Completed++
+	switch {
+	case failure != nil:
 		p.status.FailedImageStatuses = append(p.status.FailedImageStatuses, *failure)
+	case unmatched:
+		p.status.UnmatchedImages = append(p.status.UnmatchedImages, image)
+	default:
+		p.status.Succeeded++
 	}
 }
 
@@ -151,21 +157,54 @@ func failureIn(status *v1alpha1.ImageListPullJobStatus, image string) *v1alpha1.
 // statusAfter completes the status, given how the writes went.
 func (p *plan) statusAfter(list *v1alpha1.ImageListPullJob, failure error, now time.Time) v1alpha1.ImageListPullJobStatus {
 	s := p.status
-	reason, message := v1alpha1.ReasonRunning, fmt.Sprintf("%d of %d images succeeded", s.Succeeded, s.Desired)
-	if len(s.FailedImageStatuses) > 0 {
-		message += fmt.Sprintf("; %s failed: %s", s.FailedImageStatuses[0].Name, s.FailedImageStatuses[0].Message)
-	}
+	reason, message := v1alpha1.ReasonRunning, describe(&s)
 	switch {
 	case failure != nil:
 		message += "; " + failure.Error()
 	case p.invalid != "":
 		reason, message = v1alpha1.ReasonInvalidSpec, p.invalid
-	case list.Spec.CompletionPolicy.Type == v1alpha1.Never || s.Completed < s.Desired:
-	case s.Succeeded < s.Desired:
-		reason = v1alpha1.ReasonPullFailed
-	default:
-		reason = v1alpha1.ReasonPulled
+	case list.Spec.CompletionPolicy.Type != v1alpha1.Never && s.Completed == s.Desired:
+		reason = endReason(&s)
 	}
 	s.JobProgress = jobstatus.Next(list, &list.Status.JobProgress, reason, message, now)
 	return s
+}
+
+// withConditions completes the status of a list that ended under OpenKruise, which writes no conditions
+// and counts an image that matched no node as succeeded.
+func withConditions(list *v1alpha1.ImageListPullJob, children []*v1alpha1.ImagePullJob) v1alpha1.ImageListPullJobStatus {
+	s := *list.Status.DeepCopy()
+	for _, image := range list.Spec.Images {
+		matchedNoNode := func(child *v1alpha1.ImagePullJob) bool {
+			return child.Spec.Image == image && child.Status.CompletionTime != nil && child.Status.Desired == 0
+		}
+		if s.Succeeded > 0 && !slices.Contains(s.UnmatchedImages, image) && slices.ContainsFunc(children, matchedNoNode) {
+			s.Succeeded--
+			s.UnmatchedImages = append(s.UnmatchedImages, image)
+		}
+	}
+	s.JobProgress = jobstatus.Next(list, &list.Status.JobProgress, endReason(&s), describe(&s), s.CompletionTime.Time)
+	return s
+}
+
+func endReason(s *v1alpha1.ImageListPullJobStatus) string {
+	switch {
+	case int(s.Succeeded)+len(s.UnmatchedImages) < int(s.Desired):
+		return v1alpha1.ReasonPullFailed
+	case len(s.UnmatchedImages) > 0:
+		return v1alpha1.ReasonNoMatchingNodes
+	default:
+		return v1alpha1.ReasonPulled
+	}
+}
+
+func describe(s *v1alpha1.ImageListPullJobStatus) string {
+	message := fmt.Sprintf("%d of %d images succeeded", s.Succeeded, s.Desired)
+	if len(s.UnmatchedImages) > 0 {
+		message += "; no node matches for " + events.Sample(s.UnmatchedImages)
+	}
+	if len(s.FailedImageStatuses) > 0 {
+		message += fmt.Sprintf("; %s failed: %s", s.FailedImageStatuses[0].Name, s.FailedImageStatuses[0].Message)
+	}
+	return message
 }

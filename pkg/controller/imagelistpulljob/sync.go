@@ -57,6 +57,16 @@ func (p *pass) run(ctx context.Context) error {
 	if err := ownwrites.Refresh(ctx, &p.memory.list, &p.list, lists.List, p.now, &p.wake); err != nil {
 		return err
 	}
+	jobs := owner.Jobs{Client: p.config.Client.AppsV1alpha1().ImagePullJobs(p.list.Namespace), Ledger: p.memory.jobs}
+	if jobstatus.LacksConditions(p.list, &p.list.Status.JobProgress) {
+		children, err := jobs.Read(ctx, p.jobs, kind, p.list)
+		if err != nil {
+			return err
+		}
+		if err := p.patch(ctx, "/status", withConditions(p.list, children), "status"); err != nil {
+			return err
+		}
+	}
 	if p.list.Status.CompletionTime != nil {
 		if jobstatus.Expired(p.list, &p.list.Status.JobProgress, &p.list.Spec.CompletionPolicy, p.now, &p.wake) {
 			return lists.Delete(ctx, p.list.Name, owner.IfUnchanged(p.list))
@@ -64,7 +74,6 @@ func (p *pass) run(ctx context.Context) error {
 		return nil
 	}
 
-	jobs := owner.Jobs{Client: p.config.Client.AppsV1alpha1().ImagePullJobs(p.list.Namespace), Ledger: p.memory.jobs}
 	children, err := jobs.Read(ctx, p.jobs, kind, p.list)
 	if err != nil {
 		return err

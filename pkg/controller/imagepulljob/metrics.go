@@ -29,5 +29,14 @@ func registerMetrics(registerer prometheus.Registerer, lister berthlisters.Image
 			report(count, state)
 		}
 	})
+	r.GaugeAtScrape("imagepulljob_failed_nodes", "Nodes on which an ImagePullJob that never ends has failed.",
+		[]string{"namespace", "imagepulljob"}, func(report func(float64, ...string)) {
+			jobs, _ := lister.List(labels.Everything())
+			for _, job := range jobs {
+				if unfinished(job) && job.Spec.CompletionPolicy.Type == v1alpha1.Never {
+					report(float64(job.Status.Failed), job.Namespace, job.Name)
+				}
+			}
+		})
 	return r.Err
 }

@@ -50,7 +50,7 @@ type plan struct {
 type verdict struct {
 	state   nodeState
 	failure v1alpha1.PullResult
-	// obstacle is why a node that holds no slot makes no progress.
+	// obstacle is why the node makes no progress.
 	obstacle string
 	// ready says that the node should be asked, with this many renewals, once there is a slot.
 	ready    bool
@@ -70,6 +70,7 @@ type planner struct {
 	snapshot
 	now, start time.Time
 	image      imageref.Key
+	demand     pulltask.Demand
 	// forever is a job with the completion policy Never.
 	forever bool
 	wake    wake.Time
@@ -86,6 +87,8 @@ func makePlan(s snapshot, now time.Time) plan {
 		return plan{status: p.invalidStatus()}
 	}
 	p.image, _ = imageref.Parse(s.job.Spec.Image)
+	anyRequest := p.request("", 0)
+	p.demand = anyRequest.Demand()
 	p.plan.requests = map[string]pulltask.Request{}
 
 	targets, others, unknown := chooseTargets(&s)
@@ -121,11 +124,14 @@ func makePlan(s snapshot, now time.Time) plan {
 }
 
 // choose returns the indexes of the targets to ask. It joins other jobs' requests first, to share their writes.
+// Retries come last, or a few nodes that keep failing could keep all others from their first attempt.
 func (p *planner) choose(targets []*target, verdicts []verdict, slots int) []int {
-	var joined, alone []int
+	var joined, alone, retried []int
 	for i := 0; i < len(targets) && slots > 0; i++ {
 		switch {
 		case !verdicts[i].ready:
+		case verdicts[i].state == failed:
+			retried = append(retried, i)
 		case p.waiting[targets[i].name] > 0:
 			joined = append(joined, i)
 		case len(alone) < slots:
@@ -133,7 +139,7 @@ func (p *planner) choose(targets []*target, verdicts []verdict, slots int) []int
 		}
 	}
 	slices.SortStableFunc(joined, func(a, b int) int { return cmp.Compare(p.waiting[targets[b].name], p.waiting[targets[a].name]) })
-	chosen := slices.Concat(joined, alone)
+	chosen := slices.Concat(joined, alone, retried)
 	return chosen[:min(len(chosen), max(slots, 0))]
 }
 
@@ -157,7 +163,9 @@ func failure(reason v1alpha1.PullFailureReason, message string) verdict {
 
 func (p *planner) judge(t *target) verdict {
 	task := pulltask.Find(t.nodeImage, p.image, p.job.UID)
-	if request, posted := p.requests[t.name]; posted && !request.MetBy(task) && t.nodeImage != nil && pulltask.Full(t.nodeImage, p.image) == "" {
+	request, posted := p.requests[t.name]
+	outstanding := posted && !request.MetBy(task)
+	if outstanding && t.room != nil && t.room.Refusal(p.demand) == "" {
 		p.plan.requests[t.name] = request
 		if request.Refusal != "" {
 			return failure(v1alpha1.PullNodeUnavailable, request.Refusal)
@@ -197,7 +205,7 @@ func (p *planner) ask(t *target, renewals int32) verdict {
 	obstacle := t.obstacle
 	if t.nodeImage == nil {
 		obstacle = pulltask.Obstacle{Cause: "the NodeImage is not made yet", Since: t.node.CreationTimestamp.Time}
-	} else if full := pulltask.Full(t.nodeImage, p.image); full != "" {
+	} else if full := t.room.Refusal(p.demand); full != "" {
 		p.wake.At(p.now.Add(recheckEvery))
 		return failure(v1alpha1.PullNodeUnavailable, full)
 	}
@@ -224,6 +232,8 @@ func (p *planner) judgeUnfinished(t *target, task pulltask.Task) verdict {
 		return failure(v1alpha1.PullTimedOut, "another job's pull of this image took longer than this job's timeout")
 	case !task.StartedAt.IsZero() && !task.Claim.Waiting && p.reached(task.OverdueAt(p.job.Spec.PullPolicy)):
 		return verdict{obstacle: "the daemon has not reported the end of the pull"}
+	case task.Delay() != "" && p.reached(task.Claim.Since.Add(pulltask.AcknowledgeWithin)):
+		return verdict{state: active, obstacle: task.Delay()}
 	default:
 		return verdict{state: active}
 	}

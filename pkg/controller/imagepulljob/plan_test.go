@@ -99,18 +99,19 @@ func TestPlan(t *testing.T) {
 		edit  func(*v1alpha1.ImagePullJob)
 		want  string
 	}{
-		{"sfp...", 0, nil, "[3] 2 1 1 Running: job is running, progress 33.3%"},
+		{"sfp...", 0, nil, "[3] 2 1 1 Running: job is running, progress 16.6%; 1 of 6 nodes failed"},
 		{"uu.", 30 * time.Second, nil, "[] 2 0 0 Running: job is running, progress 0.0%"},
 		{"up.", 31 * time.Second, nil, "[2] 2 0 0 Running: job is running, progress 0.0%; waiting for 0: the daemon has not acknowledged the pull"},
 		{"p.", time.Hour, nil, "[1] 1 0 0 Running: job is running, progress 0.0%; waiting for 0: the daemon has not reported the end of the pull"},
 		{"ns", 9 * time.Minute, nil, "[] 0 1 0 Running: job is running, progress 50.0%; waiting for 0: the node is NotReady"},
-		{"ns", 10 * time.Minute, nil, "[] 0 1 1 PullFailed: job has completed"},
+		{"ns", 10 * time.Minute, nil, "[] 0 1 1 PullFailed: job has completed; 1 of 2 nodes failed"},
 		{"sm", 0, nil, "[] 0 2 0 Pulled: job has completed"},
-		{"spp.", time.Minute, deadline(60), "[] 0 1 3 DeadlineExceeded: job exceeds activeDeadlineSeconds"},
+		{"spp.", time.Minute, deadline(60), "[] 0 1 3 DeadlineExceeded: job exceeds activeDeadlineSeconds; 3 of 4 nodes failed"},
 		{"p", time.Minute, deadline(math.MaxInt64), "[] 1 0 0 Running: job is running, progress 0.0%"},
-		{"sf", time.Hour, never, "[] 0 1 1 Running: job is running, progress 100.0%"},
-		{"f", time.Second, retrying, "[] 0 0 1 Running: job is running, progress 100.0%"},
-		{"fff", 2 * time.Second, retrying, "[0 1] 2 0 1 Running: job is running, progress 33.3%"},
+		{"sf", time.Hour, never, "[] 0 1 1 Running: job is running, progress 50.0%; 1 of 2 nodes failed"},
+		{"f", time.Second, retrying, "[] 0 0 1 Running: job is running, progress 0.0%; 1 of 1 nodes failed"},
+		{"fff", 2 * time.Second, retrying, "[0 1] 2 0 1 Running: job is running, progress 0.0%; 1 of 3 nodes failed"},
+		{"ff..", 2 * time.Second, retrying, "[2 3] 2 0 2 Running: job is running, progress 0.0%; 2 of 4 nodes failed"},
 		{"m", 9 * time.Second, never, "[] 0 0 0 Running: job is running, progress 0.0%; waiting for 0: the image was removed and will be pulled again"},
 		{"m", 10 * time.Second, never, "[0] 1 0 0 Running: job is running, progress 0.0%"},
 	} {
@@ -144,5 +145,22 @@ func TestJobJoinsTheRequestsOfOthers(t *testing.T) {
 	s.waiting = map[string]int{"2": 1, "3": 5, "4": 9}
 	if got := slices.Sorted(maps.Keys(makePlan(s, epoch.Time).requests)); !slices.Equal(got, []string{"0", "2", "3"}) {
 		t.Errorf("it asks %v", got)
+	}
+}
+
+func TestProgressIsFullOnlyWhenEveryNodeHasTheImage(t *testing.T) {
+	message := makePlan(fixture(1, strings.Repeat("s", 4999)+"p"), epoch.Time).status.Message
+	if message != "job is running, progress 99.9%" {
+		t.Error(message)
+	}
+}
+
+func TestQueuedPullIsNamedAndKeepsItsSlot(t *testing.T) {
+	s := fixture(1, "p.")
+	answer := &s.roster[0].nodeImage.Status.ImageStatuses["app"].Tags[0]
+	answer.Phase, answer.StartTime = v1alpha1.ImagePhaseWaiting, nil
+	want := "[] 1 0 0 Running: job is running, progress 0.0%; waiting for 0: the pull is still in the daemon's queue"
+	if got := describe(makePlan(s, epoch.Add(time.Minute))); got != want {
+		t.Error(got)
 	}
 }

@@ -22,10 +22,15 @@ type target struct {
 	eligible bool
 	labels   map[string]string
 	obstacle pulltask.Obstacle
+	// room is nil without a NodeImage.
+	room *pulltask.Room
 }
 
 func newTarget(name string, node *corev1.Node, nodeImage *v1alpha1.NodeImage) *target {
 	t := &target{name: name, node: node, nodeImage: nodeImage, obstacle: pulltask.ObstacleOn(node, nodeImage)}
+	if nodeImage != nil {
+		t.room = pulltask.RoomIn(nodeImage)
+	}
 	if node != nil {
 		t.labels, t.eligible = node.Labels, nodeImage != nil || pulltask.NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue
 	} else if nodeImage != nil {

@@ -1,6 +1,7 @@
 package imagepulljob
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,8 @@ import (
 const (
 	checkCopiesEvery = 5 * time.Minute
 	retryCopiesEvery = 10 * time.Second
+	// waitForCopiesFor is how long errors that may pass keep a job from going on without its copies.
+	waitForCopiesFor = time.Minute
 )
 
 // secretState is the outcome of the last look at a job's pull secrets.
@@ -31,6 +34,8 @@ type secretState struct {
 
 	references []v1alpha1.ReferenceObject
 	problems   []string
+	// withdrawn names the Secrets that are deleted or no longer Docker configs.
+	withdrawn []string
 }
 
 // syncSecrets brings the copies up to date. A Secret that cannot be used does not hold the job back; the status names it.
@@ -51,19 +56,50 @@ func (p *pass) syncSecrets(ctx context.Context) error {
 		}
 	}
 	next.validUntil = p.now.Add(checkCopiesEvery)
+	var failures error
+	if err := p.dropWithdrawnCopies(ctx, next.withdrawn); err != nil {
+		failures = err
+		next.problems = append(next.problems, fmt.Sprint("the copy of a deleted pull secret cannot be removed: ", err))
+		next.validUntil = p.now.Add(retryCopiesEvery)
+	}
 	for _, secret := range usable {
 		reference, err := p.copies.Ensure(ctx, secret, p.key)
-		if pullsecrets.Refused(err) {
-			next.problems = append(next.problems, fmt.Sprintf("pull secret %q cannot be copied: %v", secret.Name, err))
-			next.validUntil = p.now.Add(retryCopiesEvery)
-		} else if err != nil {
-			return fmt.Errorf("copying pull secret %s: %w", secret.Name, err)
-		}
 		next.references = append(next.references, reference)
+		if err == nil {
+			continue
+		}
+		next.problems = append(next.problems, fmt.Sprintf("pull secret %q cannot be copied: %v", secret.Name, err))
+		next.validUntil = p.now.Add(retryCopiesEvery)
+		if !pullsecrets.Refused(err) {
+			failures = errors.Join(failures, err)
+		}
+	}
+
+	if failures == nil {
+		p.memory.copiesFailingSince = time.Time{}
+	} else {
+		p.memory.copiesFailingSince = cmp.Or(p.memory.copiesFailingSince, p.now)
+		if p.now.Sub(p.memory.copiesFailingSince) < waitForCopiesFor {
+			return fmt.Errorf("updating the copies of pull secrets: %w", failures)
+		}
 	}
 	p.memory.secrets = next
 	p.wake.At(next.validUntil)
 	return nil
+}
+
+// dropWithdrawnCopies gives up this job's part in the copies of Secrets that are gone. All jobs that name
+// a Secret see it go, so the last of them deletes the copy.
+func (p *pass) dropWithdrawnCopies(ctx context.Context, withdrawn []string) error {
+	if len(withdrawn) == 0 || !p.copies.Needed(p.job.Namespace) {
+		return nil
+	}
+	return p.copies.Prune(ctx, func(job, source cache.ObjectName) bool {
+		if job == p.key {
+			return !slices.Contains(withdrawn, source.Name)
+		}
+		return p.usesSecret(job, source)
+	})
 }
 
 func (p *pass) readSecrets() (usable []*corev1.Secret, state secretState, err error) {
@@ -81,8 +117,10 @@ func (p *pass) readSecrets() (usable []*corev1.Secret, state secretState, err er
 			problem = fmt.Sprintf("pull secret %q cannot be read: %v", names[i], err)
 		case len(found) != 1 || found[0].Name != names[i]:
 			problem = fmt.Sprintf("pull secret %q is not found", names[i])
+			state.withdrawn = append(state.withdrawn, names[i])
 		case !pullsecrets.IsDockerConfig(found[0]):
 			problem = fmt.Sprintf("pull secret %q has type %s, not a Docker config", names[i], found[0].Type)
+			state.withdrawn = append(state.withdrawn, names[i])
 		default:
 			usable, state.sources = append(usable, found[0]), append(state.sources, found[0].ResourceVersion)
 			continue

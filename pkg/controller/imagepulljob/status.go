@@ -15,6 +15,9 @@ import (
 const (
 	mostFailedNodes = 1000
 	mostErrors      = 10
+
+	// overdueHeadline is OpenKruise's wording too.
+	overdueHeadline = "job exceeds activeDeadlineSeconds"
 )
 
 func (p *planner) invalidStatus() v1alpha1.ImagePullJobStatus {
@@ -46,11 +49,11 @@ func (p *planner) summarize(targets []*target, verdicts []verdict, unknown []str
 	reason, headline := v1alpha1.ReasonPulled, "job has completed"
 	switch {
 	case overdue:
-		reason, headline = v1alpha1.ReasonDeadlineExceeded, "job exceeds activeDeadlineSeconds"
+		reason, headline = v1alpha1.ReasonDeadlineExceeded, overdueHeadline
 	case running && s.Desired == 0:
 		reason, headline = v1alpha1.ReasonRunning, "job is running, no progress"
 	case running:
-		reason, headline = v1alpha1.ReasonRunning, fmt.Sprintf("job is running, progress %.1f%%", 100*float64(s.Succeeded+s.Failed)/float64(s.Desired))
+		reason, headline = v1alpha1.ReasonRunning, fmt.Sprintf("job is running, progress %.1f%%", percentPulled(&s))
 	case s.Failed > 0:
 		reason = v1alpha1.ReasonPullFailed
 	case s.Desired == 0:
@@ -60,10 +63,38 @@ func (p *planner) summarize(targets []*target, verdicts []verdict, unknown []str
 
 	detail := s.Message
 	if len(s.Errors) > 0 {
-		detail += fmt.Sprintf("; %d of %d nodes failed, first %s: %s", s.Failed, s.Desired, s.Errors[0].Node, s.Errors[0].Message)
+		detail += fmt.Sprintf("; the first failure is on %s: %s", s.Errors[0].Node, s.Errors[0].Message)
 	}
 	s.JobProgress = jobstatus.Next(p.job, &p.job.Status.JobProgress, reason, detail, p.now)
 	return s
+}
+
+// percentPulled rounds down to a tenth, so that 100.0 means that every node has the image.
+func percentPulled(s *v1alpha1.ImagePullJobStatus) float64 {
+	return float64(1000*int64(s.Succeeded)/int64(s.Desired)) / 10
+}
+
+// withConditions completes the status of a job that ended under OpenKruise, which writes no conditions.
+func withConditions(job *v1alpha1.ImagePullJob) v1alpha1.ImagePullJobStatus {
+	s := job.Status
+	reason, message := v1alpha1.ReasonPulled, s.Message
+	switch {
+	case s.Message == overdueHeadline:
+		reason = v1alpha1.ReasonDeadlineExceeded
+	case s.Failed > 0:
+		reason = v1alpha1.ReasonPullFailed
+	case s.Desired == 0:
+		reason = v1alpha1.ReasonNoMatchingNodes
+	}
+	if s.Failed > 0 {
+		message += "; " + failedShare(&s)
+	}
+	s.JobProgress = jobstatus.Next(job, &job.Status.JobProgress, reason, message, s.CompletionTime.Time)
+	return s
+}
+
+func failedShare(s *v1alpha1.ImagePullJobStatus) string {
+	return fmt.Sprintf("%d of %d nodes failed", s.Failed, s.Desired)
 }
 
 func count(s *v1alpha1.ImagePullJobStatus, node string, v verdict) {
@@ -83,8 +114,11 @@ func count(s *v1alpha1.ImagePullJobStatus, node string, v verdict) {
 	}
 }
 
-// remarks are what the counts do not say.
+// remarks are what the headline does not say.
 func (p *planner) remarks(s *v1alpha1.ImagePullJobStatus, unknown []string, obstructed map[string][]string, unfinished bool) (remarks []string) {
+	if s.Failed > 0 {
+		remarks = append(remarks, failedShare(s))
+	}
 	switch {
 	case p.unreadable != "":
 		remarks = append(remarks, p.unreadable)

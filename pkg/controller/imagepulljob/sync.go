@@ -37,8 +37,11 @@ type memory struct {
 	uid     types.UID
 	job     ownwrites.Latest[*v1alpha1.ImagePullJob]
 	secrets secretState
-	syncs   pace.Syncs
-	status  pace.Ticket
+	// copiesFailingSince is zero unless the last attempt to bring the copies up to date failed.
+	copiesFailingSince time.Time
+
+	syncs  pace.Syncs
+	status pace.Ticket
 	// silentAt maps a node to the version at which the API server confirmed that it has not answered.
 	silentAt map[string]string
 }
@@ -194,6 +197,11 @@ func (p *pass) cleanUp(ctx context.Context) error {
 	p.letGo(p.key, p.memory)
 	if slices.Contains(p.job.Finalizers, v1alpha1.SecretCopiesFinalizer) {
 		if err := p.releaseSecrets(ctx); err != nil {
+			return err
+		}
+	}
+	if jobstatus.LacksConditions(p.job, &p.job.Status.JobProgress) {
+		if err := p.writeStatus(ctx, withConditions(p.job)); err != nil {
 			return err
 		}
 	}

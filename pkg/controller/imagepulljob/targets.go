@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-project/berth/internal/imageref"
+	"github.com/berth-project/berth/internal/pulltask"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -16,6 +17,9 @@ func validate(spec *v1alpha1.ImagePullJobSpec) string {
 	}
 	if _, err := imageref.Parse(spec.Image); err != nil {
 		return "spec.image: " + err.Error()
+	}
+	if err := pulltask.CheckSandbox(spec.SandboxConfig); err != nil {
+		return "spec.sandboxConfig: " + err.Error()
 	}
 	if spec.Selector != nil {
 		if _, err := metav1.LabelSelectorAsSelector(&spec.Selector.LabelSelector); err != nil {

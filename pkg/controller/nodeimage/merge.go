@@ -14,14 +14,29 @@ import (
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
+// mergeAll enters the requests that are new and for which there is room.
+func mergeAll(nodeImage *v1alpha1.NodeImage, requests []pulltask.Request, now time.Time) {
+	if len(requests) == 0 {
+		return
+	}
+	room := pulltask.RoomIn(nodeImage)
+	started := map[imageref.Key]bool{}
+	for _, request := range requests {
+		if request.MetBy(pulltask.Find(nodeImage, request.Image, request.Job.UID)) {
+			continue
+		}
+		if demand := request.Demand(); room.Refusal(demand) == "" {
+			room.Take(demand)
+			merge(nodeImage, &request, started, now)
+		}
+	}
+}
+
 // merge enters one request. A running pull is never restarted: a job on the same terms
 // shares it, and any other waits for it. started holds the pulls that this write begins.
 func merge(nodeImage *v1alpha1.NodeImage, request *pulltask.Request, started map[imageref.Key]bool, now time.Time) {
 	key := request.Image
 	task := pulltask.Find(nodeImage, key, request.Job.UID)
-	if request.MetBy(task) || pulltask.Full(nodeImage, key) != "" {
-		return
-	}
 	claim := v1alpha1.PullClaim{UID: request.Job.UID, Since: *timestamp(now), Renewals: request.Renewals, LastFailure: task.Claim.LastFailure}
 	switch task.State {
 	case pulltask.Failed:

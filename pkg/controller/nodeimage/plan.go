@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -71,6 +72,8 @@ func makePlan(s snapshot, now time.Time) plan {
 		for _, tag := range image.Tags {
 			if p.keep(s, name, &tag, now) {
 				kept = append(kept, tag)
+			} else if tag.SandboxConfig != nil && equality.Semantic.DeepEqual(tag.SandboxConfig, image.SandboxConfig) {
+				image.SandboxConfig = nil // the name's copy would take up room that no job answers for
 			}
 		}
 		if image.Tags = kept; len(kept) > 0 {
@@ -79,15 +82,12 @@ func makePlan(s snapshot, now time.Time) plan {
 			delete(p.next.Spec.Images, name)
 		}
 	}
-	started := map[imageref.Key]bool{}
-	for _, request := range s.requests {
-		if s.standing(request.Job) != gone {
-			merge(p.next, &request, started, now)
-		}
-	}
+	isGone := func(request pulltask.Request) bool { return s.standing(request.Job) == gone }
+	mergeAll(p.next, slices.DeleteFunc(slices.Clone(s.requests), isGone), now)
 	for name, image := range p.next.Spec.Images {
 		p.next.Spec.Images[name] = tidy(image)
 	}
+	pulltask.ShortenMessages(resultsInClaims(p.next))
 	p.findTimeouts(now)
 	return p
 }
@@ -143,6 +143,19 @@ func tidy(image v1alpha1.ImageSpec) v1alpha1.ImageSpec {
 		}
 	}
 	return image
+}
+
+func resultsInClaims(nodeImage *v1alpha1.NodeImage) (results []*v1alpha1.PullResult) {
+	for _, image := range nodeImage.Spec.Images {
+		for _, tag := range image.Tags {
+			for _, claim := range tag.Claims {
+				if result := cmp.Or(claim.Result, claim.LastFailure); result != nil {
+					results = append(results, result)
+				}
+			}
+		}
+	}
+	return results
 }
 
 func timestamp(now time.Time) *metav1.Time { return new(metav1.NewTime(now).Rfc3339Copy()) }

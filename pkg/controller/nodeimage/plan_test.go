@@ -177,3 +177,13 @@ func TestExpiryWakesOnlyTheEntrysOwnJob(t *testing.T) {
 		t.Errorf("woke %v", woken)
 	}
 }
+
+func TestTimedOutPullNamesTheUnreachableRuntime(t *testing.T) {
+	b := newBench(t)
+	b.plan(b.request("a", app, 60))
+	b.nodeImage.Status.Daemon = &v1alpha1.DaemonStatus{CanPull: false}
+	b.now = b.now.Add(pulltask.GiveUpAfter)
+	if got := b.plan().timedOut[app].Message; got != "the daemon cannot reach its container runtime" {
+		t.Error(got)
+	}
+}

@@ -36,6 +36,11 @@ func (p *plan) findTimeouts(now time.Time) {
 			p.wake.At(due)
 			continue
 		}
+		if obstacle := pulltask.ObstacleOn(nil, p.next); obstacle.Cause != "" {
+			result = v1alpha1.PullResult{Reason: v1alpha1.PullNodeUnavailable, Message: obstacle.Cause}
+		} else if answer != nil && answer.StartTime == nil {
+			result.Message += ": " + pulltask.QueuedMessage
+		}
 		result.Phase, result.CompletionTime = v1alpha1.ImagePhaseFailed, timestamp(now)
 		p.timedOut[key] = &v1alpha1.ImageTagStatus{Tag: tag.Tag, Version: tag.Version, PullResult: result}
 	}

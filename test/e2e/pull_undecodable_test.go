@@ -1,0 +1,87 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/test/cluster"
+)
+
+func (s *scene) applyImageObject(kind, name, spec string, flags ...string) (string, error) {
+	manifest := "apiVersion: apps.kruise.io/v1beta1\nkind: " + kind + "\nmetadata: {name: " + name + "}\nspec: {" + spec + "}"
+	return s.kubectl(manifest, append([]string{"apply", "-f", "-"}, flags...)...)
+}
+
+// undecodableImageObjects hold numbers that Go's types refuse, and that earlier schemas let in.
+var undecodableImageObjects = map[string]struct{ kind, spec, field string }{
+	"huge-ttl": {
+		"ImagePullJob", `image: "web:v1", completionPolicy: {ttlSecondsAfterFinished: 9999999999}`, "ttlSecondsAfterFinished",
+	},
+	"fraction": {"ImagePullJob", `image: "web:v1", pullPolicy: {timeoutSeconds: 1.0000000001}`, "timeoutSeconds"},
+	"list":     {"ImageListPullJob", `images: ["web:v1"], pullPolicy: {backoffLimit: 9999999999}`, "backoffLimit"},
+}
+
+func TestNumbersThatCannotBeDecodedAreRefused(t *testing.T) {
+	s := simulated(t)
+	for name, c := range undecodableImageObjects {
+		output, err := s.applyImageObject(c.kind, name, c.spec, "--dry-run=server")
+		if err == nil || !strings.Contains(output, c.field) {
+			s.Errorf("%s: want a refusal that names %s, got %q", name, c.field, output)
+		}
+	}
+}
+
+// dropNumberChecks lets the image kinds store any number, and returns what puts the schemas back.
+func (s *scene) dropNumberChecks() (restore func()) {
+	s.Helper()
+	crds := []string{"get", "-o", "json", "crd",
+		"imagepulljobs.apps.kruise.io", "imagelistpulljobs.apps.kruise.io", "nodeimages.apps.kruise.io"}
+	strict := get(s.kubectl("", crds...))(s)
+	strict = strings.ReplaceAll(strict, `"resourceVersion"`, `"ignored"`)
+	loose := strings.NewReplacer(`"maximum"`, `"ignored"`, `"format"`, `"ignored"`, `"x-kubernetes-validations"`, `"ignored"`)
+	apply := func(text string) {
+		get(s.kubectl(text, "replace", "--validate=false", "-f", "-"))(s)
+	}
+	apply(loose.Replace(strict))
+	return func() { apply(strict) }
+}
+
+func TestStoredImageObjectsThatCannotBeDecodedAreConfined(t *testing.T) {
+	t.Parallel()
+	s := ownCluster(t, cluster.Options{SimulatedNodes: 1})
+	f := s.newFleet(0)
+	node := f.addNode()
+	f.startDaemon(node)
+	restore := s.dropNumberChecks()
+	store := func(kind, name, spec string) {
+		s.eventually(func() error {
+			_, err := s.applyImageObject(kind, name, spec)
+			return err
+		})
+	}
+	for name, c := range undecodableImageObjects {
+		store(c.kind, name, c.spec)
+	}
+	store("NodeImage", node, `images: {bad: {tags: [{tag: "1", pullPolicy: {ttlSecondsAfterFinished: 9999999999}}]}}`)
+	restore()
+	s.eventually(func() error {
+		_, err := s.applyImageObject("ImagePullJob", "probe", `image: a, parallelism: -1`, "--dry-run=server")
+		return expect(err != nil, "the schemas are still loose")
+	})
+
+	get(s.StartController(s.ctx, "--leader-elect=false"))(s)
+	s.newJob("sound", "web:v2").awaitEnd(v1alpha1.JobComplete)
+	for name, c := range undecodableImageObjects {
+		s.eventually(func() error {
+			const failed = `jsonpath={.status.conditions[?(@.status=="True")]['type','reason','message']}`
+			return containsAll(get(s.kubectl("", "get", c.kind+"/"+name, "-o", failed))(s), "Failed InvalidSpec", c.field)
+		})
+	}
+	if stored := get(s.kubectl("", "get", "nodeimage", node, "-o", "jsonpath={.spec}"))(s); strings.Contains(stored, "9999999999") {
+		s.Errorf("the NodeImage is not repaired: %s", stored)
+	}
+	if f.runtimes[node].Has("web:v1") || !f.runtimes[node].Has("web:v2") {
+		s.Error("the node should have only the sound job's image")
+	}
+}
