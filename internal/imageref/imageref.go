@@ -30,7 +30,12 @@ func Parse(image string) (Key, error) {
 	return key, nil
 }
 
-// String returns the reference to give a runtime.
+// Qualified returns the reference to give a runtime. CRI-O would look for a short name in its search registries.
+func (k Key) Qualified() string {
+	return Key{Name: k.Repository(), Tag: k.Tag}.String()
+}
+
+// String returns the reference in its short form.
 func (k Key) String() string {
 	if strings.Contains(k.Tag, ":") {
 		return k.Name + "@" + k.Tag

@@ -67,7 +67,7 @@ type Daemon struct {
 	runtime *cri.Runtime
 	health  *runtimeHealth
 	plugins []*credentials.Plugin
-	slots   chan struct{}
+	workers workers
 	// restarter is nil unless configured.
 	restarter *restarter
 
@@ -95,8 +95,8 @@ func New(config Config) (*Daemon, error) {
 	}
 	d := &Daemon{
 		config: config, runtime: cri.New(sockets), health: newRuntimeHealth(),
-		slots: make(chan struct{}, cmp.Or(config.ConcurrentPulls, DefaultConcurrentPulls)),
-		tasks: map[imageref.Key]*task{}, reporter: reporter{limiter: rate.NewLimiter(writesPerSecond, writeBurst)},
+		workers: workers{limit: cmp.Or(config.ConcurrentPulls, DefaultConcurrentPulls)},
+		tasks:   map[imageref.Key]*task{}, reporter: reporter{limiter: rate.NewLimiter(writesPerSecond, writeBurst)},
 		informer: berthinformers.NewTypedFilteredNodeImageInformer(config.Client, 0, nil, func(options *metav1.ListOptions) {
 			options.FieldSelector = fields.OneTermEqualSelector("metadata.name", config.NodeName).String()
 		}),

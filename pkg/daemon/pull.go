@@ -12,9 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/berth-project/berth/internal/credentials"
 	"github.com/berth-project/berth/internal/cri"
 	"github.com/berth-project/berth/internal/events"
 	"github.com/berth-project/berth/internal/imageref"
+	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/pulltask"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
@@ -26,10 +28,24 @@ type outcome struct {
 	message string
 	// final says that trying again is pointless, and runtimeGone that the runtime may have been at fault.
 	final, runtimeGone bool
+	// unconfirmed is as in PullResult.
+	unconfirmed bool
 }
+
+// runtimeCallTimeout bounds a call to the runtime that involves no registry and no container's own work.
+const runtimeCallTimeout = 30 * time.Second
 
 // pull makes a task's attempts. A worker is held only during an attempt, not in the pause after it.
 func (d *Daemon) pull(ctx context.Context, t *task) {
+	// An image that the node has needs no worker.
+	d.awaitRuntime(ctx)
+	checkedAt := time.Now()
+	if id := d.presentImage(ctx, t); id != "" {
+		d.update(t, func(s *v1alpha1.ImageTagStatus) { s.StartTime = stamp(checkedAt) })
+		d.finish(ctx, t, outcome{imageID: id}, time.Since(checkedAt))
+		return
+	}
+
 	policy := pulltask.PolicyOf(t.spec)
 	timeoutSeconds, retries := pulltask.Attempts(&policy.PullPolicy)
 	var startedAt time.Time
@@ -37,7 +53,11 @@ func (d *Daemon) pull(ctx context.Context, t *task) {
 	inTime := ctx
 
 	var last outcome
-	for failures := int64(0); d.takeWorker(inTime); {
+	for failures := int64(0); ; {
+		attemptCtx, release, err := d.takeWorker(inTime, t)
+		if err != nil {
+			break
+		}
 		if startedAt.IsZero() {
 			startedAt = time.Now()
 			if policy.ActiveDeadlineSeconds != nil {
@@ -47,10 +67,14 @@ func (d *Daemon) pull(ctx context.Context, t *task) {
 			}
 			d.update(t, func(s *v1alpha1.ImageTagStatus) { s.Phase, s.StartTime = v1alpha1.ImagePhasePulling, stamp(startedAt) })
 		}
-		last = d.attempt(inTime, t, pulltask.Seconds(timeoutSeconds))
-		d.releaseWorker()
+		last = d.confinedAttempt(attemptCtx, t, pulltask.Seconds(timeoutSeconds))
+		gaveWay := errors.Is(context.Cause(attemptCtx), errGaveWay)
+		release()
 		if last.reason == "" || ctx.Err() != nil {
 			break
+		}
+		if gaveWay {
+			continue // this costs no attempt
 		}
 		if last.runtimeGone && d.health.isDown(inTime) {
 			continue // a restart of the runtime costs no attempt
@@ -66,31 +90,60 @@ func (d *Daemon) pull(ctx context.Context, t *task) {
 		return
 	}
 	if last.reason != "" && inTime.Err() != nil {
-		last.reason, last.message = v1alpha1.PullTimedOut, pulltask.DeadlineMessage
+		last = outcome{reason: v1alpha1.PullTimedOut, message: pulltask.DeadlineMessage}
 	}
 	d.finish(ctx, t, last, time.Since(startedAt))
 }
 
 func stamp(t time.Time) *metav1.Time { return new(metav1.NewTime(t).Rfc3339Copy()) }
 
-func (d *Daemon) takeWorker(ctx context.Context) bool {
+func (d *Daemon) awaitRuntime(ctx context.Context) {
 	d.metrics.waiting.Inc()
 	defer d.metrics.waiting.Dec()
-	if d.health.awaitRuntime(ctx); ctx.Err() != nil {
-		return false
-	}
-	select {
-	case d.slots <- struct{}{}:
-		d.metrics.active.Inc()
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	d.health.awaitRuntime(ctx)
 }
 
-func (d *Daemon) releaseWorker() {
-	d.metrics.active.Dec()
-	<-d.slots
+// takeWorker is workers.take, once the runtime answers.
+func (d *Daemon) takeWorker(ctx context.Context, t *task) (attempt context.Context, release func(), err error) {
+	d.awaitRuntime(ctx)
+	if ctx.Err() != nil {
+		return nil, nil, ctx.Err()
+	}
+	d.metrics.waiting.Inc()
+	defer d.metrics.waiting.Dec()
+	attempt, leave, err := d.workers.take(ctx, pulltask.NamespaceOf(t.spec))
+	if err != nil {
+		return nil, nil, err
+	}
+	d.metrics.active.Inc()
+	return attempt, func() {
+		d.metrics.active.Dec()
+		leave()
+	}, nil
+}
+
+// presentImage returns the image's ID if the node has it and the task may take it as it is, else "".
+func (d *Daemon) presentImage(ctx context.Context, t *task) string {
+	if t.spec.ImagePullPolicy != corev1.PullIfNotPresent {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, runtimeCallTimeout)
+	defer cancel()
+	id, _ := d.runtime.ImageID(ctx, t.image.Qualified()) // after an error, a pull finds out
+	return id
+}
+
+// confinedAttempt lets a panic fail only this pull. Its stack goes to the log, not into the status.
+func (d *Daemon) confinedAttempt(ctx context.Context, t *task, timeout time.Duration) (result outcome) {
+	err := loop.Confine(func() error {
+		result = d.attempt(ctx, t, timeout)
+		return nil
+	})
+	if err != nil {
+		klog.FromContext(ctx).Error(err, "Pulling failed", "image", t.image)
+		return outcome{reason: v1alpha1.PullError, message: "the daemon failed; see its log", final: true}
+	}
+	return result
 }
 
 func (d *Daemon) attempt(ctx context.Context, t *task, timeout time.Duration) outcome {
@@ -101,10 +154,8 @@ func (d *Daemon) attempt(ctx context.Context, t *task, timeout time.Duration) ou
 	deadline := time.Now().Add(timeout)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	if t.spec.ImagePullPolicy == corev1.PullIfNotPresent {
-		if id, _ := d.runtime.ImageID(ctx, image); id != "" {
-			return outcome{imageID: id}
-		}
+	if id := d.presentImage(ctx, t); id != "" {
+		return outcome{imageID: id}
 	}
 	result := d.tryCredentials(ctx, t)
 	// The runtime has the deadline too, and may be the first to notice.
@@ -121,14 +172,18 @@ func (d *Daemon) tryCredentials(ctx context.Context, t *task) (result outcome) {
 		return outcome{reason: v1alpha1.PullError, message: err.Error()}
 	}
 	var messages []string
+	var toldNotFound []credentials.Credential
 	for _, login := range logins {
-		err := d.runtime.Pull(ctx, t.image.String(), login, t.sandbox)
+		err := d.runtime.Pull(ctx, t.image.Qualified(), login, t.sandbox)
 		if err == nil {
-			id, _ := d.runtime.ImageID(ctx, t.image.String())
+			id, _ := d.runtime.ImageID(ctx, t.image.Qualified())
 			return outcome{imageID: id}
 		}
 		reason, message := cri.Explain(err)
 		messages = append(messages, login.Redact(message))
+		if reason == v1alpha1.PullNotFound {
+			toldNotFound = append(toldNotFound, login)
+		}
 		// Some registries hide what a login may not see, so the other logins still get their turn.
 		if result.reason != v1alpha1.PullNotFound {
 			result.reason = reason
@@ -137,8 +192,18 @@ func (d *Daemon) tryCredentials(ctx context.Context, t *task) (result outcome) {
 			break
 		}
 	}
-	result.final = result.reason == v1alpha1.PullNotFound && !result.runtimeGone
 	result.message = strings.Join(append(slices.Compact(messages), skipped...), "; ")
+	if result.reason != v1alpha1.PullNotFound {
+		return result
+	}
+	if result.runtimeGone {
+		result.reason = v1alpha1.PullError // a login has not had its turn
+		return result
+	}
+	result = d.checkNotFound(ctx, t, toldNotFound, result.message)
+	if result.unconfirmed && len(skipped) > 0 {
+		result.final = false // the login that would reveal the image may yet become readable
+	}
 	return result
 }
 
@@ -146,6 +211,7 @@ func (d *Daemon) finish(ctx context.Context, t *task, last outcome, took time.Du
 	result := v1alpha1.PullResult{Phase: v1alpha1.ImagePhaseSucceeded, CompletionTime: stamp(time.Now())}
 	if last.reason != "" {
 		result.Phase, result.Reason, result.Message = v1alpha1.ImagePhaseFailed, last.reason, events.Clip(last.message)
+		result.Unconfirmed = last.unconfirmed
 	}
 	label := strings.ToLower(string(result.Phase))
 	d.metrics.pulls.WithLabelValues(label).Inc()

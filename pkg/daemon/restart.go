@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -90,17 +91,22 @@ func (r *restarter) stopUntilDone(ctx context.Context, key cache.ObjectName, nam
 		if ids[name] != id {
 			return
 		}
-		err := r.stop(ctx, pod, podstate.Container(&pod.Spec, name), id)
+		err := loop.Confine(func() error { return r.stop(ctx, pod, podstate.Container(&pod.Spec, name), id) })
 		if err == nil {
 			return
 		}
 		klog.FromContext(ctx).Error(err, "Stopping a container failed", "container", name)
+		if ctx.Err() == nil {
+			r.events.Warning(pod, "FailedStopContainer", fmt.Sprintf("Stopping container %s failed: %v", name, err))
+		}
 	}
 }
 
 // stop does as the kubelet would: the preStop hook and the signal share the pod's grace period.
 func (r *restarter) stop(ctx context.Context, pod *corev1.Pod, container *corev1.Container, id string) error {
-	if running, err := r.runtime.Runs(ctx, id, pod.UID); err != nil || !running {
+	checkCtx, cancelCheck := context.WithTimeout(ctx, runtimeCallTimeout)
+	defer cancelCheck()
+	if running, err := r.runtime.Runs(checkCtx, id, pod.UID); err != nil || !running {
 		return err
 	}
 	r.events.Normal(pod, "Killing", "Stopping container "+container.Name+" for an in-place update")
@@ -113,7 +119,10 @@ func (r *restarter) stop(ctx context.Context, pod *corev1.Pod, container *corev1
 			klog.FromContext(ctx).Info("A preStop hook failed", "container", container.Name, "err", err)
 		}
 	}
-	return r.runtime.Stop(ctx, id, max(time.Until(deadline), leastStopTime))
+	grace := max(time.Until(deadline), leastStopTime)
+	stopCtx, cancelStop := context.WithTimeout(ctx, grace+runtimeCallTimeout)
+	defer cancelStop()
+	return r.runtime.Stop(stopCtx, id, grace)
 }
 
 // sleep reports whether the time passed before ctx ended.

@@ -92,7 +92,7 @@ func (d *Daemon) watchImages(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, checkImagesEvery)
 		defer cancel()
 		for t, wasMissing := range d.pulled() {
-			if id, err := d.runtime.ImageID(ctx, t.image.String()); err == nil && wasMissing != (id == "") {
+			if id, err := d.runtime.ImageID(ctx, t.image.Qualified()); err == nil && wasMissing != (id == "") {
 				d.update(t, func(s *v1alpha1.ImageTagStatus) { s.Missing = id == "" })
 			}
 		}

@@ -211,11 +211,15 @@ func (f *fleet) addNode() string {
 func (f *fleet) startDaemon(node string) {
 	f.Helper()
 	f.runtimes[node] = &simnode.Runtime{Resolve: f.Registry.Digest, Pulling: func(ctx context.Context, request *runtimeapi.PullImageRequest) error {
+		image, err := imageref.Parse(request.GetImage().GetImage())
+		if err != nil {
+			return err
+		}
 		f.mu.Lock()
 		f.pulls++
 		f.pulling++
 		f.most = max(f.most, f.pulling)
-		released := cmp.Or(f.held[node], f.held[request.GetImage().GetImage()])
+		released := cmp.Or(f.held[node], f.held[image.String()])
 		f.mu.Unlock()
 		if released != nil {
 			select {

@@ -9,6 +9,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/berth-project/berth/internal/imageref"
 )
 
 // Runtime is the image side of a container runtime, for a daemon to talk to.
@@ -39,7 +41,7 @@ func (r *Runtime) Serve(socket string) (stop func(), err error) {
 
 // Has reports whether the image has been pulled.
 func (r *Runtime) Has(image string) bool {
-	_, found := r.images.Load(image)
+	_, found := r.images.Load(qualified(image))
 	return found
 }
 
@@ -55,10 +57,33 @@ func (r *Runtime) ImageFsInfo(context.Context, *runtimeapi.ImageFsInfoRequest) (
 
 // ImageStatus implements CRI.
 func (r *Runtime) ImageStatus(_ context.Context, request *runtimeapi.ImageStatusRequest) (*runtimeapi.ImageStatusResponse, error) {
-	if digest, found := r.images.Load(request.GetImage().GetImage()); found {
+	if digest, found := r.images.Load(qualified(request.GetImage().GetImage())); found {
 		return &runtimeapi.ImageStatusResponse{Image: &runtimeapi.Image{Id: digest.(string)}}, nil
 	}
 	return &runtimeapi.ImageStatusResponse{}, nil
+}
+
+// ListImages implements CRI.
+func (r *Runtime) ListImages(context.Context, *runtimeapi.ListImagesRequest) (*runtimeapi.ListImagesResponse, error) {
+	response := &runtimeapi.ListImagesResponse{}
+	for image, digest := range r.images.Range {
+		key, err := imageref.Parse(image.(string))
+		if err != nil {
+			return nil, err
+		}
+		key.Tag = digest.(string)
+		response.Images = append(response.Images, &runtimeapi.Image{Id: key.Tag, RepoDigests: []string{key.Qualified()}})
+	}
+	return response, nil
+}
+
+// qualified gives all spellings of an image one name, as containerd does.
+func qualified(image string) string {
+	key, err := imageref.Parse(image)
+	if err != nil {
+		return image
+	}
+	return key.Qualified()
 }
 
 // PullImage implements CRI.
@@ -73,6 +98,6 @@ func (r *Runtime) PullImage(ctx context.Context, request *runtimeapi.PullImageRe
 	if digest == "" {
 		return nil, status.Errorf(codes.NotFound, "failed to resolve %s: not found", image)
 	}
-	r.images.Store(image, digest)
+	r.images.Store(qualified(image), digest)
 	return &runtimeapi.PullImageResponse{ImageRef: digest}, nil
 }
