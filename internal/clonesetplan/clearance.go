@@ -32,7 +32,7 @@ const (
 
 type clearance struct {
 	state imageState
-	// image is what the state is about, and cause the daemon's error.
+	// image is what the state is about, and cause the daemon's error or what delays the pull.
 	image, cause string
 }
 
@@ -50,6 +50,9 @@ func (p *planner) mayRestart(m *member) bool {
 	default:
 		if p.plan.conditions.pending == "" {
 			p.plan.conditions.pending = fmt.Sprintf("node %s to pull %s", m.Spec.NodeName, c.image)
+			if c.cause != "" {
+				p.plan.conditions.pending += " (" + c.cause + ")"
+			}
 		}
 		p.wakeAt(p.now.Add(recheckPullsEvery))
 		return false
@@ -138,15 +141,9 @@ func (p *planner) clearanceFor(m *member, container *corev1.Container) clearance
 
 func (p *planner) clearanceOn(nodeName string, container *corev1.Container) clearance {
 	image := p.imageOf(container)
-	failed := func(notFound bool, cause string) clearance {
-		if notFound {
-			return clearance{imageMissing, image, cause}
-		}
-		return clearance{imageDoubtful, image, cause}
-	}
 	key, err := p.keyOf(container)
 	if err != nil {
-		return failed(true, err.Error())
+		return clearance{imageMissing, image, err.Error()}
 	}
 
 	node, nodeImage := p.Pulls.Node(nodeName)
@@ -155,7 +152,11 @@ func (p *planner) clearanceOn(nodeName string, container *corev1.Container) clea
 	case pulltask.ObstacleOn(node, nodeImage).Cause != "", job == nil && p.Pulls.Refused, p.nodeHas(nodeName, container):
 		return clearance{}
 	case job == nil:
-		return clearance{state: imagePending, image: image}
+		return p.clearanceWithoutJob(container)
+	case job.Status.CompletionTime != nil:
+		return clearance{imageDoubtful, image, "ImagePullJob " + job.Name + " has ended: " + job.Status.Message}
+	case p.Pulls.Refused && !slices.Contains(job.Spec.Selector.Names, nodeName):
+		return clearance{}
 	case job.Status.StartTime == nil && p.now.Sub(job.CreationTimestamp.Time) > pulltask.AcknowledgeWithin:
 		return clearance{}
 	}
@@ -166,12 +167,56 @@ func (p *planner) clearanceOn(nodeName string, container *corev1.Container) clea
 		task.State == pulltask.Running && !p.now.Before(task.OverdueAt(job.Spec.PullPolicy)):
 		return clearance{}
 	case task.State == pulltask.Failed:
-		return failed(task.Result.Reason == v1alpha1.PullNotFound, task.Result.Message)
+		return clearanceAfter(&task.Result, image)
 	case task.Claim.LastFailure != nil:
-		return failed(task.Claim.LastFailure.Reason == v1alpha1.PullNotFound, task.Claim.LastFailure.Message)
+		return clearanceAfter(task.Claim.LastFailure, image)
 	case task.State == pulltask.Absent && slices.Contains(job.Status.FailedNodes, nodeName):
-		return failed(false, "")
+		return clearance{state: imageDoubtful, image: image}
 	default:
-		return clearance{state: imagePending, image: image}
+		return p.clearanceDuring(task, job)
 	}
+}
+
+// clearanceAfter judges a failed pull.
+func clearanceAfter(failure *v1alpha1.PullResult, image string) clearance {
+	if failure.Reason == v1alpha1.PullNotFound && !failure.Unconfirmed {
+		return clearance{imageMissing, image, failure.Message}
+	}
+	return clearance{imageDoubtful, image, failure.Message}
+}
+
+// clearanceWithoutJob waits for the job to be created, unless a finalizer keeps an earlier one of its name.
+func (p *planner) clearanceWithoutJob(container *corev1.Container) clearance {
+	for _, job := range p.Pulls.Jobs {
+		deletedAt := job.DeletionTimestamp
+		if deletedAt != nil && job.Name == p.pullJobName(container) && p.now.Sub(deletedAt.Time) > pulltask.AcknowledgeWithin {
+			return clearance{imageDoubtful, p.imageOf(container), "ImagePullJob " + job.Name + " is stuck in deletion"}
+		}
+	}
+	return clearance{state: imagePending, image: p.imageOf(container)}
+}
+
+// clearanceDuring judges a pull that has not ended. A delay is named only once it has lasted, which spares status writes.
+func (p *planner) clearanceDuring(task pulltask.Task, job *v1alpha1.ImagePullJob) clearance {
+	c := clearance{state: imagePending, image: job.Spec.Image}
+	if task.State == pulltask.Absent {
+		started := job.Status.StartTime
+		if started != nil && p.now.Sub(started.Time) > pulltask.AcknowledgeWithin && job.Status.Active > 0 {
+			c.cause = "other nodes pull first"
+		}
+		return c
+	}
+
+	waited := p.now.Sub(task.Claim.Since.Time)
+	if task.Delay() == "" || waited <= pulltask.AcknowledgeWithin {
+		return c
+	}
+	c.cause = task.Delay()
+	// Another job decides how long its pull goes on failing, and other pulls how long the queue takes.
+	behindFailingPull := task.Claim.Waiting && task.Result.Message != ""
+	queuedTooLong := task.StartedAt.IsZero() && waited > pulltask.Seconds(int64(p.options.pullTimeoutSeconds))
+	if behindFailingPull || queuedTooLong {
+		c.state = imageDoubtful
+	}
+	return c
 }

@@ -132,7 +132,7 @@ func (p *planner) newPullJob(container *corev1.Container, d demand) *v1alpha1.Im
 		Parallelism:      new(intstr.FromInt(p.options.pullParallelism)),
 		PullPolicy:       &v1alpha1.PullPolicy{TimeoutSeconds: new(int32(p.options.pullTimeoutSeconds)), BackoffLimit: new(int32(1))},
 		CompletionPolicy: v1alpha1.CompletionPolicy{Type: v1alpha1.Never},
-		SandboxConfig:    &v1alpha1.SandboxConfig{Labels: job.Labels, Annotations: p.Update.Template.Annotations},
+		SandboxConfig:    pulltask.SandboxWithin(job.Labels, p.Update.Template.Annotations),
 		ImagePullPolicy:  container.ImagePullPolicy,
 	}}
 	if container.ImagePullPolicy != corev1.PullAlways {

@@ -1,7 +1,9 @@
 package clonesetplan
 
 import (
+	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -93,5 +95,71 @@ func TestAnotherJobsPullCountsUnlessThePolicyIsAlways(t *testing.T) {
 		w.old.Template.Spec.Containers[0].ImagePullPolicy, w.new.Template.Spec.Containers[0].ImagePullPolicy = policy, policy
 		plan := w.plan()
 		expectEqual(t, [2]int{len(affected(plan, UpdateInPlace)), len(plan.PullJobs.Create)}, want)
+	}
+}
+
+// editPulls changes every node's entry and answer.
+func (w *world) editPulls(edit func(*v1alpha1.ImageTagSpec, *v1alpha1.ImageTagStatus)) {
+	for _, pod := range w.Pods {
+		_, nodeImage := w.Pulls.Node(pod.Spec.NodeName)
+		edit(&nodeImage.Spec.Images["new"].Tags[0], &nodeImage.Status.ImageStatuses["new"].Tags[0])
+	}
+}
+
+func TestEveryWaitForAPullEnds(t *testing.T) {
+	ago := func(w *world, d time.Duration) *metav1.Time { return new(metav1.NewTime(w.now.Add(-d))) }
+	queuedFor := func(d time.Duration) func(*world) {
+		return func(w *world) {
+			w.editPulls(func(tag *v1alpha1.ImageTagSpec, answer *v1alpha1.ImageTagStatus) {
+				tag.CreatedAt, answer.Phase, answer.StartTime = ago(w, d), v1alpha1.ImagePhaseWaiting, nil
+			})
+		}
+	}
+	behindAnotherJob := func(lastError string) func(*world) {
+		return func(w *world) {
+			w.editPulls(func(tag *v1alpha1.ImageTagSpec, answer *v1alpha1.ImageTagStatus) {
+				tag.Claims = []v1alpha1.PullClaim{{UID: "job", Since: *ago(w, time.Minute), Waiting: true}}
+				answer.Message = lastError
+			})
+		}
+	}
+	neverAsked := func(w *world) {
+		w.editPulls(func(tag *v1alpha1.ImageTagSpec, _ *v1alpha1.ImageTagStatus) { tag.OwnerReferences = nil })
+	}
+	cases := map[string]struct {
+		edit        func(*world)
+		wantUpdates int
+		wantReason  string
+	}{
+		"a queued pull is named":                {edit: queuedFor(time.Minute), wantReason: "still in the daemon's queue"},
+		"and waited for no longer than a pull":  {edit: queuedFor(6 * time.Minute), wantUpdates: 1},
+		"another job's pull is named":           {edit: behindAnotherJob(""), wantReason: "another job's pull"},
+		"and not waited for once it is failing": {edit: behindAnotherJob("denied"), wantUpdates: 1},
+		"the job has ended": {wantUpdates: 1, edit: func(w *world) {
+			neverAsked(w)
+			w.Pulls.Jobs[0].Status.CompletionTime = ago(w, 0)
+		}},
+		"a finalizer holds the deleted job": {wantUpdates: 1, edit: func(w *world) {
+			w.Pulls.Jobs[0].DeletionTimestamp = ago(w, time.Minute)
+		}},
+		"the job cannot be given the nodes": {wantUpdates: 2, edit: func(w *world) {
+			neverAsked(w)
+			w.Pulls.Jobs[0].Spec.Selector.Names, w.Pulls.Refused = []string{}, true
+		}},
+		"not found is unconfirmed": {wantUpdates: 1, edit: func(w *world) {
+			w.editPulls(func(_ *v1alpha1.ImageTagSpec, answer *v1alpha1.ImageTagStatus) {
+				answer.PullResult = v1alpha1.PullResult{Phase: "Failed", Reason: v1alpha1.PullNotFound, Unconfirmed: true}
+			})
+		}},
+	}
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld("U=2"+inPlace, "ooo").withDaemons("ppp")
+			c.edit(w)
+			expectEqual(t, len(affected(w.plan(), UpdateInPlace)), c.wantUpdates)
+			if got := w.progressing(); !strings.Contains(got, c.wantReason) {
+				t.Errorf("%q lacks %q", got, c.wantReason)
+			}
+		})
 	}
 }

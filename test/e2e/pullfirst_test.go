@@ -93,7 +93,7 @@ func TestRewrittenImageNameIsWhatIsPulled(t *testing.T) {
 	// The daemon's failure proves nothing here, so one pod tries, though two could.
 	verify := s.holdBudgets(2, 3)
 	web.edit(image("alias:b"))
-	web.awaitProgress(v1alpha1.ReasonPodStalled, "ImagePull")
+	web.awaitProgress(v1alpha1.ReasonCloneSetUpdated, "ImagePull")
 	web.resync()
 	verify()
 	if pulled := s.awaitJobs(1)[0].Spec.Image; pulled != s.Registry.Image(s.namespace+":b") {

@@ -101,7 +101,29 @@ func (p *pass) writePullJobs(ctx context.Context, changes clonesetplan.PullJobs)
 	for _, job := range changes.Create {
 		err = errors.Join(err, p.createPullJob(ctx, job))
 	}
+	p.noteJobWrites(err)
 	return err
+}
+
+// noteJobWrites lets the rollout go on once writes have kept failing, as they do while a webhook is down.
+func (p *pass) noteJobWrites(err error) {
+	now := p.clock.Now()
+	if now.Before(p.memory.noPullsUntil) {
+		return
+	}
+	if err == nil {
+		p.memory.jobWritesFailingSince = time.Time{}
+		return
+	}
+	p.memory.jobWritesFailingSince = cmp.Or(p.memory.jobWritesFailingSince, now)
+	if now.Sub(p.memory.jobWritesFailingSince) >= pulltask.AcknowledgeWithin {
+		p.goWithoutPulls(err)
+	}
+}
+
+func (p *pass) goWithoutPulls(cause error) {
+	p.memory.noPullsUntil = p.clock.Now().Add(goWithoutPullsFor)
+	p.events.Warning(p.set, "FailedCreateImagePullJob", "The rollout goes on without pulling first: "+cause.Error())
 }
 
 func (p *pass) createPullJob(ctx context.Context, job *v1alpha1.ImagePullJob) error {
@@ -123,8 +145,7 @@ func (p *pass) createPullJob(ctx context.Context, job *v1alpha1.ImagePullJob) er
 	if err == nil {
 		p.events.Normal(p.set, "CreatedImagePullJob", fmt.Sprintf("Created ImagePullJob %s to pull %s ahead of the rollout", job.Name, job.Spec.Image))
 	} else if refused {
-		p.memory.noPullsUntil = p.clock.Now().Add(goWithoutPullsFor)
-		p.events.Warning(p.set, "FailedCreateImagePullJob", "The rollout goes on without pulling first: "+err.Error())
+		p.goWithoutPulls(err)
 	}
 	return err
 }
