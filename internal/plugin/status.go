@@ -19,11 +19,7 @@ import (
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
-const (
-	pollEvery = 500 * time.Millisecond
-	// A pod's fault or a refused write may pass by itself, so --watch gives it this long after the controller gave up.
-	stallPatience = 15 * time.Second
-)
+const pollEvery = 500 * time.Millisecond
 
 type statusReport struct {
 	Name     string                   `json:"name"`
@@ -108,23 +104,23 @@ func (s *session) watchStatus(ctx context.Context, first *v1alpha1.CloneSet, tim
 			}
 		}
 		c := report.progress
-		mayPass := c.Reason == v1alpha1.ReasonPodStalled || strings.HasPrefix(c.Reason, "Failed")
 		if c.Status != corev1.ConditionFalse {
 			movingAt = time.Now()
-		} else if !mayPass || time.Since(movingAt) > patienceWith(set) {
+		} else if time.Since(movingAt) >= patienceWith(set, c.Reason) {
 			return false, fmt.Errorf("the rollout failed: %s: %s", c.Reason, c.Message)
 		}
 		return report.complete()
 	})
 }
 
-// patienceWith is how long to bear with a stall that may pass. A controller that sets no Stalled condition
-// reports a pod that waits a second for its node, so the watch has to supply the patience.
-func patienceWith(set *v1alpha1.CloneSet) time.Duration {
-	if set.Status.Condition(v1alpha1.CloneSetConditionStalled) == nil {
+// patienceWith is how long to bear with a False Progressing condition. A controller that sets Stalled has been
+// patient already. An earlier one reports a pod that has waited a second for its node, or one refused write.
+func patienceWith(set *v1alpha1.CloneSet, reason string) time.Duration {
+	mayPass := reason == v1alpha1.ReasonPodStalled || strings.HasPrefix(reason, "Failed")
+	if mayPass && set.Status.Condition(v1alpha1.CloneSetConditionStalled) == nil {
 		return clonesetplan.Patience(&set.Spec)
 	}
-	return stallPatience
+	return 0
 }
 
 func (s *session) printStatus(r *statusReport) error {

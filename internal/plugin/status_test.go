@@ -74,6 +74,33 @@ func TestWatchSucceedsOnlyWhenThePodsAreWhereTheyShouldBe(t *testing.T) {
 	}
 }
 
+func TestWatchFailsWhenPatienceIsOver(t *testing.T) {
+	tests := map[string]struct {
+		reason  string
+		stalled bool
+		want    string
+	}{
+		"the controller has given up":                    {v1alpha1.ReasonPodStalled, true, "the rollout failed"},
+		"an earlier controller reports a pod at once":    {v1alpha1.ReasonPodStalled, false, stillWatching},
+		"an earlier controller reports what cannot pass": {v1alpha1.ReasonInvalidSpec, false, "the rollout failed"},
+	}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := newCannedServer(t)
+			c.setProgress(corev1.ConditionFalse, test.reason, "")
+			if test.stalled {
+				stalled := v1alpha1.CloneSetCondition{Type: v1alpha1.CloneSetConditionStalled, Status: "True"}
+				c.set.Status.Conditions = append(c.set.Status.Conditions, stalled)
+			}
+			output, _ := c.run("", "status", "web", "--watch")
+			if !strings.Contains(output, test.want) {
+				t.Errorf("want %q in %q", test.want, output)
+			}
+		})
+	}
+}
+
 func TestWatchDoesNotListAgainAtEachLook(t *testing.T) {
 	t.Parallel()
 	c := newCannedServer(t)

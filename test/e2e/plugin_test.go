@@ -70,9 +70,56 @@ func TestPluginPlansAndDrivesARollout(t *testing.T) {
 	s.must(containsAll(get(s.tool("kubectl-berth", "", "__complete", "status", "-n", s.namespace, "w"))(s), "web\n"))
 }
 
+func TestPlanSaysWhatAnAnnotationDoes(t *testing.T) {
+	s := onRealNode(t)
+	withAnnotation := func(name, annotation, podSpec string) string {
+		return strings.NewReplacer("creationTimestamp: null", "annotations: {"+annotation+"}", "nodeName: sim-0", podSpec).
+			Replace(manifest(name, "updateStrategy: {type: InPlaceIfPossible}", ""))
+	}
+	const initReadsConfig = `initContainers: [{name: render, image: "web:v1", args: [sleep, "0"],
+        envFrom: [{configMapRef: {name: config, optional: true}}]}]`
+	for name, podSpec := range map[string]string{"plain": "", "rendered": initReadsConfig} {
+		get(s.kubectl(withAnnotation(name, "checksum/config: a", podSpec), "apply", "-f", "-"))(s)
+		set{s, name}.awaitDone()
+	}
+
+	s.berth(withAnnotation("plain", "checksum/config: a, note: b", ""), "plan -f -", true, "1 pods: metadata")
+	s.berth(withAnnotation("plain", "checksum/config: b", ""), "plan -f -", true,
+		"1 pods: in-place", "checksum/config", "containers that restart: web")
+	s.berth(withAnnotation("rendered", "checksum/config: b", initReadsConfig), "plan -f -", true,
+		"1 pods: recreate", "checksum/config", "render")
+	const appArmor = "container.apparmor.security.beta.kubernetes.io/web"
+	s.berth(withAnnotation("plain", "checksum/config: a, "+appArmor+": unconfined", ""), "plan -f -", true,
+		"1 pods: recreate")
+}
+
+func TestPlanAsksAdmission(t *testing.T) {
+	s := simulated(t)
+	s.berth(manifest("web", "", "volumeMounts: [{name: none, mountPath: /a}]"), "plan -f -", false, "volumeMounts[0].name")
+	needsAccount := strings.Replace(manifest("web", "", ""), "nodeName: sim-0", "serviceAccountName: later", 1)
+	s.berth(needsAccount, "plan -f -", true, "admission was not checked", "later", "wave 1: create 1")
+
+	get(s.kubectl("", "create", "role", "deployer", "--verb=*", "--resource=clonesets"))(s)
+	get(s.kubectl("", "create", "role", "reader", "--verb=list", "--resource=pods,controllerrevisions"))(s)
+	for _, role := range []string{"deployer", "reader"} {
+		get(s.kubectl("", "create", "rolebinding", role, "--role", role, "--user=deployer"))(s)
+		s.eventually(func() error {
+			resource := map[string]string{"deployer": "clonesets", "reader": "pods"}[role]
+			_, err := s.kubectl("", "auth", "can-i", "list", resource, "--as=deployer")
+			return err
+		})
+	}
+	s.berth(manifest("web", "", ""), "plan -f - --as=deployer", true, "admission was not checked", "wave 1: create 1")
+
+	// This user may not watch pods either.
+	get(s.kubectl(manifest("web", "", ""), "apply", "-f", "-"))(s)
+	s.berth("", "status web -w --timeout=2m --as=deployer", true, "1/1 updated")
+}
+
 func TestPluginPulls(t *testing.T) {
 	f := simulated(t).newFleet(2)
 	f.berth("", "pull web:v1 web:v2 -l test="+f.namespace, true, "web:v1 [##############################] 2/2 nodes")
+	f.berth("", "pull web:v1 -l a!=b,test="+f.namespace, true, "2/2 nodes")
 	f.berth("", "pull web:typo --nodes "+f.nodes[1], false, f.nodes[1], "NotFound", "failed on 1 of 1 nodes")
 	f.berth("", "pull web:v1 --pod-selector app=none", false, "no node matches")
 }
