@@ -74,7 +74,7 @@ func cloneSetsIn(raw json.RawMessage, place string, depth int) (sets []document,
 		return nil, fmt.Errorf("%s is not a Kubernetes object: %w", place, err)
 	case object.Kind == "" || object.APIVersion == "":
 		return nil, fmt.Errorf("%s lacks kind or apiVersion", place)
-	case strings.HasSuffix(object.Kind, "List"):
+	case object.Items != nil:
 		if depth == mostListDepth {
 			return nil, fmt.Errorf("%s: Lists are nested more than %d deep", place, mostListDepth)
 		}

@@ -6,6 +6,13 @@ import (
 	"testing"
 )
 
+func TestAnythingWithItemsIsAListAsItIsToKubectl(t *testing.T) {
+	sets, err := readCloneSets(strings.NewReader("{apiVersion: v1, kind: list, items: [" + newSet(1, "") + "]}"))
+	if len(sets) != 1 {
+		t.Errorf("found %d sets: %v", len(sets), err)
+	}
+}
+
 func TestReadsWhatKubectlReads(t *testing.T) {
 	const set = "apiVersion: apps.kruise.io/v1alpha1\nkind: CloneSet\nmetadata:\n  name: web\n"
 	const asJSON = `{"apiVersion": "apps.kruise.io/v1alpha1", "kind": "CloneSet", "metadata": {"name": "web"}}`
