@@ -13,6 +13,7 @@ import (
 	"github.com/berth-project/berth/internal/podedit"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/inplace"
+	"github.com/berth-project/berth/test/cluster"
 )
 
 // applyLabels makes these the only labels that an applier has on the pod.
@@ -21,38 +22,47 @@ func (s *scene) applyLabels(name string, labels map[string]string) *corev1.Pod {
 	return get(s.Kube.CoreV1().Pods(s.namespace).Apply(s.ctx, intent, metav1.ApplyOptions{FieldManager: "applier"}))(s)
 }
 
-func TestUpdateClearsOnlyRoutineManagedFields(t *testing.T) {
-	onBoth(t, func(s *scene) {
-		web := s.runningSet(3, budgets("3", "0"))
-		pods := s.pods()
-		plain, applied, labelled := pods[0].Name, pods[1].Name, pods[2].Name
-		s.applyLabels(applied, map[string]string{"mine": "1"})
-		get(s.kubectl("", "label", "pod", labelled, "mine=1"))(s)
-		web.edit(image("web:v2"))
-		web.awaitDone()
-
-		if left := s.pod(plain).ManagedFields; len(left) > 0 {
-			s.Errorf("a pod that nobody else wrote keeps %v", left)
-		}
-		if !slices.ContainsFunc(s.pod(labelled).ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == "kubectl-label" }) {
-			s.Error("the record of kubectl label is lost")
-		}
-		s.applyLabels(plain, map[string]string{"mine": "1"})
-		for _, name := range []string{plain, applied} {
-			if labels := s.applyLabels(name, nil).Labels; labels["mine"] != "" || labels["controller-revision-hash"] == "" {
-				s.Errorf("after the applier gave up its label, pod %s has %v", name, labels)
-			}
-		}
-	})
-}
-
-func TestKeepManagedFields(t *testing.T) {
+func TestUpdateKeepsManagedFields(t *testing.T) {
 	s := simulated(t)
-	web := s.runningSet(1, annotation(v1alpha1.KeepManagedFieldsAnnotation, "true"))
+	web := s.runningSet(1)
 	web.edit(image("web:v2"))
 	web.awaitDone()
 	if len(s.pods()[0].ManagedFields) == 0 {
 		s.Error("managedFields were cleared")
+	}
+}
+
+func TestFlagClearsOnlyRoutineManagedFields(t *testing.T) {
+	t.Parallel()
+	s := ownCluster(t, cluster.Options{SimulatedNodes: 1})
+	get(s.StartController(s.ctx, "--clear-managed-fields"))(s)
+	web := s.runningSet(3, budgets("3", "0"))
+	pods := s.pods()
+	plain, applied, labelled := pods[0].Name, pods[1].Name, pods[2].Name
+	s.applyLabels(applied, map[string]string{"mine": "1"})
+	get(s.kubectl("", "label", "pod", labelled, "mine=1"))(s)
+	web.edit(image("web:v2"))
+	web.awaitDone()
+
+	if left := s.pod(plain).ManagedFields; len(left) > 0 {
+		s.Errorf("a pod that nobody else wrote keeps %v", left)
+	}
+	byKubectl := func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == "kubectl-label" }
+	if !slices.ContainsFunc(s.pod(labelled).ManagedFields, byKubectl) {
+		s.Error("the record of kubectl label is lost")
+	}
+	s.applyLabels(plain, map[string]string{"mine": "1"})
+	for _, name := range []string{plain, applied} {
+		if labels := s.applyLabels(name, nil).Labels; labels["mine"] != "" || labels["controller-revision-hash"] == "" {
+			s.Errorf("after the applier gave up its label, pod %s has %v", name, labels)
+		}
+	}
+
+	exempt := s.runningSet(1, named("exempt"), annotation(v1alpha1.KeepManagedFieldsAnnotation, "true"))
+	exempt.edit(image("web:v2"))
+	exempt.awaitDone()
+	if len(s.pods()[0].ManagedFields) == 0 {
+		s.Errorf("the managedFields of pod %s were cleared", s.pods()[0].Name)
 	}
 }
 

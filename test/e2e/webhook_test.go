@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"encoding/pem"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -18,8 +19,18 @@ import (
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
+// errWebhookDown makes the webhook answer with an HTTP error instead of a refusal.
+var errWebhookDown = errors.New("the webhook is down")
+
 // admitPods has a webhook change or refuse the namespace's pods, on creation and update.
 func (s *scene) admitPods(admit func(pod *corev1.Pod, creating bool) error) {
+	s.Helper()
+	s.admitRequests(func(pod *corev1.Pod, request *admissionv1.AdmissionRequest) error {
+		return admit(pod, request.Operation == admissionv1.Create)
+	})
+}
+
+func (s *scene) admitRequests(admit func(*corev1.Pod, *admissionv1.AdmissionRequest) error) {
 	s.Helper()
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
@@ -29,7 +40,10 @@ func (s *scene) admitPods(admit func(pod *corev1.Pod, creating bool) error) {
 			return
 		}
 		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID}
-		if err := admit(&pod, review.Request.Operation == admissionv1.Create); err != nil {
+		if err := admit(&pod, review.Request); errors.Is(err, errWebhookDown) {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		} else if err != nil {
 			review.Response.Result = &metav1.Status{Message: err.Error()}
 		} else {
 			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "admitted", "yes")
