@@ -2,6 +2,7 @@ package admission
 
 import (
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,13 +17,21 @@ import (
 // errOverruled marks a write that admission takes, and changes into something else.
 var errOverruled = errors.New("admission overrules it")
 
-// isFinal reports whether the API server turns the write down for what it is. A full quota and missing
-// rights say nothing about the write, and an API server that is starting has loaded no rights yet.
-func isFinal(err error) bool {
+// passingRefusals mark a Forbidden answer that ends by itself: terminating pods give back their
+// quota, and a service account or a class may be created a moment after the set.
+var passingRefusals = regexp.MustCompile(
+	`exceeded quota|status unknown for quota|error looking up service account|no PriorityClass|RuntimeClass ".*" not found`)
+
+// IsFinal reports whether the API server turns a write down for what it is. Missing rights say
+// nothing about the write, and an API server that is starting has loaded no rights yet.
+func IsFinal(err error) bool {
 	if errors.Is(err, errOverruled) {
 		return true
 	}
-	return ownwrites.Refused(err) && !exceedsQuota(err) && !lacksRights(err) && !isStale(err)
+	if apierrors.IsForbidden(err) && passingRefusals.MatchString(err.Error()) {
+		return false
+	}
+	return ownwrites.Refused(err) && !lacksRights(err) && !isStale(err)
 }
 
 // isStale reports whether the pod has changed or gone since it was read.

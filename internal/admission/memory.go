@@ -77,7 +77,7 @@ func (a *answer) objection(patience time.Duration, now time.Time) clonesetplan.O
 		return clonesetplan.Objection{}
 	}
 	lasting := exceedsQuota(a.err) || now.Sub(a.since) >= patience
-	return clonesetplan.Objection{Cause: a.cause, Final: isFinal(a.err), Lasting: lasting}
+	return clonesetplan.Objection{Cause: a.cause, Final: IsFinal(a.err), Lasting: lasting}
 }
 
 // Memory holds the answers for one set's rollout. The zero value is ready for Follow.
@@ -148,7 +148,7 @@ func (m *Memory) Ask(
 func (m *Memory) Unanswered() string {
 	for _, answers := range []map[string]*answer{m.creations, m.updates} {
 		for _, key := range slices.Sorted(maps.Keys(answers)) {
-			if a := answers[key]; a.err != nil && !isFinal(a.err) {
+			if a := answers[key]; a.err != nil && !IsFinal(a.err) {
 				return a.cause
 			}
 		}
@@ -176,7 +176,7 @@ func (m *Memory) Inform(snapshot clonesetplan.Snapshot, now time.Time) clonesetp
 }
 
 func (m *Memory) refusal(snapshot clonesetplan.Snapshot) string {
-	if a := m.creations[snapshot.Update.Name]; m.relied && a != nil && isFinal(a.err) {
+	if a := m.creations[snapshot.Update.Name]; m.relied && a != nil && IsFinal(a.err) {
 		return a.cause
 	}
 	return ""
@@ -191,7 +191,7 @@ func (m *Memory) ask(
 	for _, r := range questions.Revisions {
 		a := m.creations[r.Name]
 		// That an old revision's pod is refused only takes away a comparison.
-		settled := a != nil && r != snapshot.Update && isFinal(a.err) && !questions.Due
+		settled := a != nil && r != snapshot.Update && IsFinal(a.err) && !questions.Due
 		if a.isDue(questions.Due, clock.Now()) && !settled {
 			newPod, err := tryCreation(ctx, client, snapshot.Set, r, clock.Now())
 			m.recordCreation(r, newPod, trialPod, err, clock.Now())
@@ -222,7 +222,7 @@ var trialPod = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: map[string]stri
 
 func (m *Memory) recordCreation(r *revision.Revision, newPod *corev1.PodTemplateSpec, sent *corev1.Pod, err error, now time.Time) {
 	cause := ""
-	if isFinal(err) {
+	if IsFinal(err) {
 		cause = "the API server refuses the pod or the claims of the template: " + WithoutPodName(sent, err)
 	} else if err != nil {
 		cause = "a dry run of a new pod fails: " + WithoutPodName(sent, err)
@@ -230,7 +230,7 @@ func (m *Memory) recordCreation(r *revision.Revision, newPod *corev1.PodTemplate
 	a := entry(m.creations, r.Name)
 	a.record(err, cause, now)
 	// A passing failure must not make the planner forget the images that it is pulling.
-	if newPod != nil || isFinal(err) {
+	if newPod != nil || IsFinal(err) {
 		a.newPod = newPod
 	}
 }
@@ -257,7 +257,7 @@ func (m *Memory) checkSteadiness(
 }
 
 func updateCause(pod *corev1.Pod, err error) string {
-	if isFinal(err) {
+	if IsFinal(err) {
 		return "the API server refuses the update: " + WithoutPodName(pod, err)
 	}
 	return "the update of a pod fails: " + WithoutPodName(pod, err)
@@ -270,7 +270,7 @@ func (m *Memory) recordTrial(trial clonesetplan.Trial, err error, now time.Time)
 	}
 	entry(m.updates, trial.Subject).record(err, cause, now)
 	// A full quota or a webhook that is down would stop the next pod too.
-	if err != nil && !isFinal(err) && !isStale(err) && trial.Subject != trial.RevisionSubject {
+	if err != nil && !IsFinal(err) && !isStale(err) && trial.Subject != trial.RevisionSubject {
 		entry(m.updates, trial.RevisionSubject).record(err, cause, now)
 	}
 }
@@ -286,7 +286,7 @@ func (m *Memory) nextQuestion(questions clonesetplan.Questions, planned time.Tim
 	}
 	for _, r := range questions.Revisions {
 		a := m.creations[r.Name]
-		add(a, a != nil && (subjectOf(r) == m.subject || !isFinal(a.err)))
+		add(a, a != nil && (subjectOf(r) == m.subject || !IsFinal(a.err)))
 	}
 	for _, trial := range questions.Trials {
 		add(m.updates[trial.Subject], true)
@@ -319,7 +319,7 @@ func (m *Memory) Wrote(pod *corev1.Pod, to string, err error, now time.Time) {
 	if !failing {
 		since, m.failingSince[subject] = now, now
 	}
-	if !isFinal(err) && !exceedsQuota(err) && now.Sub(since) < writePatience {
+	if !IsFinal(err) && !exceedsQuota(err) && now.Sub(since) < writePatience {
 		return
 	}
 	delete(m.failingSince, subject)
@@ -332,7 +332,7 @@ func (m *Memory) Wrote(pod *corev1.Pod, to string, err error, now time.Time) {
 	}
 	a := entry(m.updates, subject)
 	a.record(err, updateCause(pod, err), now)
-	if isFinal(err) {
+	if IsFinal(err) {
 		a.penalty = min(max(2*a.penalty, longestDelay), longestPenalty)
 		a.renewAt = now.Add(a.penalty)
 	}

@@ -9,6 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// mostSpreadConstraints bounds the work of scale-in, which ranks all pods once for each.
+const mostSpreadConstraints = 16
+
 // Each comparison is negative if a goes before b.
 
 // sortForDeletion puts first the pods that the set misses least.
@@ -56,7 +59,7 @@ func (p *planner) crowding(members []*member) map[*member]float64 {
 		rank(func(m *member) string { return m.Spec.NodeName })
 		return crowding
 	}
-	for _, constraint := range constraints {
+	for _, constraint := range constraints[:min(len(constraints), mostSpreadConstraints)] {
 		rank(func(m *member) string { return p.NodeLabels(m.Spec.NodeName)[constraint.TopologyKey] })
 	}
 	return crowding

@@ -178,9 +178,7 @@ func run(snapshot Snapshot, now time.Time) *planner {
 	if readable {
 		p.selector = selector
 	}
-	if p.current = p.History.Named(p.Set.Status.CurrentRevision); p.current == nil {
-		p.current = p.Update
-	}
+	p.current = p.stableRevision()
 
 	strays := p.classify()
 	if p.Set.Status.CurrentRevision == "" {

@@ -39,8 +39,10 @@ func (p *planner) surgeFor(core, extras []*member) surge {
 		return surge{}
 	}
 	var replacing, restarting, cleared int
+	hold := p.findImageHold(core)
 	for _, m := range p.due(core) {
 		switch method := p.routeOf(m).method; {
+		case p.heldBy(hold, m):
 		case method == replace && p.handsOnClaims(m):
 			restarting, cleared = restarting+1, cleared+1
 		case method == replace:
@@ -72,6 +74,7 @@ func (p *planner) rollOut(core []*member) {
 	halted := p.inPlaceOnly() && slices.ContainsFunc(core, func(m *member) bool {
 		return m.progress.Obstacle != "" || abandonedCause(m.Pod, p.Update) != ""
 	})
+	hold := p.findImageHold(core)
 	for _, m := range p.due(core) {
 		p.plan.conditions.outstanding = true
 		r := p.routeOf(m)
@@ -83,6 +86,9 @@ func (p *planner) rollOut(core []*member) {
 			p.blockInPlaceOnly(m, r.cause)
 		case p.waitsForAdmission(r), halted && r.method == restart && !m.updating():
 			m.preparing = false
+		case p.heldBy(hold, m):
+			m.preparing = false
+			p.reportHold(hold)
 		case r.method != replace && room <= 0:
 			m.preparing = false
 		case r.method == relabel:

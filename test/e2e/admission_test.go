@@ -63,7 +63,7 @@ func TestUpdateThatValidationRefusesDrainsNoPod(t *testing.T) {
 	web := s.runningSet(2, strategy("InPlaceOnly"))
 	before, verify := s.pods(), s.forbidDrains()
 	web.edit(image("web:v2"), podAnnotation("container.apparmor.security.beta.kubernetes.io/web", "unconfined"))
-	web.awaitProgress(v1alpha1.ReasonInPlaceUpdateNotPossible, "ppArmor")
+	web.awaitProgress(v1alpha1.ReasonInPlaceUpdateNotPossible, "spec.containers[0].securityContext")
 	web.edit(strategy("InPlaceIfPossible"))
 	web.awaitDone()
 	verify()

@@ -133,7 +133,7 @@ func TestInfeasibleResize(t *testing.T) {
 	verify = s.holdBudgets(1, 2)
 	web.edit(cpu("900"), strategy("InPlaceIfPossible"))
 	s.awaitEvent("SuccessfulUpdatePodReCreate", cause)
-	web.awaitProgress(v1alpha1.ReasonPodStalled, "Insufficient cpu")
+	web.awaitProgress(v1alpha1.ReasonCloneSetUpdated, "Insufficient cpu")
 	verify()
 }
 

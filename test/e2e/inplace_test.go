@@ -90,7 +90,7 @@ func TestRevertFromUnpullableImageRecovers(t *testing.T) {
 		verify := s.holdBudgets(2, 3)
 		web.edit(image("web:typo"))
 		broken := s.awaitPod("with the bad image", hasImage("web:typo"))
-		status := web.awaitProgress(v1alpha1.ReasonPodStalled, broken.Name, "ImagePull", "web:typo")
+		status := web.awaitProgress(v1alpha1.ReasonCloneSetUpdated, broken.Name, "ImagePull", "web:typo")
 		if status.Condition(v1alpha1.CloneSetConditionProgressing).Status != corev1.ConditionFalse || status.UpdatedReadyReplicas != 0 {
 			s.Errorf("stalled, but the status is %+v", status)
 		}
