@@ -134,9 +134,6 @@ func (p *planner) fallback() *revision.Revision {
 
 // chooseDirection makes a rollback an ordinary rollout toward another revision, with the same budgets.
 func (p *planner) chooseDirection() {
-	if p.Set.Status.CurrentRevision != "" {
-		p.current = p.stableRevision()
-	}
 	if !p.options.autoRollback && !p.options.partitionRollback {
 		return
 	}

@@ -115,3 +115,10 @@ func TestARevisionThatFailsGetsNoMoreNewPodsThanTheBudget(t *testing.T) {
 	w.setCondition(w.Pods[1], corev1.PodReady, true)
 	expectEqual(t, w.plan().Creations[0].Revision.Name, "web-new")
 }
+
+func TestNoNewPodGetsAnAbandonedRevision(t *testing.T) {
+	w := newWorld("R=3 U=1 ReCreate", "On")
+	w.revertTemplate()
+	keepWaiting(w.Pods[0], "CrashLoopBackOff")
+	expectEqual(t, w.plan().Creations[0].Revision.Name, "web-old")
+}

@@ -70,7 +70,8 @@ func (p *planner) scaleOut(kept []*member, coreCount int, s surge, extras int) {
 // trialsLeft is how many more pods may be created from the update revision. While that is known or
 // feared not to run, the others come from a revision that works, and are updated later like any old pod.
 func (p *planner) trialsLeft(kept []*member) int {
-	if !p.canUpdate() || p.direction != forward {
+	// After a revert, a new pod of the abandoned revision would be rescued at once.
+	if !p.canUpdate() || p.direction != forward || p.current == p.Update {
 		return math.MaxInt
 	}
 	if p.findImageHold(kept).witness != nil {
