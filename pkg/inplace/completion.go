@@ -68,7 +68,7 @@ func (b baseline) weigh(pod *corev1.Pod, container *corev1.Container, appliedAt 
 	switch {
 	case status.State.Running == nil || podstate.KubeletLags(pod):
 		return notYet
-	case !restarted && (b.Stop || (b.Image != "" && b.Image != container.Image)), b.Resize && !resized(pod, container, status):
+	case !restarted && (b.Stop || (b.Image != "" && b.Image != container.Image)), b.Resize && !b.resized(pod, container, status):
 		return notYet
 	case b.Conclusive && (!restarted || status.State.Running.StartedAt.After(appliedAt.Add(-clockSkew))):
 		return runsSpec

@@ -74,6 +74,8 @@ type baseline struct {
 	// Stop asks the node's daemon to stop this instance, and Resize awaits the spec's resources.
 	Stop   bool `json:"stop,omitempty"`
 	Resize bool `json:"resize,omitempty"`
+	// ResizeRestarts says that the resize comes with a new instance.
+	ResizeRestarts bool `json:"resizeRestarts,omitempty"`
 	// Watched is an instance whose status proves nothing, and that has run since WatchedSince.
 	Watched      string      `json:"watchedContainerID,omitempty"`
 	WatchedSince metav1.Time `json:"watchedSince,omitzero"`

@@ -136,12 +136,13 @@ const leastCPURequest, leastCPULimit = 2, 10
 
 // resized reports whether the container runs with its spec's resources. A kubelet that does
 // not report them cannot resize, so the API server has refused and the spec is as it was.
-func resized(pod *corev1.Pod, container *corev1.Container, status *corev1.ContainerStatus) bool {
+func (b baseline) resized(pod *corev1.Pod, container *corev1.Container, status *corev1.ContainerStatus) bool {
 	if status.Resources == nil {
 		return true
 	}
-	// The status shows a new memory request as soon as the kubelet accepts it, before any restart.
-	if podstate.Is(pod, corev1.PodResizeInProgress, corev1.ConditionTrue) {
+	// The status shows a new memory request as soon as the kubelet accepts it, before the restart.
+	// Otherwise the condition is no guide: the kubelet may leave it on after a resize to 1m of CPU.
+	if b.ResizeRestarts && !b.restarted(status) && podstate.Is(pod, corev1.PodResizeInProgress, corev1.ConditionTrue) {
 		return false
 	}
 	return reports(status.Resources.Requests, container.Resources.Requests, leastCPURequest) &&

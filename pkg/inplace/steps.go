@@ -211,6 +211,7 @@ func (u update) baselines(pod *corev1.Pod, stops []string) map[string]baseline {
 		b := takeBaseline(pod, container, earlier, u.lost)
 		// A resize may just have made the kubelet restart it with the old image.
 		b.Stop, b.Resize, b.Conclusive = b.Stop || stop, b.Resize || resize, b.Conclusive && (!resize || !newImage)
+		b.ResizeRestarts = resize && slices.Contains(u.restarts(pod), container.Name)
 		baselines[container.Name] = b
 	}
 	// A drained pod needs a baseline to be complete against, even if no container is named.

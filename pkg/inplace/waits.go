@@ -55,7 +55,7 @@ func (b baseline) waitOf(pod *corev1.Pod, container *corev1.Container, appliedAt
 		return wait{reason: fmt.Sprintf("the kubelet on %s backs off from restarting container %s again", node, name)}
 	case waiting != nil, status.State.Running == nil && b.restarted(status):
 		return wait{}
-	case b.Resize && !resized(pod, container, status):
+	case b.Resize && !b.resized(pod, container, status):
 		return wait{fmt.Sprintf("the kubelet on %s has not resized container %s", node, name), stoppedAt.Add(kubeletPatience)}
 	default:
 		return wait{fmt.Sprintf("the kubelet on %s has not restarted container %s", node, name), stoppedAt.Add(kubeletPatience)}

@@ -160,3 +160,18 @@ func TestWhichAnnotationsRestart(t *testing.T) {
 		}
 	}
 }
+
+func TestResizeInProgressHoldsOnlyAResizeThatRestarts(t *testing.T) {
+	for policy, want := range map[corev1.ResourceResizeRestartPolicy]Phase{
+		corev1.NotRequired: PhaseIdle, corev1.RestartContainer: PhaseRestarting,
+	} {
+		r := resizeRig(t)
+		r.prepare(func(spec *corev1.PodSpec) {
+			spec.Containers[0].ResizePolicy = []corev1.ContainerResizePolicy{{ResourceName: "cpu", RestartPolicy: policy}}
+		})
+		r.startEdit(toCPU("2"), 0)
+		r.reportResources()
+		r.setCondition(corev1.PodResizeInProgress, corev1.ConditionTrue)
+		r.expect(want, "a")
+	}
+}
