@@ -5,6 +5,7 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -97,10 +98,14 @@ type Memory struct {
 
 // subjectOf identifies a template, with the claim templates that its revision remembers.
 func subjectOf(r *revision.Revision) string {
+	if r == nil {
+		return "no revision"
+	}
 	return r.Name + string(r.UID) + r.Annotations[clonesetplan.ClaimTemplatesAnnotation]
 }
 
 // Follow forgets all answers if the update revision is a new one, and reports whether it is.
+// It is nil if the template could not be stored.
 func (m *Memory) Follow(update *revision.Revision) (changed bool) {
 	if m.subject == subjectOf(update) {
 		return false
@@ -117,9 +122,10 @@ func (m *Memory) Plan(
 	for round := 1; ; round++ {
 		plan := clonesetplan.Make(m.Inform(snapshot, clock.Now()), clock.Now())
 		questions := plan.Questions()
-		learned := !m.relied && plan.TouchesOldPods()
-		m.relied = m.relied || learned
-		if round < mostRounds && (m.ask(ctx, client, snapshot, questions, clock) || learned && m.refusal(snapshot) != "") {
+		refusal := m.refusal(snapshot)
+		m.relied = m.relied || plan.TouchesOldPods()
+		asked := round < mostRounds && m.ask(ctx, client, snapshot, questions, clock)
+		if asked || m.refusal(snapshot) != refusal {
 			continue
 		}
 		plan.WakeAt = m.nextQuestion(questions, plan.WakeAt)
@@ -176,10 +182,17 @@ func (m *Memory) Inform(snapshot clonesetplan.Snapshot, now time.Time) clonesetp
 }
 
 func (m *Memory) refusal(snapshot clonesetplan.Snapshot) string {
-	if a := m.creations[snapshot.Update.Name]; m.relied && a != nil && IsFinal(a.err) {
-		return a.cause
+	if a := m.creationOf(snapshot.Update); m.relied && a != nil && IsFinal(a.err) {
+		return cmp.Or(snapshot.Refusal, a.cause)
 	}
-	return ""
+	return snapshot.Refusal
+}
+
+func (m *Memory) creationOf(r *revision.Revision) *answer {
+	if r == nil {
+		return nil
+	}
+	return m.creations[r.Name]
 }
 
 // ask makes the dry runs that are due, and reports whether there were any.
@@ -239,7 +252,7 @@ func (m *Memory) recordCreation(r *revision.Revision, newPod *corev1.PodTemplate
 func (m *Memory) checkSteadiness(
 	ctx context.Context, client corev1client.CoreV1Interface, snapshot clonesetplan.Snapshot, revisions []*revision.Revision, now time.Time,
 ) {
-	update := m.creations[snapshot.Update.Name]
+	update := m.creationOf(snapshot.Update)
 	if update == nil || update.newPod == nil {
 		return
 	}
@@ -308,7 +321,7 @@ func (m *Memory) Wrote(pod *corev1.Pod, to string, err error, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	subject := clonesetplan.PodSubject(pod, to)
-	if err == nil || m.subject == "" {
+	if err == nil {
 		delete(m.failingSince, subject)
 		return
 	}

@@ -289,6 +289,7 @@ func (p *planner) ownTarget(m *member) inplace.Target {
 // change from the current revision, or at least its metadata.
 func (p *planner) resumeTarget(m *member) inplace.Target {
 	target := p.ownTarget(m)
+	target.Abandon = m.progress.Abandoned
 	if target.Template == nil || p.current == nil || p.current.Template == nil {
 		return target
 	}

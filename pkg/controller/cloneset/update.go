@@ -13,10 +13,19 @@ func (p *pass) updateInPlace(ctx context.Context, action *clonesetplan.Action) e
 		step = p.updater.Start
 	}
 	result, err := step(ctx, action.Pod, action.Target)
-	if err == nil && action.Verb == clonesetplan.UpdateInPlace {
+	p.memory.verdict.Wrote(action.Pod, action.Target.Revision, err, p.clock.Now())
+
+	starts := err == nil && action.Verb == clonesetplan.UpdateInPlace
+	// A pod on its way back has failed its update, and will not complete one.
+	if action.Target.Abandon {
+		if starts {
+			p.metrics.count("in_place", "failed", nil)
+		}
+		return err
+	}
+	if starts {
 		p.metrics.count("in_place", "started", nil)
 	}
-	p.memory.verdict.Wrote(action.Pod, action.Target.Revision, err, p.clock.Now())
 	p.metrics.advanced(action.Pod, result, err, p.clock.Now())
 	return err
 }

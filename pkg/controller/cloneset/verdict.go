@@ -17,10 +17,7 @@ type verdict = admission.Memory
 
 // plan has the API server judge a rollout before any old pod depends on it.
 func (p *pass) plan(ctx context.Context, snapshot clonesetplan.Snapshot) clonesetplan.Plan {
-	if snapshot.Refusal != "" || snapshot.Update == nil {
-		return clonesetplan.Make(snapshot, p.clock.Now())
-	}
-	if p.memory.verdict.Follow(snapshot.Update) {
+	if p.memory.verdict.Follow(snapshot.Update) && snapshot.Update != nil {
 		p.memory.invalidRevisions.Delete(snapshot.Update.Name) // its claim templates may change now
 	}
 	return p.memory.verdict.Plan(ctx, p.kube.CoreV1(), snapshot, p.clock)
