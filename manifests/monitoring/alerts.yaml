@@ -37,3 +37,10 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "A daemon cannot reach its container runtime; see kubectl get nodeimages -o wide."
+  # A node that is being tried again does not count as failed for a moment, hence the window.
+  - alert: BerthImagePullsFail
+    expr: max by (namespace, imagepulljob) (max_over_time(berth_imagepulljob_failed_nodes[12m]) and berth_imagepulljob_failed_nodes) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "An ImagePullJob cannot keep its image on some nodes; see its status.errors."

@@ -73,3 +73,17 @@ tests:
     exp_alerts:
     - exp_labels: {severity: critical, job: berth-controller}
       exp_annotations: {summary: "A cache keeps failing to list or watch, so Berth misses changes; see the log."}
+- name: a job whose nodes fail again after a retry
+  interval: 1m
+  input_series: [{series: 'berth_imagepulljob_failed_nodes{namespace="a",imagepulljob="warm"}', values: '2x8 0 2x11'}]
+  alert_rule_test:
+  - {eval_time: 2m, alertname: BerthImagePullsFail}
+  - eval_time: 19m
+    alertname: BerthImagePullsFail
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: a, imagepulljob: warm}
+      exp_annotations: {summary: "An ImagePullJob cannot keep its image on some nodes; see its status.errors."}
+- name: a failing job that is deleted
+  interval: 1m
+  input_series: [{series: 'berth_imagepulljob_failed_nodes{namespace="a",imagepulljob="warm"}', values: '2x10 stale'}]
+  alert_rule_test: [{eval_time: 19m, alertname: BerthImagePullsFail}]
