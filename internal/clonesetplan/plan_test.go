@@ -87,9 +87,18 @@ func TestWhichPodsAreChosen(t *testing.T) {
 		"a broken canary stays while it is wanted":      {"R=3 P=2", "ooooN", Delete, []string{"04", "03"}},
 		"and goes when it is not":                       {"R=4 P=4", "ooooN", Delete, []string{"05"}},
 		"a pause drops the surge, not a serving pod":    {"R=2 U=0 S=1 paused", "ooN", Delete, []string{"03"}},
-		"OnDelete updates nothing":                      {"OnDelete", "ooo", Recreate, nil},
 	} {
 		t.Run(name, func(t *testing.T) { expectEqual(t, affected(newWorld(c.spec, c.pods).plan(), c.verb), c.want) })
+	}
+}
+
+func TestOnDeleteUpdatesNothing(t *testing.T) {
+	for name, args := range map[string][]string{"a change that can go in place": nil, "a change that needs new pods": {"-v"}} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld("OnDelete S=1", "ooo")
+			w.new.Template.Spec.Containers[0].Args = args
+			expectEqual(t, w.waves(t), nil)
+		})
 	}
 }
 

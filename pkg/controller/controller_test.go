@@ -23,8 +23,9 @@ func TestSelect(t *testing.T) {
 			t.Errorf("%v gives %v, %v", list, got, err)
 		}
 	}
-	if got, _ := controller.Select([]string{"-cloneset"}); slices.Contains(got, "cloneset") {
-		t.Errorf("-cloneset gives %v", got)
+	others := []string{"imagepulljob", "imagelistpulljob", "nodeimage"}
+	if got, err := controller.Select([]string{"-cloneset"}); err != nil || !slices.Equal(got, others) {
+		t.Errorf("-cloneset gives %v, %v", got, err)
 	}
 	if _, err := controller.Select([]string{"-clone"}); err == nil {
 		t.Error("an unknown name is accepted")
