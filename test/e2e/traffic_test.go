@@ -92,7 +92,7 @@ func TestNoRequestIsLost(t *testing.T) {
 
 	// Without pulling first, the mistyped tag does reach a pod.
 	web.edit(image(typo), annotation(v1alpha1.PullFirstAnnotation, "false"))
-	web.awaitProgress(v1alpha1.ReasonPodStalled)
+	web.awaitProgress(v1alpha1.ReasonCloneSetUpdated, "ImagePull")
 
 	got := stop()
 	s.Logf("answers: %v", got.answers)

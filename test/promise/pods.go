@@ -1,7 +1,9 @@
 package promise
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -19,6 +21,14 @@ type pod struct {
 	takenAt, closedAt int64
 	// leftAt is when it last stopped getting requests.
 	leftAt time.Time
+	// stored is the pod as it really is, in or out of its set; nil once it is gone.
+	stored *corev1.Pod
+	// start is the latest update that Berth began on it.
+	start start
+	// instances are those of its containers, by container ID.
+	instances map[string]instance
+	// garbled says that someone else has changed the records of an update.
+	garbled bool
 }
 
 type podVersion struct {
@@ -84,47 +94,102 @@ func longRunning(spec *corev1.PodSpec) []corev1.Container {
 }
 
 func (c *Checker) observePod(change Change, object *corev1.Pod) error {
-	p, ref := c.pods[object.UID], metav1.GetControllerOfNoCopy(object)
+	var owner *set
+	if ref := metav1.GetControllerOfNoCopy(object); ref != nil {
+		owner = c.sets[ref.UID]
+	}
+	p := c.pods[object.UID]
 	if p == nil {
-		if ref == nil || c.sets[ref.UID] == nil {
-			return unrelated(change, object, ref)
-		}
-		p = &pod{set: c.sets[ref.UID], versions: []podVersion{{object, change.Version}}}
-		c.pods[object.UID], p.set.pods = p, append(p.set.pods, p)
-		return p.set.checkCreation(change, object)
+		return c.observeNewPod(change, object, owner)
+	}
+	if owner != nil && owner != p.set {
+		p.moveTo(owner)
 	}
 
-	before := p.latest()
-	if change.Gone || ref == nil || !selects(p.set, object) {
-		left := *object
-		left.DeletionTimestamp, object = &metav1.Time{}, &left
+	before, storedBefore := p.latest(), p.stored
+	p.record(change, object)
+	if change.ByBerth {
+		p.set.expire(change)
+		w := write{Change: change, pod: p, before: before, after: p.latest()}
+		err := cmp.Or(p.checkBudget(change, before), c.checkRollout(w), checkHooks(w))
+		if err != nil {
+			return err
+		}
 	}
-	p.versions = append(p.versions, podVersion{object, change.Version})
+	if change.Gone {
+		return nil
+	}
+	earlier := longRunning(&storedBefore.Spec)
+	for i, container := range longRunning(&object.Spec) {
+		if container.Image != earlier[i].Image {
+			if err := c.checkRestart(p, storedBefore, container.Name, change.At); err != nil {
+				return err
+			}
+		}
+	}
+	return c.checkUpdated(p)
+}
+
+// observeNewPod takes up a pod that was created for a set, or that a set has adopted.
+func (c *Checker) observeNewPod(change Change, object *corev1.Pod, owner *set) error {
+	if owner == nil {
+		return unrelated(change, object)
+	}
+	p := &pod{set: owner, stored: object, instances: map[string]instance{}}
+	p.record(change, object)
+	c.pods[object.UID] = p
+	owner.pods = append(owner.pods, p)
+	if change.ByBerth && !madeByASet(object) {
+		return Broken(Bystanders, "%s adopted %s", owner.Name, object.Name)
+	}
+	if len(object.Status.Conditions) > 0 { // it has a past, so it was adopted
+		return nil
+	}
+	owner.expire(change)
+	return owner.checkCreation(change, object)
+}
+
+func (p *pod) moveTo(owner *set) {
+	p.set.pods = slices.DeleteFunc(p.set.pods, func(other *pod) bool { return other == p })
+	p.set = owner
+	owner.pods = append(owner.pods, p)
+}
+
+func (p *pod) record(change Change, object *corev1.Pod) {
+	before := p.stored
 	if routed(before) && !routed(object) {
 		p.leftAt = change.At
 	}
 	if gateOpen(before) && !gateOpen(object) {
 		p.closedAt = change.Version
 	}
-	if change.ByBerth {
-		if err := p.checkBudget(change, before); err != nil {
-			return err
-		}
+	for _, key := range []string{v1alpha1.InPlaceUpdateStateAnnotation, v1alpha1.InPlaceUpdateGraceAnnotation} {
+		p.garbled = p.garbled || (!change.ByBerth && before.Annotations[key] != object.Annotations[key])
 	}
-	earlier := longRunning(&before.Spec)
-	for i, container := range longRunning(&object.Spec) {
-		if container.Image != earlier[i].Image {
-			if err := p.checkRestart(before, container.Name, change.At); err != nil {
-				return err
-			}
-		}
+	p.noteInstances(object)
+
+	p.stored = object
+	if change.Gone {
+		p.stored = nil
 	}
-	return c.checkImages(object)
+	if change.Gone || metav1.GetControllerOfNoCopy(object) == nil || !selects(p.set, object) {
+		left := *object
+		left.DeletionTimestamp, object = &metav1.Time{}, &left
+	}
+	p.versions = append(p.versions, podVersion{object, change.Version})
 }
 
-// unrelated lets pass the pods of a set that is gone, which Berth may not know yet.
-func unrelated(change Change, object *corev1.Pod, ref *metav1.OwnerReference) error {
-	if change.ByBerth && (ref == nil || ref.Kind != "CloneSet") {
+// madeByASet tells a CloneSet's pod, with or without an owner, by its name.
+func madeByASet(pod *corev1.Pod) bool {
+	id := pod.Labels[v1alpha1.InstanceIDLabel]
+	return id != "" && strings.HasSuffix(pod.Name, "-"+id)
+}
+
+// unrelated lets pass the pods of a set that is gone, which Berth may not know yet, and those that a set has lost.
+func unrelated(change Change, object *corev1.Pod) error {
+	ref := metav1.GetControllerOfNoCopy(object)
+	berths := (ref == nil && madeByASet(object)) || (ref != nil && ref.Kind == "CloneSet")
+	if change.ByBerth && !berths {
 		return Broken(Bystanders, "Berth wrote %s", object.Name)
 	}
 	return nil
@@ -147,7 +212,7 @@ func (s *set) checkCreation(change Change, created *corev1.Pod) error {
 	if change.ByBerth && !s.allows(change.Version, func(t terms) bool {
 		return running <= t.replicas+t.surge || (t.replacesHeld && running-held <= t.replicas+t.surge)
 	}) {
-		return Broken(MaxSurge, "%s is pod number %d under %+v", created.Name, running, s.terms[len(s.terms)-1])
+		return Broken(MaxSurge, "%s is pod number %d under %+v", created.Name, running, s.latestTerms())
 	}
 	return nil
 }
@@ -168,41 +233,33 @@ func (p *pod) checkBudget(change Change, before *corev1.Pod) error {
 		wasAvailable := available(t, change.PlannedAt)(before)
 		return (!took(inService) || left(inService) >= floor) && (!wasAvailable || isAvailable(after) || left(isAvailable) >= floor)
 	}) {
-		return Broken(MaxUnavailable, "taking %s leaves %d in service under %+v", after.Name, left(inService), s.terms[len(s.terms)-1])
+		return Broken(MaxUnavailable, "taking %s leaves %d in service under %+v", after.Name, left(inService), s.latestTerms())
 	}
 	return nil
 }
 
 // Restarting checks that a node may stop a container for an update.
 func (c *Checker) Restarting(object *corev1.Pod, container string, now time.Time) error {
-	if p := c.pods[object.UID]; p != nil {
-		return p.checkRestart(p.latest(), container, now)
+	if p := c.pods[object.UID]; p != nil && p.stored != nil {
+		return c.checkRestart(p, p.stored, container, now)
 	}
 	return nil
 }
 
-func (p *pod) checkRestart(object *corev1.Pod, container string, now time.Time) error {
+func (c *Checker) checkRestart(p *pod, object *corev1.Pod, container string, now time.Time) error {
+	// An update keeps the terms that it began under.
+	since := p.closedAt
+	if gateOpen(object) {
+		since = c.version
+	}
 	switch {
-	case !alive(object), p.set.allows(p.closedAt, func(t terms) bool { return slices.Contains(t.exempt, container) }):
+	case !alive(object), p.set.allows(since, func(t terms) bool { return slices.Contains(t.exempt, container) }):
 		return nil
 	case routed(object):
 		return Broken(Drain, "container %s of %s restarts in service", container, object.Name)
-	case !p.set.allows(p.closedAt, func(t terms) bool { return now.Sub(p.leftAt) >= t.grace }):
+	case !p.set.allows(since, func(t terms) bool { return now.Sub(p.leftAt) >= t.grace }):
 		return Broken(Drain, "container %s of %s restarts %v after it left service", container, object.Name, now.Sub(p.leftAt))
 	default:
 		return nil
 	}
-}
-
-func (c *Checker) checkImages(object *corev1.Pod) error {
-	template := c.templates[revisionOf(object)]
-	if template == nil || !routed(object) || !gateOpen(object) {
-		return nil
-	}
-	for _, container := range longRunning(&template.Spec) {
-		if !c.runs(object, container.Name, container.Image) {
-			return Broken(Truthful, "%s is ready on revision %s, and container %s does not run %s", object.Name, revisionOf(object), container.Name, container.Image)
-		}
-	}
-	return nil
 }

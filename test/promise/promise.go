@@ -27,6 +27,8 @@ type Change struct {
 	// Seen is the version up to which Berth's cache held all pods when it began to plan this
 	// write; 0 if unknown. It cannot be blamed for failures that came later.
 	Seen int64
+	// SetSeen is the same for the CloneSets, and PullsSeen for the nodes, NodeImages and pull jobs.
+	SetSeen, PullsSeen int64
 	// PlannedAt is the earliest time at which that can have been.
 	PlannedAt time.Time
 }
@@ -50,6 +52,13 @@ const (
 	Quiet          = "promise 4, writes stop"
 	Confined       = "promise 5, one bad object"
 	Bystanders     = "promise 6, unrelated pods"
+	SameAsNew      = "promise 7, same as a new pod"
+	KnownToFail    = "promise 7, known to fail"
+	Stranded       = "promise 7, drained without bound"
+	Partition      = "partition"
+	Paused         = "pause"
+	PullFirst      = "pull first"
+	Hooks          = "order of hooks"
 	Secrets        = "pull secret copies"
 	Claims         = "claims in use"
 )
@@ -59,9 +68,26 @@ func Broken(rule, format string, args ...any) error {
 	return &Violation{rule, fmt.Sprintf(format, args...)}
 }
 
+// longestLag is how long the checker assumes that a cache can be behind, where it has nothing better to go by.
+const longestLag = 2 * time.Minute
+
+// Cluster tells the checker what stored objects do not. Only Runs must be set.
+type Cluster struct {
+	// Runs tells whether a container really runs an image.
+	Runs func(pod *corev1.Pod, container, image string) bool
+	// NewPod returns the spec that admission gives a new pod of a template, or its refusal.
+	NewPod func(*corev1.PodTemplateSpec) (*corev1.PodSpec, error)
+	// RefusesUpdate tells whether admission keeps a pod from getting a spec's images and resources.
+	RefusesUpdate func(*corev1.Pod, *corev1.PodSpec) bool
+	// Unanswered tells whether the controller of a pod's hooks has stopped answering for good.
+	Unanswered func(*corev1.Pod) bool
+}
+
 // Checker follows one cluster. Give it the changes in the order of their versions.
 type Checker struct {
-	runs func(pod *corev1.Pod, container, image string) bool
+	cluster Cluster
+	// version is that of the latest change.
+	version int64
 
 	sets        map[types.UID]*set
 	pods        map[types.UID]*pod
@@ -71,23 +97,41 @@ type Checker struct {
 	lists       map[types.UID]*v1alpha1.ImageListPullJob
 	nodes       map[string]*corev1.Node
 	nodeImages  map[string]*v1alpha1.NodeImage
-	// impaired are the nodes that have ever been unable to pull.
-	impaired map[string]bool
-	secrets  map[string]*corev1.Secret // by namespace/name
+	pullers     map[string]*puller        // by node name
+	secrets     map[string]*corev1.Secret // by namespace/name
+	// jobRefusedAt is when a write of a pull job last failed.
+	jobRefusedAt time.Time
 }
 
-// New returns a checker of an empty cluster. runs tells whether a container really runs an image.
-func New(runs func(pod *corev1.Pod, container, image string) bool) *Checker {
+// New returns a checker of an empty cluster.
+func New(cluster Cluster) *Checker {
+	if cluster.NewPod == nil {
+		cluster.NewPod = func(template *corev1.PodTemplateSpec) (*corev1.PodSpec, error) { return &template.Spec, nil }
+	}
+	if cluster.RefusesUpdate == nil {
+		cluster.RefusesUpdate = func(*corev1.Pod, *corev1.PodSpec) bool { return false }
+	}
+	if cluster.Unanswered == nil {
+		cluster.Unanswered = func(*corev1.Pod) bool { return false }
+	}
 	return &Checker{
-		runs: runs, sets: map[types.UID]*set{}, pods: map[types.UID]*pod{}, templates: map[string]*corev1.PodTemplateSpec{},
-		jobs: map[types.UID]*job{}, deletedJobs: map[types.UID]bool{},
-		lists: map[types.UID]*v1alpha1.ImageListPullJob{},
-		nodes: map[string]*corev1.Node{}, nodeImages: map[string]*v1alpha1.NodeImage{}, impaired: map[string]bool{}, secrets: map[string]*corev1.Secret{},
+		cluster:     cluster,
+		sets:        map[types.UID]*set{},
+		pods:        map[types.UID]*pod{},
+		templates:   map[string]*corev1.PodTemplateSpec{},
+		jobs:        map[types.UID]*job{},
+		deletedJobs: map[types.UID]bool{},
+		lists:       map[types.UID]*v1alpha1.ImageListPullJob{},
+		nodes:       map[string]*corev1.Node{},
+		nodeImages:  map[string]*v1alpha1.NodeImage{},
+		pullers:     map[string]*puller{},
+		secrets:     map[string]*corev1.Secret{},
 	}
 }
 
 // Observe returns a *Violation if the change breaks a promise.
 func (c *Checker) Observe(change Change) error {
+	c.version = change.Version
 	switch object := change.Object.(type) {
 	case *v1alpha1.CloneSet:
 		return c.observeSet(change, object)
@@ -111,13 +155,17 @@ func (c *Checker) Observe(change Change) error {
 	return nil
 }
 
-// AtRest checks promise 4 on a cluster that has had time to settle, with every node up and
-// every hook answered. faulty tells the images that cannot be pulled or never get ready.
+// AtRest checks promises 4 and 7 on a cluster that has had time to settle, with every node up.
+// faulty tells the images that cannot be pulled or never get ready.
 func (c *Checker) AtRest(faulty func(image string) bool) error {
 	for _, s := range inOrder(c.sets) {
 		if err := c.setAtRest(s, faulty); err != nil {
 			return err
 		}
+	}
+	err := c.orphansAtRest(faulty)
+	if err != nil {
+		return err
 	}
 	if err := c.pullsAtRest(); err != nil {
 		return err

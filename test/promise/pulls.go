@@ -17,10 +17,27 @@ const silentAfter = 30 * time.Second
 
 type job struct {
 	*v1alpha1.ImagePullJob
-	// parallelism is the highest that it has had.
-	parallelism int
-	// pulling and pulled are sets of nodes.
-	pulling, pulled map[string]bool
+	// createdAt is by the clock of the changes.
+	createdAt time.Time
+	// earlierLimit is the highest parallelism since the status last described the spec. It
+	// still holds for earlierAsks more pulls, which may have been on their way by then.
+	earlierLimit, earlierAsks int
+	// pulling and pulled are sets of nodes. excused are the nodes of pulling that have given up their slots.
+	pulling, pulled, excused map[string]bool
+}
+
+// limitOfNextPull returns the parallelism that a pull which starts now may have been asked for under.
+func (j *job) limitOfNextPull() int {
+	limit := parallelismOf(&j.Spec.ImagePullJobTemplate)
+	if j.Status.ObservedGeneration != j.Generation {
+		return max(limit, j.earlierLimit)
+	}
+	if j.earlierAsks > 0 {
+		j.earlierAsks--
+		return max(limit, j.earlierLimit)
+	}
+	j.earlierLimit = 0
+	return limit
 }
 
 func (j *job) running() bool {
@@ -37,9 +54,15 @@ func parallelismOf(spec *v1alpha1.ImagePullJobTemplate) int {
 func (c *Checker) observeJob(change Change, object *v1alpha1.ImagePullJob) error {
 	j := c.jobs[object.UID]
 	if j == nil {
-		j = &job{pulling: map[string]bool{}, pulled: map[string]bool{}}
+		j = &job{ImagePullJob: object, createdAt: change.At, pulling: map[string]bool{}, pulled: map[string]bool{}, excused: map[string]bool{}}
 	}
-	j.ImagePullJob, j.parallelism = object, max(j.parallelism, parallelismOf(&object.Spec.ImagePullJobTemplate))
+	if object.Generation != j.Generation {
+		j.earlierLimit = max(j.earlierLimit, parallelismOf(&j.Spec.ImagePullJobTemplate))
+	}
+	if object.Status.ObservedGeneration != j.Status.ObservedGeneration {
+		j.earlierAsks = int(object.Status.Active)
+	}
+	j.ImagePullJob = object
 	keep(c.jobs, object.UID, j, change.Gone)
 	c.deletedJobs[object.UID] = change.Gone
 	if int(object.Status.Succeeded) > len(j.pulled) {
@@ -56,18 +79,15 @@ func canPull(node *corev1.Node) bool {
 
 func (c *Checker) observeNode(change Change, node *corev1.Node) {
 	keep(c.nodes, node.Name, node, change.Gone)
-	if change.Gone || !canPull(node) {
-		c.Impaired(node.Name)
-	}
+	c.reviewNode(node.Name, change.At)
 }
-
-// Impaired says that a node's daemon has been down. Like a node that was not Ready, it may then pull beyond parallelism.
-func (c *Checker) Impaired(node string) { c.impaired[node] = true }
 
 // entry is one pull of a NodeImage, with the daemon's answer to it if there is one.
 type entry struct {
 	*v1alpha1.ImageTagSpec
-	phase v1alpha1.ImagePullPhase
+	image  imageName
+	phase  v1alpha1.ImagePullPhase
+	reason v1alpha1.PullFailureReason
 }
 
 func entriesOf(nodeImage *v1alpha1.NodeImage) (entries []entry) {
@@ -76,10 +96,10 @@ func entriesOf(nodeImage *v1alpha1.NodeImage) (entries []entry) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(nodeImage.Spec.Images)) {
 		for _, tag := range nodeImage.Spec.Images[name].Tags {
-			e := entry{ImageTagSpec: &tag}
+			e := entry{ImageTagSpec: &tag, image: imageName{name, tag.Tag}}
 			for _, answer := range nodeImage.Status.ImageStatuses[name].Tags {
 				if answer.Tag == tag.Tag && answer.Version == tag.Version {
-					e.phase = answer.Phase
+					e.phase, e.reason = answer.Phase, answer.Reason
 				}
 			}
 			entries = append(entries, e)
@@ -96,11 +116,11 @@ func (e entry) runsFor(job types.UID) bool {
 
 func (c *Checker) observeNodeImage(change Change, nodeImage *v1alpha1.NodeImage) error {
 	node := nodeImage.Name
-	if daemon := nodeImage.Status.Daemon; change.Gone || (daemon != nil && !daemon.CanPull) || c.silent(node, change.At) {
-		c.Impaired(node)
-	}
+	c.reviewNode(node, change.At) // the change may end a silence
 	keep(c.nodeImages, node, nodeImage, change.Gone)
+	c.reviewNode(node, change.At)
 	entries := entriesOf(c.nodeImages[node])
+	c.puller(node).noteAnswers(entries, change.Version)
 	for _, j := range inOrder(c.jobs) {
 		wasPulling := j.pulling[node]
 		delete(j.pulling, node)
@@ -111,12 +131,17 @@ func (c *Checker) observeNodeImage(change Change, nodeImage *v1alpha1.NodeImage)
 				j.pulled[node] = true
 			}
 		}
+		if !j.pulling[node] {
+			delete(j.excused, node)
+		}
 		if wasPulling || !j.pulling[node] {
 			continue
 		}
-		busy := slices.DeleteFunc(slices.Sorted(maps.Keys(j.pulling)), func(node string) bool { return c.impaired[node] || c.silent(node, change.At) })
-		if len(busy) > j.parallelism {
-			return Broken(Parallelism, "job %s allows %d and pulls on %v", j.Name, j.parallelism, busy)
+		// A lagging cache may yet show the node as it was.
+		j.excused[node] = c.puller(node).impairedWithin(longestLag, change.At)
+		busy := slices.DeleteFunc(slices.Sorted(maps.Keys(j.pulling)), func(node string) bool { return j.excused[node] || c.silent(node, change.At) })
+		if limit := j.limitOfNextPull(); len(busy) > limit {
+			return Broken(Parallelism, "job %s allows %d and pulls on %v", j.Name, limit, busy)
 		}
 	}
 	return nil

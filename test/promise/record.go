@@ -35,6 +35,8 @@ type Recording struct {
 	changes []Change
 	latest  map[types.UID]Change
 	err     error
+	// listedAt is the version of the newest object that was there from the start.
+	listedAt int64
 }
 
 type client[L runtime.Object] interface {
@@ -66,6 +68,7 @@ func Record(ctx context.Context, kube kubernetes.Interface, berth versioned.Inte
 		}
 		for _, object := range objects {
 			r.add(watch.Event{Type: watch.Added, Object: object})
+			r.listedAt = max(r.listedAt, versionOf(object.(metav1.Object)))
 		}
 		watcher, err := watchtools.NewRetryWatcherWithContext(ctx, version, s)
 		if err != nil {
@@ -137,14 +140,13 @@ func (r *Recording) Replay(ctx context.Context) (*Checker, error) {
 		}
 	}
 
-	checker := New(func(pod *corev1.Pod, container, image string) bool {
+	checker := New(Cluster{Runs: func(pod *corev1.Pod, container, image string) bool {
 		return slices.ContainsFunc(slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses), func(status corev1.ContainerStatus) bool {
 			return status.Name == container && r.digest(image) != "" && strings.HasSuffix(status.ImageID, r.digest(image))
 		})
-	})
+	}})
 	slices.SortFunc(r.changes, func(a, b Change) int { return cmp.Compare(a.Version, b.Version) })
-	for _, change := range r.changes {
-		change.PlannedAt = change.At.Add(-2 * time.Second)
+	for _, change := range withViews(r.changes, r.listedAt) {
 		if err := checker.Observe(change); err != nil {
 			return nil, err
 		}

@@ -6,7 +6,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
@@ -22,47 +23,139 @@ func (c *Checker) setAtRest(s *set, faulty func(image string) bool) error {
 	if progress == nil || s.Status.ObservedGeneration != s.Generation || int(s.Status.Replicas) != len(pods) {
 		return Broken(Converges, "%s has generation %d and %d pods, and reports %+v", s.Name, s.Generation, len(pods), s.Status)
 	}
-	shortfall := s.shortfall(pods)
-	switch {
-	case shortfall == "" && progress.Status == corev1.ConditionFalse && !c.obstructed(s, pods, faulty):
-		return Broken(Converges, "%s is where its spec wants it, and reports %+v", s.Name, *progress)
-	case shortfall == "":
-		return nil
-	case !c.obstructed(s, pods, faulty):
-		return Broken(Converges, "nothing stops %s, yet %s; it reports %+v", s.Name, shortfall, *progress)
-	case progress.Status != corev1.ConditionFalse && !strings.Contains(progress.Message, "waiting for") &&
-		progress.Reason != v1alpha1.ReasonCloneSetPaused && progress.Reason != v1alpha1.ReasonWaitingForPodDeletion:
-		return Broken(Converges, "%s names no obstacle, yet %s; it reports %+v", s.Name, shortfall, *progress)
-	default:
-		return nil
+	runsCurrent := func(pod *corev1.Pod) bool { return revisionOf(pod) == s.Status.CurrentRevision }
+	if len(pods) > 0 && !slices.ContainsFunc(pods, runsCurrent) {
+		return Broken(Truthful, "no pod of %s runs its current revision %q", s.Name, s.Status.CurrentRevision)
 	}
+	obstacles := c.obstaclesOf(s, pods, faulty)
+	gaps := c.gapsOf(s, pods, obstacles)
+	for _, g := range gaps {
+		if !g.explained {
+			return Broken(g.rule, "nothing in %s explains that %s; it reports %+v", s.Name, g.detail, *progress)
+		}
+	}
+	namesObstacle := progress.Status == corev1.ConditionFalse || strings.Contains(progress.Message, "waiting for") ||
+		progress.Reason == v1alpha1.ReasonCloneSetPaused || progress.Reason == v1alpha1.ReasonWaitingForPodDeletion
+	if len(gaps) > 0 && !namesObstacle {
+		return Broken(Converges, "%s names no obstacle, yet %s; it reports %+v", s.Name, gaps[0].detail, *progress)
+	}
+	if len(gaps) == 0 && progress.Status == corev1.ConditionFalse && !obstacles.badTarget && !obstacles.unreadable {
+		return Broken(Converges, "%s is where its spec wants it, and reports %+v", s.Name, *progress)
+	}
+	return nil
 }
 
-// shortfall says how the pods differ from the spec, or "".
-func (s *set) shortfall(pods []*corev1.Pod) string {
-	t := s.terms[len(s.terms)-1]
+// obstacles are what can keep a set from its spec. Each explains only some gaps.
+type obstacles struct {
+	// stuck are the pods that cannot get ready, or that a hook never lets go.
+	stuck map[types.UID]bool
+	// badTarget says that the revision which pods should get is faulty, refused or abandoned.
+	badTarget  bool
+	unreadable bool
+	// updatesHeld says that the strategy keeps some or all updates from starting.
+	updatesHeld bool
+}
+
+func hasFault(spec *corev1.PodSpec, faulty func(image string) bool) bool {
+	return slices.ContainsFunc(longRunning(spec), func(c corev1.Container) bool { return faulty(c.Image) })
+}
+
+func (c *Checker) obstaclesOf(s *set, pods []*corev1.Pod, faulty func(image string) bool) obstacles {
+	bad := func(template *corev1.PodTemplateSpec) bool {
+		if template == nil {
+			return false
+		}
+		spec, err := c.cluster.NewPod(template)
+		return err != nil || hasFault(spec, faulty)
+	}
+
+	t := s.latestTerms()
+	o := obstacles{stuck: map[types.UID]bool{}, unreadable: s.Spec.DecodeError != ""}
+	for _, pod := range pods {
+		if hasFault(&pod.Spec, faulty) {
+			o.stuck[pod.UID] = true
+		}
+	}
+	for _, p := range s.pods {
+		// A terminating pod counts too, since its replacement may wait for its name.
+		if p.stored != nil && c.cluster.Unanswered(p.stored) {
+			o.stuck[p.stored.UID] = true
+		}
+	}
+	badRollback := bad(c.templates[s.Status.CurrentRevision]) || bad(c.templates[s.Status.LastAvailableRevision])
+	o.badTarget = bad(&s.Spec.Template) || s.Status.RolledBackRevision != "" || (t.partitionRollback && badRollback)
+	blocked := s.Status.Condition(v1alpha1.CloneSetConditionFailedUpdate)
+	inPlaceOnly := s.Spec.UpdateStrategy.Type == v1alpha1.InPlaceOnlyCloneSetUpdateStrategyType
+	o.updatesHeld = t.paused || t.onDelete || (inPlaceOnly && blocked != nil)
+	return o
+}
+
+// gap is one way in which the pods differ from the spec.
+type gap struct {
+	rule, detail string
+	explained    bool
+}
+
+func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
+	t := s.latestTerms()
+	scaleLimit := s.Spec.ScaleStrategy.MaxUnavailable
+	// Without the pods that these hold back, there may be no budget for anything else.
+	noNewPods := o.unreadable || o.badTarget || (scaleLimit != nil && scaleLimit.String() == "0")
+	noBudget := noNewPods || len(o.stuck) > 0
+
 	updated := 0
 	for _, pod := range pods {
 		_, unwanted := pod.Labels[v1alpha1.SpecifiedDeleteLabel]
+		if unwanted || slices.Contains(t.podsToDelete, pod.Name) {
+			noSurge := t.paused && t.unavailable == 0
+			gaps = append(gaps, gap{Converges, pod.Name + " is not deleted", noBudget || noSurge})
+		}
 		switch {
-		case unwanted || slices.Contains(s.Spec.ScaleStrategy.PodsToDelete, pod.Name):
-			return pod.Name + " is not deleted"
-		case !inService(pod) || state(pod) != v1alpha1.LifecycleStateNormal:
-			return pod.Name + " is not available"
-		case revisionOf(pod) != s.Status.UpdateRevision:
-		case !follows(pod, &s.Spec.Template):
-			return pod.Name + " has the revision's label and not its template"
-		default:
+		case !inService(pod) && drainedByBerth(pod):
+			gaps = append(gaps, gap{Stranded, pod.Name + " is kept out of service", o.stuck[pod.UID] || o.unreadable})
+		case !inService(pod):
+			gaps = append(gaps, gap{Converges, pod.Name + " is not in service", o.stuck[pod.UID] || o.unreadable})
+		case state(pod) != v1alpha1.LifecycleStateNormal:
+			waitsForBudget := state(pod) == v1alpha1.LifecycleStatePreparingUpdate && noBudget
+			gaps = append(gaps, gap{Converges, pod.Name + " is not available", o.stuck[pod.UID] || waitsForBudget})
+		case revisionOf(pod) == s.Status.UpdateRevision && !o.unreadable && !c.follows(pod, &s.Spec.Template):
+			gaps = append(gaps, gap{SameAsNew, pod.Name + " has the revision's label and not its template", false})
+		}
+		if revisionOf(pod) == s.Status.UpdateRevision {
 			updated++
 		}
 	}
-	if len(pods) != t.replicas || updated < t.replicas-t.partition {
-		return fmt.Sprintf("it has %d pods, %d updated, under %+v", len(pods), updated, t)
+
+	detail := fmt.Sprintf("it has %d pods, %d updated, under %v", len(pods), updated, t)
+	if len(pods) != t.replicas {
+		gaps = append(gaps, gap{Converges, detail, noBudget})
 	}
-	return ""
+	if updated < t.replicas-t.partition {
+		gaps = append(gaps, gap{Converges, detail, noBudget || o.updatesHeld})
+	}
+	return gaps
 }
 
-func follows(pod *corev1.Pod, template *corev1.PodTemplateSpec) bool {
+func drainedByBerth(pod *corev1.Pod) bool {
+	return condition(pod, v1alpha1.InPlaceUpdateReady).Status == corev1.ConditionFalse ||
+		condition(pod, v1alpha1.KruisePodReady).Status == corev1.ConditionFalse
+}
+
+// orphansAtRest checks the pods that left their sets: those must not stay drained either.
+func (c *Checker) orphansAtRest(faulty func(image string) bool) error {
+	for _, p := range inOrder(c.pods) {
+		pod := p.stored
+		if pod == nil || !alive(pod) || metav1.GetControllerOfNoCopy(pod) != nil {
+			continue
+		}
+		if drainedByBerth(pod) && !hasFault(&pod.Spec, faulty) {
+			return Broken(Stranded, "%s has left its set and is kept out of service", pod.Name)
+		}
+	}
+	return nil
+}
+
+func (c *Checker) follows(pod *corev1.Pod, template *corev1.PodTemplateSpec) bool {
 	includes := func(all, some map[string]string) bool {
 		for key, value := range some {
 			if all[key] != value {
@@ -71,23 +164,7 @@ func follows(pod *corev1.Pod, template *corev1.PodTemplateSpec) bool {
 		}
 		return true
 	}
-	return includes(pod.Labels, template.Labels) && includes(pod.Annotations, template.Annotations) &&
-		slices.EqualFunc(longRunning(&pod.Spec), longRunning(&template.Spec), func(a, b corev1.Container) bool {
-			return a.Image == b.Image && equality.Semantic.DeepEqual(a.Resources, b.Resources)
-		})
-}
-
-// obstructed reports whether anything could keep the set from its spec.
-func (c *Checker) obstructed(s *set, pods []*corev1.Pod, faulty func(image string) bool) bool {
-	hasFault := func(spec *corev1.PodSpec) bool {
-		return slices.ContainsFunc(longRunning(spec), func(c corev1.Container) bool { return faulty(c.Image) })
-	}
-	if current := c.templates[s.Status.CurrentRevision]; s.Annotations[v1alpha1.PartitionRollbackAnnotation] == "true" && current != nil && hasFault(&current.Spec) {
-		return true
-	}
-	strategy, scaleLimit := &s.Spec.UpdateStrategy, s.Spec.ScaleStrategy.MaxUnavailable
-	return hasFault(&s.Spec.Template.Spec) || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return hasFault(&pod.Spec) }) ||
-		s.Spec.DecodeError != "" || s.Status.RolledBackRevision != "" || strategy.Paused ||
-		strategy.Type == v1alpha1.OnDeleteCloneSetUpdateStrategyType || strategy.Type == v1alpha1.InPlaceOnlyCloneSetUpdateStrategyType ||
-		(scaleLimit != nil && scaleLimit.String() == "0")
+	spec, err := c.cluster.NewPod(template)
+	sameSpec := err != nil || differenceFrom(spec, pod) == ""
+	return sameSpec && includes(pod.Labels, template.Labels) && includes(pod.Annotations, template.Annotations)
 }

@@ -2,6 +2,7 @@ package promise
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -11,7 +12,9 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
@@ -21,18 +24,37 @@ type set struct {
 	*v1alpha1.CloneSet
 	terms []terms
 	pods  []*pod
+	// newest is the revision with the highest number, which is the one that Berth updates to.
+	newest *appsv1.ControllerRevision
+}
+
+func (s *set) updateRevision() string {
+	if s.newest == nil {
+		return ""
+	}
+	return s.newest.Name
 }
 
 // terms are the numbers of one version of a spec.
 type terms struct {
 	generation int64
-	// until is the version at which the status showed that Berth knows a later generation; 0 before.
-	until int64
+	// from is the version that stored them, and until the one by which Berth knew later terms; 0 before.
+	from, until int64
 
 	replicas, unavailable, surge, partition int
 	minReady, grace                         time.Duration
 	exempt                                  []string
 	replacesHeld                            bool
+
+	paused, onDelete, pullFirst     bool
+	autoRollback, partitionRollback bool
+	podsToDelete                    []string
+	hooks                           v1alpha1.Lifecycle
+}
+
+func (t terms) String() string {
+	return fmt.Sprintf("generation %d (replicas %d, maxUnavailable %d, maxSurge %d, partition %d, minReady %v)",
+		t.generation, t.replicas, t.unavailable, t.surge, t.partition, t.minReady)
 }
 
 func termsOf(object *v1alpha1.CloneSet) terms {
@@ -41,6 +63,13 @@ func termsOf(object *v1alpha1.CloneSet) terms {
 		generation: object.Generation, replicas: int(*object.Spec.Replicas), minReady: time.Duration(object.Spec.MinReadySeconds) * time.Second,
 		exempt: strings.Split(object.Annotations[v1alpha1.NoDrainContainersAnnotation], ","), replacesHeld: object.Labels[v1alpha1.ExcludePreparingDeleteLabel] == "true",
 	}
+	t.paused, t.onDelete = strategy.Paused, strategy.Type == v1alpha1.OnDeleteCloneSetUpdateStrategyType
+	t.pullFirst = object.Annotations[v1alpha1.PullFirstAnnotation] != "false"
+	t.autoRollback = object.Annotations[v1alpha1.AutoRollbackAnnotation] == "true"
+	t.partitionRollback = object.Annotations[v1alpha1.PartitionRollbackAnnotation] == "true"
+	t.podsToDelete = object.Spec.ScaleStrategy.PodsToDelete
+	t.hooks = ptr.Deref(object.Spec.Lifecycle, v1alpha1.Lifecycle{})
+
 	amount := func(value *intstr.IntOrString, round func(float64) float64) int {
 		if percent, err := strconv.ParseFloat(strings.TrimSuffix(value.StrVal, "%"), 64); err == nil {
 			return int(round(percent * float64(t.replicas) / 100))
@@ -48,6 +77,11 @@ func termsOf(object *v1alpha1.CloneSet) terms {
 		return int(value.IntVal)
 	}
 	t.surge, t.partition = amount(strategy.MaxSurge, math.Ceil), amount(strategy.Partition, math.Ceil)
+	t.partition = min(t.partition, t.replicas)
+	// A percentage below 100 updates at least one pod of several.
+	if t.replicas > 1 && strategy.Partition.Type == intstr.String && amount(strategy.Partition, math.Floor) < t.replicas {
+		t.partition = min(t.partition, t.replicas-1)
+	}
 	if t.unavailable = amount(strategy.MaxUnavailable, math.Ceil); t.surge > 0 && !strategy.Paused {
 		t.unavailable = amount(strategy.MaxUnavailable, math.Floor)
 	}
@@ -62,6 +96,20 @@ func (s *set) allows(since int64, test func(terms) bool) bool {
 	return slices.ContainsFunc(s.terms, func(t terms) bool { return (t.until == 0 || t.until > since) && test(t) })
 }
 
+func (s *set) latestTerms() terms { return s.terms[len(s.terms)-1] }
+
+// expire ends the terms that Berth knew to be replaced when it planned a write. An edit of
+// annotations or labels has no generation, so the status alone would never end its terms.
+func (s *set) expire(change Change) {
+	for i := range len(s.terms) - 1 {
+		t := &s.terms[i]
+		known := s.terms[i+1].from <= change.SetSeen || t.generation < s.Status.ObservedGeneration
+		if t.until == 0 && known {
+			t.until = change.Version
+		}
+	}
+}
+
 func (c *Checker) observeSet(change Change, object *v1alpha1.CloneSet) error {
 	s := c.sets[object.UID]
 	if s == nil {
@@ -71,13 +119,11 @@ func (c *Checker) observeSet(change Change, object *v1alpha1.CloneSet) error {
 	s.CloneSet = object
 	keep(c.sets, object.UID, s, change.Gone)
 	if object.Generation != before.Generation || !maps.Equal(object.Annotations, before.Annotations) || !maps.Equal(object.Labels, before.Labels) {
-		s.terms = append(s.terms, termsOf(object))
+		t := termsOf(object)
+		t.from = change.Version
+		s.terms = append(s.terms, t)
 	}
-	for i := range s.terms {
-		if t := &s.terms[i]; t.until == 0 && t.generation < object.Status.ObservedGeneration {
-			t.until = change.Version
-		}
-	}
+	s.expire(change)
 
 	claimed := object.Status.UpdatedReadyReplicas
 	if !change.ByBerth || (claimed == before.Status.UpdatedReadyReplicas && object.Status.UpdateRevision == before.Status.UpdateRevision) {
@@ -98,6 +144,13 @@ func (c *Checker) observeRevision(object *appsv1.ControllerRevision) {
 	}
 	if c.templates[object.Name] == nil && json.Unmarshal(object.Data.Raw, &data) == nil {
 		c.templates[object.Name] = data.Spec.Template
+	}
+	ref := metav1.GetControllerOfNoCopy(object)
+	if ref == nil || c.sets[ref.UID] == nil {
+		return
+	}
+	if s := c.sets[ref.UID]; s.newest == nil || object.Revision > s.newest.Revision {
+		s.newest = object
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,6 +28,8 @@ const (
 	throttled failure = "429"
 	broken    failure = "500"
 	forbidden failure = "403"
+	// denied is a patch of a pod's spec or metadata that admission refuses, though it lets dry runs pass.
+	denied failure = "denied"
 	// slow is a write that takes a second to arrive.
 	slow failure = "slow"
 	// landed is a write that is stored and reports a timeout.
@@ -43,11 +46,44 @@ type faults struct {
 	callsToSpare, toFail int
 }
 
+// canHit reports whether a call can fail in this way.
+func (f failure) canHit(action clienttesting.Action) bool {
+	verb := action.GetVerb()
+	switch f {
+	case broken, throttled:
+		return true
+	case forbidden:
+		return verb == "create"
+	case conflict:
+		return isWrite(action) && verb != "create"
+	case denied:
+		return action.Matches("patch", "pods") && action.GetSubresource() != "status" && !isDryRun(action)
+	default:
+		return isWrite(action)
+	}
+}
+
+func isWrite(action clienttesting.Action) bool {
+	return action.GetVerb() != "get" && action.GetVerb() != "list"
+}
+
+func isDryRun(action clienttesting.Action) bool {
+	switch action := action.(type) {
+	case clienttesting.CreateActionImpl:
+		return len(action.CreateOptions.DryRun) > 0
+	case clienttesting.UpdateActionImpl:
+		return len(action.UpdateOptions.DryRun) > 0
+	case clienttesting.PatchActionImpl:
+		return len(action.PatchOptions.DryRun) > 0
+	default:
+		return false
+	}
+}
+
 // next returns the failure of the next call, or "".
-func (f *faults) next(verb string) failure {
-	write := verb != "get" && verb != "list"
+func (f *faults) next(action clienttesting.Action) failure {
 	switch {
-	case f.toFail == 0, !write && f.failure != broken && f.failure != throttled, verb == "create" && f.failure == conflict, verb != "create" && f.failure == forbidden:
+	case f.toFail == 0, !f.failure.canHit(action):
 		return ""
 	case f.callsToSpare > 0:
 		f.callsToSpare--
@@ -61,7 +97,7 @@ func (f *faults) next(verb string) failure {
 // call serves one request of the process. The world moves on before and after it.
 func (p *process) call(action clienttesting.Action) (handled bool, result runtime.Object, err error) {
 	w, verb := p.world, action.GetVerb()
-	failure, latency := w.faults.next(verb), w.upTo(2*time.Millisecond)
+	failure, latency := w.faults.next(action), w.upTo(2*time.Millisecond)
 	if failure == slow {
 		latency = time.Second
 	}
@@ -79,7 +115,11 @@ func (p *process) call(action clienttesting.Action) (handled bool, result runtim
 	case broken:
 		err = apierrors.NewInternalError(errors.New("injected"))
 	case forbidden:
-		err = cmp.Or[error](validate(action.(clienttesting.CreateAction).GetObject().(object)), apierrors.NewForbidden(t.groupResource(), "injected", errors.New("exceeded quota")))
+		// A quota is the last check.
+		created := action.(clienttesting.CreateAction).GetObject().(object)
+		err = cmp.Or[error](w.store.admit(created), validate(created), apierrors.NewForbidden(t.groupResource(), "injected", errors.New("exceeded quota")))
+	case denied:
+		err = denial(&corev1.Pod{})
 	case landed, slow, "":
 		w.berthWrites = true
 		result, err = w.store.serve(t, action)
@@ -87,13 +127,19 @@ func (p *process) call(action clienttesting.Action) (handled bool, result runtim
 			err = apierrors.NewTimeoutError("injected", 0)
 		}
 	}
-	// An update to an image that validation refuses is retried, which is a stated limit.
-	if refusedImage := verb == "patch" && apierrors.HasStatusCause(err, metav1.CauseTypeFieldValueInvalid); verb != "get" && verb != "list" && !refusedImage {
+	// A write that is refused for what it is gets retried, which is a stated limit.
+	refused := isDenial(err) || apierrors.HasStatusCause(err, metav1.CauseTypeFieldValueInvalid)
+	if refused || isDryRun(action) {
+		w.probes++
+	} else if isWrite(action) {
 		w.noteWriteAttempt(action)
 	}
 	if err != nil {
 		result = nil
-		w.tracef("berth: %s %s: %v", verb, t.name, err)
+		if t.name == "imagepulljobs" && action.GetSubresource() == "" {
+			w.checker.JobRefused(w.now)
+		}
+		w.tracef("berth: %s %s (dry run: %t): %v", verb, t.name, isDryRun(action), err)
 	}
 	// A crash right after a slow drain shortens the grace period, which is a stated limit.
 	if w.store.version != version && w.Since(sent) < time.Second && w.faults.writesUntilCrash > 0 {
@@ -115,14 +161,18 @@ func (s *store) serve(t *table, action clienttesting.Action) (runtime.Object, er
 	case clienttesting.CreateActionImpl:
 		created := action.Object.(object)
 		created.SetNamespace(action.Namespace)
-		return created, s.create(created, len(action.CreateOptions.DryRun) > 0)
+		err := s.admit(created)
+		if err != nil {
+			return nil, err
+		}
+		return created, s.create(created, isDryRun(action))
 	case clienttesting.UpdateActionImpl:
 		next := action.Object.(object)
 		stored, err := t.get(cache.NewObjectName(action.Namespace, next.GetName()))
 		if err != nil {
 			return nil, err
 		}
-		return s.write(stored, next, len(action.UpdateOptions.DryRun) > 0)
+		return s.write(stored, next, isDryRun(action))
 	default:
 		stored, err := t.get(cache.NewObjectName(action.GetNamespace(), action.(clienttesting.GetAction).GetName()))
 		if err != nil {
@@ -130,6 +180,13 @@ func (s *store) serve(t *table, action clienttesting.Action) (runtime.Object, er
 		}
 		return s.serveOne(t, stored, action)
 	}
+}
+
+func (s *store) admit(created object) error {
+	if pod, is := created.(*corev1.Pod); is {
+		return s.admission.admitCreation(pod)
+	}
+	return nil
 }
 
 // list serves one page. Its continue token is the last name of the page before, so that
@@ -185,7 +242,13 @@ func (s *store) serveOne(t *table, stored object, action clienttesting.Action) (
 		if err != nil {
 			return nil, err
 		}
-		return s.write(stored, next, len(action.PatchOptions.DryRun) > 0)
+		if pod, is := stored.(*corev1.Pod); is {
+			err = s.admission.admitUpdate(pod, next.(*corev1.Pod), action.Subresource)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return s.write(stored, next, isDryRun(action))
 	}
 	panic(fmt.Sprintf("the simulator does not serve %#v", action))
 }

@@ -86,8 +86,9 @@ func (w *world) stopForDaemon(n *node, pod *corev1.Pod, container string) {
 
 func (w *world) stopDaemon(n *node, outage time.Duration) {
 	n.daemonOutages, n.pulls = n.daemonOutages+1, nil
-	w.checker.Impaired(n.name)
+	w.checker.Impaired(n.name, w.now)
 	w.after(outage, func() {
+		w.checker.Impaired(n.name, w.now)
 		n.daemonOutages--
 		w.resume(n)
 	})

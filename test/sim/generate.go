@@ -14,6 +14,10 @@ type Theme struct {
 	// first is the verb that a history starts with.
 	first           string
 	verbs, settings words
+	// base are settings that the first step starts with.
+	base words
+	// admitted says that most of the histories run under an admission policy.
+	admitted bool
 }
 
 const (
@@ -21,6 +25,8 @@ const (
 	rolloutKeys  = " image image image image replicas replicas partition unavailable surge surge args "
 	mostSteps    = 14
 	mostSettings = 7
+	// One set in about so many starts with 50 replicas. Such a history takes far longer than the others.
+	largeSetOdds = 50
 )
 
 // Themes cover every verb and setting.
@@ -28,19 +34,24 @@ var Themes = []Theme{
 	{
 		Name: "rollouts", first: "set",
 		verbs:    oneOf("set set set set set set" + faultVerbs + faultVerbs + "crash-pod fail-probe delete-pod evict-pod garble-pod slow-node add-node node-down"),
-		settings: oneOf(rolloutKeys + "image grace grace type paused minReady pullFirst label restart cpu proxy proxy launch noDrain deadline autoRollback partitionRollback"),
+		settings: oneOf(rolloutKeys + "image grace grace type paused minReady pullFirst label restart checksum cpu proxy proxy sidecar launch noDrain deadline autoRollback partitionRollback"),
 	},
 	{
 		Name: "hooks and claims", first: "set",
-		verbs:    oneOf("set set set set set set" + faultVerbs + "hook-delay hook-delay mark-pod name-pod delete-pod evict-pod stray-pod fail-probe"),
+		verbs:    oneOf("set set set set set set" + faultVerbs + "hook-delay hook-delay mute-hooks mark-pod name-pod delete-pod evict-pod stray-pod fail-probe"),
 		settings: oneOf(rolloutKeys + "preUpdate preDelete preNormal preUpdate preDelete claim claim retention retention reuse replaceHeld scaleUnavailable minReady type paused grace"),
+	},
+	{
+		Name: "admission and resizes", first: "set", base: oneOf("cpu=100m"), admitted: true,
+		verbs:    oneOf("set set set set set set set set fail" + faultVerbs + "crash-pod fail-probe garble-pod add-node daemon-down"),
+		settings: oneOf(rolloutKeys + "cpu cpu cpu cpu resizePolicy mesh mesh sidecar proxy checksum label grace type type paused preUpdate noDrain launch"),
 	},
 	{
 		Name: "pull jobs", first: "job",
 		verbs: oneOf("job job job job list list" + faultVerbs + faultVerbs + "drop-job drop-list secret add-node remove-node move-node node-down daemon-down slow-pulls remove-images"),
 	},
 	{
-		Name: "everything", first: "set",
+		Name: "everything", first: "set", admitted: true,
 		verbs:    append(oneOf("set set set set set set set set job"+faultVerbs), slices.Sorted(maps.Keys(verbs))...),
 		settings: append(oneOf(rolloutKeys), slices.Sorted(maps.Keys(setSettings))...),
 	},
@@ -70,9 +81,19 @@ func (theme Theme) Histories() *rapid.Generator[History] {
 	}
 	first, rest := step(words{theme.first}, mostSettings), rapid.SliceOfN(step(theme.verbs, 3), 0, mostSteps/2)
 	return rapid.Custom(func(t *rapid.T) History {
+		var steps []Step
+		if theme.admitted && rapid.IntRange(0, 2).Draw(t, "admission") > 0 {
+			steps = append(steps, Step{Verb: "admission", Args: words{pick(t, policies)}})
+		}
+		opening := first.Draw(t, "first")
+		opening.Args = slices.Insert(opening.Args, 1, theme.base...)
+		// Rapid favours the ends of a range, so the remainder evens the odds.
+		if opening.Verb == "set" && rapid.IntRange(0, 1<<20).Draw(t, "size")%largeSetOdds == largeSetOdds-1 {
+			opening.Args = append(opening.Args, "replicas=50")
+		}
 		// Three short lists average more steps than one long one, and still shrink to none.
 		return History{
-			Steps: slices.Concat([]Step{first.Draw(t, "first")}, rest.Draw(t, "steps"), rest.Draw(t, "steps"), rest.Draw(t, "steps")),
+			Steps: slices.Concat(steps, []Step{opening}, rest.Draw(t, "steps"), rest.Draw(t, "steps"), rest.Draw(t, "steps")),
 			Seed:  rapid.Uint64Range(0, 999).Draw(t, "seed"),
 		}
 	})

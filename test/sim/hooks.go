@@ -19,16 +19,21 @@ const (
 // wakeHooks is a user's controller, which answers each state after a delay.
 func (w *world) wakeHooks(pod *corev1.Pod) {
 	load := w.workloads[pod.UID]
-	if load.hooksDue || w.hookAnswer(pod) == nil {
+	if load.hooksDue || load.hooksMuted || w.hookAnswer(pod) == nil {
 		return
 	}
 	load.hooksDue = true
 	w.after(w.upTo(w.hookDelay), func() {
 		load.hooksDue = false
-		if pod := w.current(pod); pod != nil && w.hookAnswer(pod) != nil {
+		if pod := w.current(pod); pod != nil && !load.hooksMuted && w.hookAnswer(pod) != nil {
 			edit(w.store, pod, w.hookAnswer(pod))
 		}
 	})
+}
+
+// unanswered is promise.Cluster.Unanswered.
+func (w *world) unanswered(pod *corev1.Pod) bool {
+	return w.workloads[pod.UID].hooksMuted && w.hookAnswer(pod) != nil
 }
 
 // hookAnswer returns the next change to the pod's marks, or nil.

@@ -51,8 +51,7 @@ func (p *process) Informer(ctx context.Context, example runtime.Object, namespac
 	byField := fields.ParseSelectorOrDie(options.FieldSelector)
 	i := &informer{
 		world: p.world, ctx: ctx, table: p.world.store.tableOf(example),
-		indexer:   orderedIndexer{cache.NewIndexer(cache.DeletionHandlingMetaNamespaceKeyFunc, cache.Indexers{})},
-		transform: func(o any) (any, error) { return o, nil },
+		indexer: orderedIndexer{cache.NewIndexer(cache.DeletionHandlingMetaNamespaceKeyFunc, cache.Indexers{})},
 		selects: func(o object) bool {
 			return o != nil && (namespace == "" || o.GetNamespace() == namespace) && byLabel.Matches(labels.Set(o.GetLabels())) &&
 				(byField.Empty() || byField.Matches(fields.Set{"metadata.name": o.GetName()}))
@@ -76,6 +75,16 @@ func (i *informer) SetTransform(transform cache.TransformFunc) error {
 	i.transform = transform
 	i.relist()
 	return nil
+}
+
+// cached returns what the cache keeps of a stored object. A transform may change what it is given.
+func (i *informer) cached(stored object) any {
+	if i.transform == nil {
+		return stored
+	}
+	transformed, err := i.transform(stored.DeepCopyObject())
+	i.world.judge(err)
+	return transformed
 }
 
 func (i *informer) AddEventHandler(handler cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error) {
@@ -141,7 +150,7 @@ func (i *informer) deliverNext() {
 func (i *informer) deliver(event watchEvent) {
 	i.world.tracef("cache of %s reaches %d", i.table.name, event.version)
 	old, known, _ := i.indexer.Get(event.object)
-	next, _ := i.transform(event.object)
+	next := i.cached(event.object)
 	if event.gone {
 		_ = i.indexer.Delete(next)
 	} else {
@@ -178,8 +187,7 @@ func (i *informer) relist() {
 	}
 	for _, o := range i.table.objects {
 		if i.selects(o) {
-			next, _ := i.transform(o)
-			listed = append(listed, next)
+			listed = append(listed, i.cached(o))
 		}
 	}
 	_ = i.indexer.Replace(listed, strconv.FormatInt(i.world.store.version, 10))

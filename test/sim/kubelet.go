@@ -28,8 +28,10 @@ const (
 
 func imageNamed(tag string) string { return repository + tag }
 
+func tagOf(image string) string { return image[strings.LastIndex(image, ":")+1:] }
+
 func faulty(image string) bool {
-	return slices.Contains([]string{missing, unready, invalid}, strings.TrimPrefix(image, repository))
+	return slices.Contains([]string{missing, unready, invalid}, tagOf(image))
 }
 
 // workload is a pod as its kubelet has it.
@@ -39,6 +41,10 @@ type workload struct {
 	// A busy kubelet is acting on the pod as it last read it, and reports nothing.
 	busy, hooksDue bool
 	unreadyUntil   time.Time
+	// resources are those that the kubelet has granted its first container.
+	resources *corev1.ResourceRequirements
+	// hooksMuted says that its hooks never answer again.
+	hooksMuted bool
 }
 
 func (w *world) runs(pod *corev1.Pod, container, image string) bool {
@@ -91,14 +97,16 @@ func (w *world) syncPod(load *workload, pod *corev1.Pod) {
 	case podstate.Finished(pod):
 		return
 	}
+	allocated, resizeReason := load.allocate(pod)
 	edit(w.store, pod, func(next *corev1.Pod) {
+		w.reportResize(next, resizeReason)
 		load.Describe(next, simnode.Behaviour{NoObservedGeneration: !load.node.recent, Unready: func(*corev1.Pod) bool {
 			_, image, _ := load.Instance("app")
-			return image == imageNamed(unready) || w.now.Before(load.unreadyUntil)
+			return tagOf(image) == unready || w.now.Before(load.unreadyUntil)
 		}}, w.now)
 	})
 
-	outdated := load.Outdated(pod)
+	outdated := load.Outdated(allocated)
 	for _, container := range outdated {
 		w.judge(w.checker.Restarting(pod, container, w.now))
 	}
@@ -110,11 +118,11 @@ func (w *world) syncPod(load *workload, pod *corev1.Pod) {
 		for _, container := range outdated {
 			load.Stop(container, w.now)
 		}
-		load.Start(pod, w.now, func(container *corev1.Container) (simnode.Image, *corev1.ContainerStateWaiting) {
+		load.Start(allocated, w.now, func(container *corev1.Container) (simnode.Image, *corev1.ContainerStateWaiting) {
 			if obstacle := w.obstacle(container); obstacle != nil {
 				return simnode.Image{}, obstacle
 			}
-			return simnode.Image{Digest: "sha256:" + strings.Replace(container.Image, alias, "v1", 1), Name: strings.Replace(container.Image, alias, "other", 1)}, nil
+			return simnode.Image{Digest: "sha256:" + strings.Replace(tagOf(container.Image), alias, "v1", 1), Name: strings.Replace(container.Image, alias, "other", 1)}, nil
 		})
 		load.busy = false
 		w.wakeKubelet(pod)
@@ -123,7 +131,7 @@ func (w *world) syncPod(load *workload, pod *corev1.Pod) {
 
 // hasWork reports whether a container can start, has yet to say why not, or has other resources.
 func (w *world) hasWork(load *workload, pod *corev1.Pod) bool {
-	pod = w.current(pod)
+	pod, _ = load.allocate(w.current(pod))
 	return slices.ContainsFunc(podstate.LongRunning(&pod.Spec), func(container *corev1.Container) bool {
 		status := podstate.ContainerStatus(pod, container.Name)
 		if _, _, running := load.Instance(container.Name); running {
@@ -135,7 +143,7 @@ func (w *world) hasWork(load *workload, pod *corev1.Pod) bool {
 }
 
 func (w *world) obstacle(container *corev1.Container) *corev1.ContainerStateWaiting {
-	if container.Image == imageNamed(missing) {
+	if tagOf(container.Image) == missing {
 		return simnode.NotFound(container.Image)
 	}
 	for _, env := range container.Env {

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
+	"github.com/berth-project/berth/internal/caches"
 	"github.com/berth-project/berth/internal/lockstep"
 	"github.com/berth-project/berth/internal/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -37,31 +38,52 @@ type process struct {
 	world *world
 	ctx   context.Context
 	kill  context.CancelFunc
-	pods  *informer
-	// podsSeen is how far the cache of pods was at plannedAt, when the latest sync of a set began.
-	podsSeen  int64
-	plannedAt time.Time
+	// shared are the informers that all controllers read, by resource.
+	shared map[string]*informer
+	plan   planning
+}
+
+// planning is how far the caches were when the latest sync of a set began.
+type planning struct {
+	at                           time.Time
+	podsSeen, setSeen, pullsSeen int64
+}
+
+func (p *process) beginPlan() {
+	seen := func(resource string) int64 { return p.shared[resource].holdsUpTo() }
+	p.plan = planning{
+		at: p.world.now, podsSeen: seen("pods"), setSeen: seen("clonesets"),
+		pullsSeen: min(seen("nodes"), seen("nodeimages"), seen("imagepulljobs")),
+	}
+}
+
+// sharedInformer holds what the controller binary's cache would.
+func (p *process) sharedInformer(example runtime.Object, label string) cache.SharedIndexInformer {
+	i := p.Informer(p.ctx, example, "", metav1.ListOptions{LabelSelector: label}).(*informer)
+	p.world.judge(i.SetTransform(caches.Trim))
+	p.shared[i.table.name] = i
+	return i
 }
 
 func (w *world) startProcess() {
-	p := &process{world: w}
+	p := &process{world: w, shared: map[string]*informer{}}
 	p.ctx, p.kill = context.WithCancel(lockstep.With(klog.NewContext(context.Background(), logr.Discard()), p))
 	w.process = p
 	w.tracef("berth starts")
 
 	kubeFactory, factory := informers.NewSharedInformerFactory(nil, 0), externalversions.NewSharedInformerFactory(nil, 0)
-	watchKube := func(example runtime.Object, label string) cache.SharedIndexInformer {
-		return kubeFactory.InformerFor(example, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
-			return p.Informer(p.ctx, example, "", metav1.ListOptions{LabelSelector: label})
+	watchKube := func(example runtime.Object, label string) {
+		kubeFactory.InformerFor(example, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
+			return p.sharedInformer(example, label)
 		})
 	}
-	p.pods = watchKube(&corev1.Pod{}, v1alpha1.InstanceIDLabel).(*informer)
+	watchKube(&corev1.Pod{}, v1alpha1.InstanceIDLabel)
 	watchKube(&corev1.PersistentVolumeClaim{}, v1alpha1.InstanceIDLabel)
 	watchKube(&appsv1.ControllerRevision{}, revision.HashLabel)
 	watchKube(&corev1.Node{}, "")
 	for _, example := range []runtime.Object{&v1alpha1.CloneSet{}, &v1alpha1.NodeImage{}, &v1alpha1.ImagePullJob{}, &v1alpha1.ImageListPullJob{}} {
 		factory.InformerFor(example, func(versioned.Interface, time.Duration) cache.SharedIndexInformer {
-			return p.Informer(p.ctx, example, "", metav1.ListOptions{})
+			return p.sharedInformer(example, "")
 		})
 	}
 
@@ -174,7 +196,7 @@ func (q *queue) work() {
 		i := w.chance.IntN(len(q.ready))
 		key := q.ready[i]
 		if q.ready = slices.Delete(q.ready, i, i+1); q.name == cloneset.Name {
-			p.podsSeen, p.plannedAt = p.pods.holdsUpTo(), w.now
+			p.beginPlan()
 		}
 		w.tracef("berth syncs %s %s", q.name, key.Name)
 		if err := q.sync(key); err != nil && strings.Contains(err.Error(), "panic") {

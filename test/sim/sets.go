@@ -69,15 +69,28 @@ var setSettings = map[string]setting[cloneSet]{
 			spec.Containers = append(spec.Containers[:1], corev1.Container{Name: "proxy", Image: imageNamed(v)})
 		}
 	}},
+	"sidecar": {oneOf("s1 s2 off"), func(s cloneSet, v string) {
+		s.Spec.Template.Spec.InitContainers = nil
+		if v != off {
+			always := corev1.ContainerRestartPolicyAlways
+			s.Spec.Template.Spec.InitContainers = []corev1.Container{{Name: "sidecar", Image: imageNamed(v), RestartPolicy: &always}}
+		}
+	}},
+	"mesh": templateAnnotation(meshAnnotation, "plain native off"),
 	"args": {oneOf("a off b"), func(s cloneSet, v string) {
 		app(s).Args = slices.DeleteFunc([]string{v}, func(arg string) bool { return arg == off })
 	}},
 	"label": {oneOf("t1 t2"), func(s cloneSet, v string) { s.Spec.Template.Labels["tier"] = v }},
-	"cpu": {oneOf("100m 200m"), func(s cloneSet, v string) {
+	"cpu": {oneOf("100m 200m 300m 100m 200m " + deferredCPU + " " + infeasibleCPU), func(s cloneSet, v string) {
 		app(s).Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: apiresource.MustParse(v)}
 	}},
-	"restart": templateAnnotation(v1alpha1.RestartedAtAnnotation, "1 2"),
-	"launch":  templateAnnotation(v1alpha1.LaunchPriorityAnnotation, "Ordered"),
+	"resizePolicy": {oneOf("RestartContainer NotRequired"), func(s cloneSet, v string) {
+		policy := corev1.ResourceResizeRestartPolicy(v)
+		app(s).ResizePolicy = []corev1.ContainerResizePolicy{{ResourceName: corev1.ResourceCPU, RestartPolicy: policy}}
+	}},
+	"checksum": templateAnnotation("checksum/config", "a b"),
+	"restart":  templateAnnotation(v1alpha1.RestartedAtAnnotation, "1 2"),
+	"launch":   templateAnnotation(v1alpha1.LaunchPriorityAnnotation, "Ordered"),
 	"login": {oneOf("login"), func(s cloneSet, v string) {
 		s.Spec.Template.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: v}}
 	}},
@@ -156,6 +169,8 @@ func (w *world) applySet(name string, pairs words) {
 			next = trial
 		}
 	}
+	w.hadSet = true
+	w.mostReplicas = max(w.mostReplicas, int64(*next.Spec.Replicas))
 	w.apply(next)
 }
 

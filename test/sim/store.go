@@ -79,6 +79,8 @@ type store struct {
 	clock   *timeline
 	version int64
 	tables  []*table
+	// admission sees only Berth's requests.
+	admission admission
 	// committed is told of every change. Either side may be nil.
 	committed func(t *table, before, after object)
 }
@@ -134,7 +136,7 @@ func (s *store) create(o object, dryRun bool) error {
 }
 
 func validate(o object) error {
-	if pod, is := o.(*corev1.Pod); is && pod.Spec.Containers[0].Image == imageNamed(invalid) {
+	if pod, is := o.(*corev1.Pod); is && tagOf(pod.Spec.Containers[0].Image) == invalid {
 		return apierrors.NewInvalid(schema.GroupKind{Kind: "Pod"}, pod.Name, field.ErrorList{field.Invalid(field.NewPath("spec", "containers"), invalid, "is refused")})
 	}
 	return nil

@@ -84,8 +84,11 @@ func describePod(pod *corev1.Pod) string {
 	for _, container := range podstate.LongRunning(&pod.Spec) {
 		status := podstate.ContainerStatus(pod, container.Name)
 		words = append(words, fmt.Sprintf("%s[%s#%d running=%t]", container.Image, status.Image, status.RestartCount, status.State.Running != nil))
+		if status.Resources != nil {
+			words = append(words, fmt.Sprintf("%s[%s]", container.Resources.Requests.Cpu(), status.Resources.Requests.Cpu()))
+		}
 	}
-	for _, key := range []string{v1alpha1.SurgeAnnotation, v1alpha1.InPlaceUpdateGraceAnnotation, v1alpha1.SpecifiedDeleteLabel, normalMark, updateMark} {
+	for _, key := range []string{v1alpha1.SurgeAnnotation, v1alpha1.InPlaceUpdateGraceAnnotation, v1alpha1.AbandonedUpdateAnnotation, v1alpha1.SpecifiedDeleteLabel, normalMark, updateMark} {
 		if pod.Annotations[key]+pod.Labels[key] != "" {
 			words = append(words, key[strings.Index(key, "/")+1:])
 		}

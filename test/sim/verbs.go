@@ -36,6 +36,7 @@ var verbs = map[string]verb{
 	"drop-list":  {[]words{jobNames}, drop("imagelistpulljobs")},
 	"secret":     {[]words{oneOf("second first none")}, func(w *world, args words) { w.setSecret(args[0]) }},
 	"hook-delay": {[]words{durations}, func(w *world, args words) { w.hookDelay = duration(args[0]) }},
+	"admission":  {[]words{policies}, func(w *world, args words) { w.setAdmission(args[0]) }},
 
 	// Pods, by their place in the order of creation.
 	"delete-pod": onPod(func(w *world, pod *corev1.Pod, _ words) { w.store.delete(pod, false) }),
@@ -62,6 +63,7 @@ var verbs = map[string]verb{
 			edit(w.store, set, func(set *v1alpha1.CloneSet) { set.Spec.ScaleStrategy.PodsToDelete = []string{pod.Name} })
 		}
 	}),
+	"mute-hooks": onPod(func(w *world, pod *corev1.Pod, _ words) { w.workloads[pod.UID].hooksMuted = true }),
 	"crash-pod": onPod(func(w *world, pod *corev1.Pod, _ words) {
 		w.workloads[pod.UID].Stop("app", w.now)
 		w.wakeKubelet(pod)
@@ -88,7 +90,7 @@ var verbs = map[string]verb{
 	"crash": {[]words{oneOf("1 2 3 4 5 7 10 15"), oneOf("10ms 1s 15s")}, func(w *world, args words) {
 		w.faults.writesUntilCrash, w.faults.downtime = number(args[0]), duration(args[1])
 	}},
-	"fail": {[]words{oneOf("timeout conflict 500 429 403 slow"), oneOf("0 1 2 3 5 8"), oneOf("1 2 5 12")}, func(w *world, args words) {
+	"fail": {[]words{oneOf("timeout conflict 500 429 403 slow denied"), oneOf("0 1 2 3 5 8"), oneOf("1 2 5 12")}, func(w *world, args words) {
 		w.faults.failure, w.faults.callsToSpare, w.faults.toFail = failure(args[0]), number(args[1]), number(args[2])
 	}},
 	"lag": onInformers(func(w *world, i *informer, d time.Duration) {

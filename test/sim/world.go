@@ -17,10 +17,14 @@ import (
 
 const (
 	namespace = "shop"
-	// quietFor is longer than any backoff of Berth's.
-	quietFor   = 330 * time.Second
-	mostWaits  = 12
-	mostWrites = 4000
+	// quietFor is longer than any backoff of Berth's, and than its ten minutes of patience.
+	quietFor  = 11 * time.Minute
+	mostWaits = 12
+	// mostProbes is how many dry runs and refused writes may fall into that time.
+	mostProbes = 300
+	// A history may store mostWrites, and writesPerReplica more for each pod of its largest set.
+	mostWrites, writesPerReplica = 4000, 400
+
 	firstNodes = 3
 )
 
@@ -40,6 +44,11 @@ type world struct {
 	berthWrites bool
 	lastWrite   clienttesting.Action
 	lastWriteAt time.Time
+	// probes counts the dry runs and the writes that admission refused since then.
+	probes int
+
+	hadSet       bool
+	mostReplicas int64
 
 	nodes     map[string]*node
 	workloads map[types.UID]*workload
@@ -55,8 +64,10 @@ func play(history History, trace *trace) error {
 		timeline: timeline{now: epoch}, chance: rand.New(rand.NewPCG(history.Seed, 0)), trace: trace,
 		nodes: map[string]*node{}, workloads: map[types.UID]*workload{}, hookDelay: 100 * time.Millisecond,
 	}
-	w.checker = promise.New(w.runs)
 	w.store = &store{clock: &w.timeline, committed: w.committed}
+	w.checker = promise.New(promise.Cluster{
+		Runs: w.runs, NewPod: w.store.admission.newPod, RefusesUpdate: w.store.admission.refusesUpdate, Unanswered: w.unanswered,
+	})
 	for _, r := range resources {
 		w.store.tables = append(w.store.tables, &table{resource: r})
 	}
@@ -92,12 +103,15 @@ func (w *world) settle() {
 	if len(all[*corev1.Node](w.store)) == 0 {
 		w.addNode(true)
 	}
-	w.lastWriteAt = w.now
+	w.lastWriteAt, w.probes = w.now, 0
 	for waits := 0; w.Since(w.lastWriteAt) < quietFor && !w.halted; waits++ {
 		if waits == mostWaits {
 			w.judge(promise.Broken(promise.Quiet, "Berth still asks to %s %s", w.lastWrite.GetVerb(), w.lastWrite.GetResource().Resource))
 		}
 		w.pass(quietFor - w.Since(w.lastWriteAt))
+	}
+	if w.probes > mostProbes {
+		w.judge(promise.Broken(promise.Quiet, "Berth made %d dry runs and refused writes in %v", w.probes, quietFor))
 	}
 	w.judge(w.checker.AtRest(faulty))
 }
@@ -105,10 +119,10 @@ func (w *world) settle() {
 // noteWriteAttempt overlooks the retries of a failed pull that a job has asked for.
 func (w *world) noteWriteAttempt(action clienttesting.Action) {
 	retrying := func(job *v1alpha1.ImagePullJob) bool {
-		return job.Annotations[v1alpha1.RetryFailedAnnotation] == "true" && (faulty(job.Spec.Image) || job.Spec.Image == imageNamed(private))
+		return job.Annotations[v1alpha1.RetryFailedAnnotation] == "true" && (faulty(job.Spec.Image) || tagOf(job.Spec.Image) == private)
 	}
 	if !slices.Contains([]string{"nodeimages", "imagepulljobs"}, action.GetResource().Resource) || !slices.ContainsFunc(all[*v1alpha1.ImagePullJob](w.store), retrying) {
-		w.lastWrite, w.lastWriteAt = action, w.now
+		w.lastWrite, w.lastWriteAt, w.probes = action, w.now, 0
 	}
 }
 
@@ -126,12 +140,13 @@ func (w *world) upTo(longest time.Duration) time.Duration {
 func (w *world) committed(t *table, before, after object) {
 	change := promise.Change{Object: cmp.Or(after, before), Gone: after == nil, Version: w.store.version, At: w.now, ByBerth: w.berthWrites}
 	if w.berthWrites {
-		change.Seen, change.PlannedAt = w.process.podsSeen, w.process.plannedAt
+		plan := w.process.plan
+		change.Seen, change.SetSeen, change.PullsSeen, change.PlannedAt = plan.podsSeen, plan.setSeen, plan.pullsSeen, plan.at
 	}
 	w.traceChange(t, change)
 	w.judge(w.checker.Observe(change))
-	if change.Version > mostWrites {
-		w.judge(promise.Broken(promise.Quiet, "there have been %d writes", mostWrites))
+	if change.Version > mostWrites+writesPerReplica*w.mostReplicas {
+		w.judge(promise.Broken(promise.Quiet, "there have been %d writes", change.Version))
 	}
 	for _, i := range t.informers {
 		i.changed(before, after)

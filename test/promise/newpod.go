@@ -1,0 +1,133 @@
+package promise
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// instance is one run of a container.
+type instance struct {
+	// annotations are the pod's when the instance was first reported. It cannot have started with newer ones.
+	annotations map[string]string
+}
+
+func statusesOf(pod *corev1.Pod) []corev1.ContainerStatus {
+	return slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses)
+}
+
+func (p *pod) noteInstances(object *corev1.Pod) {
+	for _, status := range statusesOf(object) {
+		if _, known := p.instances[status.ContainerID]; !known && status.ContainerID != "" {
+			p.instances[status.ContainerID] = instance{annotations: object.Annotations}
+		}
+	}
+}
+
+// causesRestart tells the annotations that exist only to have containers start anew.
+func causesRestart(key string) bool {
+	return key == v1alpha1.RestartedAtAnnotation || key == "kubectl.kubernetes.io/restartedAt" || strings.HasPrefix(key, "checksum/")
+}
+
+// checkUpdated compares a pod that serves with a new pod of the revision that its label names.
+func (c *Checker) checkUpdated(p *pod) error {
+	object := p.latest()
+	template := c.templates[revisionOf(object)]
+	if template == nil || !routed(object) || !gateOpen(object) {
+		return nil
+	}
+	spec, refusal := c.cluster.NewPod(template)
+	if refusal != nil {
+		return nil //nolint:nilerr // there is no new pod to compare it with
+	}
+	difference := differenceFrom(spec, object)
+	if difference != "" {
+		return Broken(SameAsNew, "%s is ready on revision %s, and %s", object.Name, revisionOf(object), difference)
+	}
+	for _, container := range longRunning(&template.Spec) {
+		image := containerNamed(longRunning(spec), container.Name).Image
+		if !c.cluster.Runs(object, container.Name, image) {
+			return Broken(Truthful, "%s is ready on revision %s, and container %s does not run %s", object.Name, revisionOf(object), container.Name, image)
+		}
+	}
+	for _, status := range statusesOf(object) {
+		stale := p.staleIn(&status, template)
+		if stale != "" {
+			return Broken(SameAsNew, "%s is ready on revision %s, and container %s runs with other %s", object.Name, revisionOf(object), status.Name, stale)
+		}
+	}
+	return nil
+}
+
+// differenceFrom says how a pod's containers differ from those of a new pod, or "".
+func differenceFrom(spec *corev1.PodSpec, pod *corev1.Pod) string {
+	wanted, live := longRunning(spec), longRunning(&pod.Spec)
+	if len(wanted) != len(live) {
+		return fmt.Sprintf("it has %d containers, not %d", len(live), len(wanted))
+	}
+	for i, want := range wanted {
+		if live[i].Name != want.Name || live[i].Image != want.Image {
+			return fmt.Sprintf("container %s has the image %s, not %s", live[i].Name, live[i].Image, want.Image)
+		}
+		if !hasResources(&live[i].Resources, &want.Resources) {
+			return fmt.Sprintf("container %s has other resources than a new pod", want.Name)
+		}
+	}
+	return ""
+}
+
+// hasResources allows for the requests that the API server fills in from limits.
+func hasResources(got, want *corev1.ResourceRequirements) bool {
+	requests := corev1.ResourceList{}
+	maps.Copy(requests, got.Requests)
+	for name := range want.Limits {
+		if _, named := want.Requests[name]; !named {
+			delete(requests, name)
+		}
+	}
+	return equality.Semantic.DeepEqual(requests, want.Requests) && equality.Semantic.DeepEqual(got.Limits, want.Limits)
+}
+
+// staleIn names what a running container of the template has kept from before an update, or "".
+func (p *pod) staleIn(status *corev1.ContainerStatus, template *corev1.PodTemplateSpec) string {
+	if containerNamed(longRunning(&template.Spec), status.Name) == nil || status.State.Running == nil {
+		return ""
+	}
+	live := containerNamed(longRunning(&p.latest().Spec), status.Name)
+	if status.Resources != nil && !status.Resources.Requests.Cpu().Equal(*live.Resources.Requests.Cpu()) {
+		return "resources"
+	}
+	// Only the records tell which restarts an update still owes.
+	if p.garbled {
+		return ""
+	}
+	for _, key := range slices.Sorted(maps.Keys(template.Annotations)) {
+		if causesRestart(key) && p.instances[status.ContainerID].annotations[key] != template.Annotations[key] {
+			return "configuration than " + key + " asks for"
+		}
+	}
+	return ""
+}
+
+// checkKnownToFail allows no pod in service to be given up for an update that admission refuses.
+func (c *Checker) checkKnownToFail(w write) error {
+	template := c.templates[w.pod.set.updateRevision()]
+	replaces := !w.allowed(func(t terms) bool { return !w.replaces(t) || w.rollsBack(t) })
+	if template == nil || (!replaces && !w.takesForUpdate()) {
+		return nil
+	}
+	spec, refusal := c.cluster.NewPod(template)
+	if refusal != nil {
+		return Broken(KnownToFail, "%s leaves service for a template whose pod is refused: %v", w.before.Name, refusal)
+	}
+	if !replaces && c.cluster.RefusesUpdate(w.before, spec) {
+		return Broken(KnownToFail, "%s leaves service for an update that admission refuses", w.before.Name)
+	}
+	return nil
+}

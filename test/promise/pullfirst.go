@@ -1,0 +1,94 @@
+package promise
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// JobRefused says that a write of a pull job has failed. A rollout may then go on without pulling first, for a time.
+func (c *Checker) JobRefused(now time.Time) { c.jobRefusedAt = now }
+
+// takesForUpdate reports whether the write takes a pod out of service for an in-place update to the template.
+func (w write) takesForUpdate() bool {
+	takes := inService(w.before) && !inService(w.after) && alive(w.after)
+	// A pod that was let into its hook has been judged then.
+	return takes && state(w.after) != v1alpha1.LifecycleStatePreparingDelete && !w.allowed(w.rollsBack)
+}
+
+// checkPullFirst allows a drain only once the pod's node has the new images, or cannot be expected to get them.
+func (c *Checker) checkPullFirst(w write) error {
+	template := c.templates[w.pod.set.updateRevision()]
+	if template == nil || !w.takesForUpdate() || w.allowed(func(t terms) bool { return !t.pullFirst }) {
+		return nil
+	}
+	// An unscheduled pod has no node to wait for.
+	if w.mayHaveSeen(func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" }) {
+		return nil
+	}
+	spec, refusal := c.cluster.NewPod(template)
+	if refusal != nil || !c.daemonHelps(w) {
+		return nil //nolint:nilerr // checkKnownToFail judges a refusal
+	}
+
+	node, live := c.puller(w.before.Spec.NodeName), longRunning(&w.before.Spec)
+	for _, container := range longRunning(spec) {
+		running := containerNamed(live, container.Name)
+		if running == nil || running.Image == container.Image || running.ImagePullPolicy == corev1.PullNever {
+			continue
+		}
+		image := nameOf(container.Image)
+		if node.pulled[image] > 0 || node.failed[image] > 0 || c.waitedInVain(w, container.Image) {
+			continue
+		}
+		if node.missing[image] == 0 {
+			return Broken(PullFirst, "%s is drained before %s has %s", w.before.Name, w.before.Spec.NodeName, container.Image)
+		}
+		// Where admission rewrites names, the kubelet may be given one that exists.
+		written := containerNamed(longRunning(&template.Spec), container.Name)
+		if written != nil && written.Image == container.Image {
+			return Broken(KnownToFail, "%s is drained for %s, which does not exist", w.before.Name, container.Image)
+		}
+	}
+	return nil
+}
+
+func containerNamed(containers []corev1.Container, name string) *corev1.Container {
+	i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == name })
+	if i < 0 {
+		return nil
+	}
+	return &containers[i]
+}
+
+// daemonHelps reports whether Berth knew the pod's node to have a daemon that could be asked.
+func (c *Checker) daemonHelps(w write) bool {
+	node := c.puller(w.before.Spec.NodeName)
+	hasDaemon := node.daemonVersion > 0 && node.daemonVersion <= w.PullsSeen
+	impaired := node.impaired || node.impairedVersion > w.PullsSeen
+	refused := !c.jobRefusedAt.IsZero() && w.At.Sub(c.jobRefusedAt) < longestLag
+	return hasDaemon && !impaired && !refused
+}
+
+// waitedInVain reports whether the set's job for an image has had its time, as far as Berth could see.
+func (c *Checker) waitedInVain(w write, image string) bool {
+	acknowledged := c.puller(w.before.Spec.NodeName).acknowledged[nameOf(image)]
+	for _, j := range c.jobs {
+		if j.Spec.Image != image || !metav1.IsControlledBy(j, w.pod.set) {
+			continue
+		}
+		// The API server rounds times down to a second.
+		patience := silentAfter - time.Second
+		if acknowledged > 0 && acknowledged <= w.PullsSeen && j.Spec.PullPolicy != nil && j.Spec.PullPolicy.TimeoutSeconds != nil {
+			patience += time.Duration(*j.Spec.PullPolicy.TimeoutSeconds) * time.Second
+		}
+		if w.At.Sub(j.createdAt) >= patience {
+			return true
+		}
+	}
+	return false
+}

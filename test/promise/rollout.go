@@ -1,0 +1,122 @@
+package promise
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// write is one of Berth's changes to a pod that the checker knew before.
+type write struct {
+	Change
+	pod           *pod
+	before, after *corev1.Pod
+}
+
+// allowed reports whether any spec that the write may have been planned on passes a test.
+func (w write) allowed(test func(terms) bool) bool { return w.pod.set.allows(w.Version, test) }
+
+// mayHaveSeen reports whether any version of the pod that the write may have been planned on matches.
+func (w write) mayHaveSeen(matches func(*corev1.Pod) bool) bool {
+	return w.pod.was(w.Seen, 0, func(pod *corev1.Pod) bool { return pod != w.after && matches(pod) })
+}
+
+func (w write) enters(s v1alpha1.LifecycleState) bool {
+	return state(w.before) != s && state(w.after) == s
+}
+
+// deletes is false for a pod that only leaves its set.
+func (w write) deletes() bool {
+	return alive(w.before) && (w.Gone || w.pod.stored.DeletionTimestamp != nil)
+}
+
+func (w write) closesGate() bool { return alive(w.after) && gateOpen(w.before) && !gateOpen(w.after) }
+
+// updatesInPlace reports whether the write puts an idle pod on its way to another revision.
+func (w write) updatesInPlace() bool {
+	relabels := alive(w.after) && gateOpen(w.before) && revisionOf(w.before) != revisionOf(w.after)
+	return relabels || w.closesGate()
+}
+
+// removes reports whether the write deletes a pod in service, or hands it to its preDelete hook.
+func (w write) removes() bool {
+	return inService(w.before) && (w.deletes() || w.enters(v1alpha1.LifecycleStatePreparingDelete))
+}
+
+// replaces reports whether nothing but an update under these terms explains a removal.
+func (w write) replaces(t terms) bool {
+	if !w.removes() || slices.Contains(t.podsToDelete, w.before.Name) {
+		return false
+	}
+	asked := w.mayHaveSeen(func(pod *corev1.Pod) bool {
+		_, specified := pod.Labels[v1alpha1.SpecifiedDeleteLabel]
+		return specified || pod.Annotations[v1alpha1.SurgeAnnotation] != ""
+	})
+	others := count(w.pod.set.pods, func(other *pod) bool { return other != w.pod && other.was(w.Seen, other.takenAt, alive) })
+	return !asked && others < t.replicas
+}
+
+func (w write) startsUpdate(t terms) bool {
+	return w.updatesInPlace() || w.enters(v1alpha1.LifecycleStatePreparingUpdate) || w.replaces(t)
+}
+
+// start is the beginning of a pod's in-place update.
+type start struct {
+	// toward is the set's update revision at version; "" if the pod has not begun to go there.
+	toward  string
+	version int64
+}
+
+// checkRollout judges a write that may start an update.
+func (c *Checker) checkRollout(w write) error {
+	if !alive(w.before) {
+		return nil
+	}
+	s := w.pod.set
+	if !w.allowed(func(t terms) bool { return (!t.paused && !t.onDelete) || !w.startsUpdate(t) }) {
+		return Broken(Paused, "an update of %s starts while %s is paused or has the type OnDelete", w.after.Name, s.Name)
+	}
+	if !w.allowed(func(t terms) bool { return !w.startsUpdate(t) || w.keepsPartition(t) }) {
+		return Broken(Partition, "updating %s leaves %d old pods under %v", w.after.Name, w.othersLeftOld(), s.latestTerms())
+	}
+
+	if w.updatesInPlace() && !w.mayHaveSeen(outOfService) {
+		w.pod.start = start{toward: s.updateRevision(), version: w.Version}
+	} else if !gateOpen(w.before) && gateOpen(w.after) && revisionOf(w.after) != w.pod.start.toward {
+		w.pod.start = start{}
+	}
+	return cmp.Or(c.checkKnownToFail(w), c.checkPullFirst(w))
+}
+
+func outOfService(pod *corev1.Pod) bool { return !inService(pod) }
+
+// keepsPartition lets pass a pod that is out of service: a revert brings those back whatever the partition says.
+func (w write) keepsPartition(t terms) bool {
+	if w.rollsBack(t) || w.mayHaveSeen(outOfService) {
+		return true
+	}
+	return revisionOf(w.before) != w.pod.set.updateRevision() && w.othersLeftOld() >= t.partition
+}
+
+// rollsBack reports whether the terms send pods to another revision than the template's.
+func (w write) rollsBack(t terms) bool {
+	s := w.pod.set
+	if t.autoRollback && s.Status.RolledBackRevision != "" {
+		return true
+	}
+	updated := func(pod *corev1.Pod) bool { return alive(pod) && revisionOf(pod) == s.updateRevision() }
+	return t.partitionRollback && t.partition > 0 &&
+		count(s.pods, func(p *pod) bool { return p.was(w.Seen, 0, updated) }) > t.replicas-t.partition
+}
+
+func (w write) othersLeftOld() int {
+	update := w.pod.set.updateRevision()
+	old := func(pod *corev1.Pod) bool { return alive(pod) && revisionOf(pod) != update }
+	return count(w.pod.set.pods, func(other *pod) bool {
+		justStarted := other.start.toward == update && other.start.version > w.Seen
+		return other != w.pod && !justStarted && other.was(w.Seen, other.takenAt, old)
+	})
+}
