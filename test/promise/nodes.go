@@ -1,6 +1,7 @@
 package promise
 
 import (
+	"slices"
 	"time"
 
 	"github.com/distribution/reference"
@@ -81,6 +82,8 @@ func (c *Checker) Impaired(node string, now time.Time) {
 	}
 }
 
+func isWaiting(claim v1alpha1.PullClaim) bool { return claim.Waiting }
+
 func (p *puller) noteAnswers(entries []entry, version int64) {
 	noteFirst := func(versions map[imageName]int64, image imageName) {
 		if versions[image] == 0 {
@@ -94,10 +97,12 @@ func (p *puller) noteAnswers(entries []entry, version int64) {
 		case e.phase == "":
 		case e.phase == v1alpha1.ImagePhaseSucceeded:
 			noteFirst(p.pulled, e.image)
+		case e.phase != v1alpha1.ImagePhaseFailed && slices.ContainsFunc(e.Claims, isWaiting):
+			// The daemon is not busy with the pull of the job that waits.
 		case e.phase != v1alpha1.ImagePhaseFailed:
 			p.acknowledged[e.image] = earlier[e.image]
 			noteFirst(p.acknowledged, e.image)
-		case e.reason == v1alpha1.PullNotFound:
+		case e.missing:
 			noteFirst(p.missing, e.image)
 		default:
 			noteFirst(p.failed, e.image)

@@ -83,7 +83,8 @@ func (c *Checker) waitedInVain(w write, image string) bool {
 		}
 		// The API server rounds times down to a second.
 		patience := silentAfter - time.Second
-		if acknowledged > 0 && acknowledged <= w.PullsSeen && j.Spec.PullPolicy != nil && j.Spec.PullPolicy.TimeoutSeconds != nil {
+		underWay := j.running() && acknowledged > 0 && acknowledged <= w.PullsSeen
+		if underWay && j.Spec.PullPolicy != nil && j.Spec.PullPolicy.TimeoutSeconds != nil {
 			patience += time.Duration(*j.Spec.PullPolicy.TimeoutSeconds) * time.Second
 		}
 		if w.At.Sub(j.createdAt) >= patience {

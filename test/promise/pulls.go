@@ -85,9 +85,10 @@ func (c *Checker) observeNode(change Change, node *corev1.Node) {
 // entry is one pull of a NodeImage, with the daemon's answer to it if there is one.
 type entry struct {
 	*v1alpha1.ImageTagSpec
-	image  imageName
-	phase  v1alpha1.ImagePullPhase
-	reason v1alpha1.PullFailureReason
+	image imageName
+	phase v1alpha1.ImagePullPhase
+	// missing says that the image is known not to exist.
+	missing bool
 }
 
 func entriesOf(nodeImage *v1alpha1.NodeImage) (entries []entry) {
@@ -99,7 +100,7 @@ func entriesOf(nodeImage *v1alpha1.NodeImage) (entries []entry) {
 			e := entry{ImageTagSpec: &tag, image: imageName{name, tag.Tag}}
 			for _, answer := range nodeImage.Status.ImageStatuses[name].Tags {
 				if answer.Tag == tag.Tag && answer.Version == tag.Version {
-					e.phase, e.reason = answer.Phase, answer.Reason
+					e.phase, e.missing = answer.Phase, answer.Reason == v1alpha1.PullNotFound && !answer.Unconfirmed
 				}
 			}
 			entries = append(entries, e)
