@@ -19,7 +19,7 @@ const (
 	// banned is the tag that a refusing policy turns away.
 	banned = "v3"
 	// meshAnnotation asks the injector for a sidecar: "plain" or "native".
-	meshAnnotation = "mesh.example/proxy"
+	meshAnnotation = "mesh.example/inject"
 )
 
 // policies are an effect and the operations that it applies to.

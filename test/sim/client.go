@@ -98,6 +98,10 @@ func (f *faults) next(action clienttesting.Action) failure {
 func (p *process) call(action clienttesting.Action) (handled bool, result runtime.Object, err error) {
 	w, verb := p.world, action.GetVerb()
 	failure, latency := w.faults.next(action), w.upTo(2*time.Millisecond)
+	// Behind a full quota no dry run shows what a policy does to a new pod, which is a stated limit.
+	if failure == forbidden && isDryRun(action) && w.store.admission.effect != "" {
+		failure = ""
+	}
 	if failure == slow {
 		latency = time.Second
 	}

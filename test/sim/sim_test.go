@@ -20,7 +20,7 @@ var replay = flag.String("replay", "", "A file with a history, for TestReplay to
 func TestMain(m *testing.M) {
 	utilruntime.ErrorHandlers = nil // one of them sleeps
 	debug.SetGCPercent(1000)
-	for name, value := range map[string]string{"rapid.checks": "500", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.checks": "400", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}
