@@ -146,3 +146,21 @@ func TestSetStoredBeyondTheLimitsKeepsItsPodsAndScales(t *testing.T) {
 	s.must(expect(len(kept) == 2, "%d of the first pods remain", len(kept)))
 	s.expectRestarts(0)
 }
+
+func TestAFailedCreationGetsPatienceAndADenialDoesNot(t *testing.T) {
+	s := simulated(t)
+	account := func(c *v1alpha1.CloneSet) { c.Spec.Template.Spec.ServiceAccountName = "late" }
+	web := s.newSet(1, account)
+	web.awaitCondition(v1alpha1.CloneSetConditionReconciling, v1alpha1.ReasonCloneSetUpdated, `"late" not found`)
+	get(s.kubectl("", "create", "serviceaccount", "late"))(s)
+	web.awaitDone()
+
+	s.admitPods(func(pod *corev1.Pod, creating bool) error {
+		return expect(!creating || pod.Name == "probe", "no more pods")
+	})
+	web.edit(replicas(2))
+	web.await(func(status *v1alpha1.CloneSetStatus) error {
+		stalled := status.Condition(v1alpha1.CloneSetConditionStalled)
+		return expect(stalled != nil && strings.Contains(stalled.Message, "no more pods"), "the denial is no failure")
+	})
+}
