@@ -4,6 +4,9 @@ package lockstep
 
 import (
 	"context"
+	"fmt"
+	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,6 +51,7 @@ func From(ctx context.Context) Driver {
 }
 
 // Parallel calls do for 0…count-1, with at most workers calls at a time, until ctx ends.
+// If a call panics, Parallel does so in its caller's goroutine once the others have ended.
 func Parallel(ctx context.Context, workers, count int, do func(i int)) {
 	driver := From(ctx)
 	if count == 1 && driver == nil && ctx.Err() == nil {
@@ -55,13 +59,28 @@ func Parallel(ctx context.Context, workers, count int, do func(i int)) {
 		return
 	}
 	if driver == nil {
-		workqueue.ParallelizeUntil(ctx, workers, count, do)
+		inGoroutines(ctx, workers, count, do)
 		return
 	}
 	for _, i := range driver.Perm(count) {
 		if ctx.Err() == nil {
 			do(i)
 		}
+	}
+}
+
+func inGoroutines(ctx context.Context, workers, count int, do func(i int)) {
+	var firstPanic atomic.Pointer[string]
+	workqueue.ParallelizeUntil(ctx, workers, count, func(i int) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				firstPanic.CompareAndSwap(nil, new(fmt.Sprintf("%v\n%s", cause, debug.Stack())))
+			}
+		}()
+		do(i)
+	})
+	if cause := firstPanic.Load(); cause != nil {
+		panic(*cause)
 	}
 }
 
