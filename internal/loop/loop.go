@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
@@ -172,6 +173,11 @@ func (l *Loop) process(ctx context.Context, queue lockstep.Queue, key cache.Obje
 		result = "conflict"
 		logger.V(4).Info("Planning again after a conflict", "err", err)
 		queue.AddRateLimited(key)
+	// Nothing can be created there any more, and the object is about to be deleted.
+	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		result = "namespace_terminating"
+		logger.V(4).Info("The namespace is terminating", "err", err)
+		queue.AddAfter(key, longestRetry)
 	default:
 		result = "error"
 		l.failures.Inc()
@@ -182,7 +188,7 @@ func (l *Loop) process(ctx context.Context, queue lockstep.Queue, key cache.Obje
 	return err
 }
 
-// Confine turns a panic into an error. A sync that starts goroutines wraps their work in it.
+// Confine turns a panic into an error. Work in a goroutine that lockstep did not start needs it.
 func Confine(work func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {

@@ -35,6 +35,11 @@ func TestEachKeyMeetsItsOwnFate(t *testing.T) {
 			"conflict": func() (time.Duration, error) { return 0, apierrors.NewConflict(corev1.Resource("pods"), "", nil) },
 			"behind":   func() (time.Duration, error) { return 0, ownwrites.ErrCacheBehind },
 			"sleeps":   func() (time.Duration, error) { return time.Minute, nil },
+			"terminating": func() (time.Duration, error) {
+				err := apierrors.NewForbidden(corev1.Resource("pods"), "", nil)
+				err.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: corev1.NamespaceTerminatingCause}}
+				return 0, fmt.Errorf("creating: %w", err)
+			},
 		}
 		var objects []runtime.Object
 		for name := range firstSync {
@@ -72,7 +77,7 @@ func TestEachKeyMeetsItsOwnFate(t *testing.T) {
 			t.Fatal(err)
 		}
 
-		const want = "map[behind:[0s] conflict:[0s 50ms] fails:[0s 50ms] fine:[0s] panics:[0s 50ms] sleeps:[0s 1m0s]]"
+		const want = "map[behind:[0s] conflict:[0s 50ms] fails:[0s 50ms] fine:[0s] panics:[0s 50ms] sleeps:[0s 1m0s] terminating:[0s 30s]]"
 		if got := fmt.Sprint(syncs); got != want {
 			t.Errorf("synced at\n%s, want\n%s", got, want)
 		}
@@ -82,7 +87,8 @@ func TestEachKeyMeetsItsOwnFate(t *testing.T) {
 berth_reconcile_total{controller="test",result="cache_behind"} 1
 berth_reconcile_total{controller="test",result="conflict"} 1
 berth_reconcile_total{controller="test",result="error"} 2
-berth_reconcile_total{controller="test",result="success"} 6
+berth_reconcile_total{controller="test",result="namespace_terminating"} 1
+berth_reconcile_total{controller="test",result="success"} 7
 `), "berth_reconcile_total"); err != nil {
 			t.Error(err)
 		}
