@@ -27,7 +27,7 @@ func (j Jobs) Read(ctx context.Context, indexer cache.TypedIndexer[*v1alpha1.Ima
 // Create stores a job.
 func (j Jobs) Create(ctx context.Context, job *v1alpha1.ImagePullJob) error {
 	created, err := j.Client.Create(ctx, job, metav1.CreateOptions{})
-	j.Ledger.Created(created, err)
+	j.Ledger.CreatedAs(job.Name, created, err)
 	return err
 }
 

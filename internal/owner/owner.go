@@ -3,19 +3,15 @@
 package owner
 
 import (
-	"context"
 	"strings"
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-project/berth/internal/loop"
-	"github.com/berth-project/berth/internal/ownwrites"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -58,53 +54,10 @@ func IfUnchanged(object metav1.Object) metav1.DeleteOptions {
 	return metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}}
 }
 
-func (k Kind) index() string { return "berth.dev/controlled-by-" + string(k) }
-
-// An owner reference can only point into the object's own namespace, whatever its UID says.
-func indexKey(namespace string, uid types.UID) string { return namespace + "/" + string(uid) }
-
 // Object is a pointer to an API object.
 type Object interface {
 	cache.Object
 	metav1.Object
-}
-
-// AddIndex prepares an informer for Reader.
-func AddIndex[T Object](informer cache.TypedSharedIndexInformer[T], kind Kind) error {
-	return loop.AddIndex(informer, kind.index(), func(object T) []string {
-		if ref := kind.ControllerOf(object); ref != nil {
-			return []string{indexKey(object.GetNamespace(), ref.UID)}
-		}
-		return nil
-	})
-}
-
-// Reader reads what parent controls: from the cache, or out of the objects with a label, if one is given.
-func Reader[T Object, L runtime.Object](
-	indexer cache.TypedIndexer[T], kind Kind, parent metav1.Object, list func(context.Context, metav1.ListOptions) (L, error), label string,
-) ownwrites.Reader[T] {
-	return ownwrites.Reader[T]{
-		CacheVersion: indexer.LastStoreSyncResourceVersion,
-		Cached: func() ([]T, error) {
-			return indexer.ByTypedIndex(kind.index(), indexKey(parent.GetNamespace(), parent.GetUID()))
-		},
-		Live: func(ctx context.Context) (controlled []T, version string, err error) {
-			listed, err := list(ctx, metav1.ListOptions{LabelSelector: label})
-			if err != nil {
-				return nil, "", err
-			}
-			if version, err = meta.NewAccessor().ResourceVersion(listed); err != nil {
-				return nil, "", err
-			}
-			err = meta.EachListItemWithAlloc(listed, func(item runtime.Object) error {
-				if object := item.(T); metav1.IsControlledBy(object, parent) {
-					controlled = append(controlled, object)
-				}
-				return nil
-			})
-			return controlled, version, err
-		},
-	}
 }
 
 // Memories holds one M per owner. The queue gives a key to one worker at a time, so an M

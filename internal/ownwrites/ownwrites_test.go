@@ -104,6 +104,36 @@ func TestObjectThatWasGoneAtTheListStaysGone(t *testing.T) {
 	}
 }
 
+func TestUnknownOutcomeOfANamedWriteCostsALookup(t *testing.T) {
+	named := func(uid types.UID, version string) *corev1.Pod {
+		p := pod(uid, version)
+		p.Name = "web-a"
+		return p
+	}
+	for name, c := range map[string]struct {
+		stored, cached, want pods
+		wantErr              error
+	}{
+		"it did not land":                  {},
+		"it landed, and the cache lags":    {stored: pods{named("a", "10")}, wantErr: ErrCacheBehind},
+		"it landed, and the cache has it":  {stored: pods{named("a", "8")}, cached: pods{named("a", "8")}, want: pods{named("a", "8")}},
+		"it landed, and is gone by now":    {cached: pods{named("a", "8")}},
+		"the cache has an earlier version": {stored: pods{named("a", "10")}, cached: pods{named("a", "8")}, wantErr: ErrCacheBehind},
+	} {
+		l := NewLedger[*corev1.Pod](clocktesting.NewFakeClock(time.Now()))
+		l.CreatedAs("web-a", nil, apierrors.NewInternalError(errors.New("the webhook timed out")))
+		got, _, err := l.Read(t.Context(), Reader[*corev1.Pod]{
+			CacheVersion: func() string { return "9" },
+			Cached:       func() (pods, error) { return slices.Clone(c.cached), nil },
+			Live:         func(context.Context) (pods, string, error) { return nil, "", errors.New("listed") },
+			Lookup:       func(context.Context, string) (pods, string, error) { return c.stored, "20", nil },
+		})
+		if !errors.Is(err, c.wantErr) || len(got) != len(c.want) {
+			t.Errorf("%s: got %d pods and error %v", name, len(got), err)
+		}
+	}
+}
+
 func TestForbiddenIsFinalOnlyIfItLasts(t *testing.T) {
 	var r Refusals
 	forbidden, start := apierrors.NewForbidden(corev1.Resource("pods"), "a", errors.New("no role")), time.Now()
