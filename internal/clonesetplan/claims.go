@@ -50,6 +50,8 @@ type claims struct {
 	// free IDs can go to new pods now. A reserved one can once its pod, or a claim of it, is gone.
 	free     []string
 	reserved []reservation
+	// lost has the pods that are replaced for a claim that was deleted, and that claim's name.
+	lost map[*corev1.Pod]string
 }
 
 type reservation struct {
@@ -72,6 +74,7 @@ func (p *planner) surveyClaims() {
 			p.claims.byID[id] = append(p.claims.byID[id], claim)
 		}
 	}
+	p.specifyPodsWithLostClaims()
 	if len(p.claims.byID) == 0 {
 		return
 	}
@@ -83,7 +86,13 @@ func (p *planner) surveyClaims() {
 	for _, id := range slices.Sorted(maps.Keys(p.claims.byID)) {
 		group, user := p.claims.byID[id], users[id]
 		staying := slices.DeleteFunc(slices.Clone(group), func(claim *corev1.PersistentVolumeClaim) bool { return claim.DeletionTimestamp != nil })
-		switch keep := p.UnusedIDs.Has(id) || cmp.Or(markOf(group, fateAnnotation), p.defaultFate()) == fateKeep; {
+		fate := p.defaultFate()
+		if p.UnusedIDs.Has(id) {
+			fate = fateKeep
+		}
+		switch keep := cmp.Or(markOf(group, fateAnnotation), fate) == fateKeep; {
+		case len(staying) > 0 && p.claims.lost[user] != "":
+			p.claims.reserved = append(p.claims.reserved, reservation{id, "pod " + user.Name})
 		case len(staying) == 0, user != nil && (podstate.Active(user) || !keep):
 		case !keep:
 			p.plan.Claims.Delete[id] = staying
@@ -108,6 +117,10 @@ func markOf(group []*corev1.PersistentVolumeClaim, key string) string {
 
 // markClaims returns what to record on a pod's claims before it is deleted.
 func (p *planner) markClaims(pod *corev1.Pod, fate string, failures int) ClaimMark {
+	// Its other claims may hold an earlier pod's data.
+	if p.claims.lost[pod] != "" {
+		fate = fateKeep
+	}
 	annotations := map[string]string{fateAnnotation: fate}
 	if failures > 0 {
 		annotations[v1alpha1.FailedPredecessorsAnnotation] = strconv.Itoa(failures)
@@ -117,6 +130,7 @@ func (p *planner) markClaims(pod *corev1.Pod, fate string, failures int) ClaimMa
 
 // tendClaims serves the claims of the pods that stay.
 func (p *planner) tendClaims() {
+	p.explainLostClaims()
 	if len(p.claims.byID) == 0 {
 		return
 	}
@@ -137,16 +151,25 @@ func (p *planner) tendClaims() {
 			if claim.Annotations[fateAnnotation] != "" {
 				unmark.Claims = append(unmark.Claims, claim)
 			}
-			for i := range p.Set.Spec.VolumeClaimTemplates {
-				template := &p.Set.Spec.VolumeClaimTemplates[i]
-				// Only a bound claim can be changed.
-				if size := template.Spec.Resources.Requests.Storage(); claim.Name == claimName(template, p.Set, id) &&
-					claim.Status.Phase == corev1.ClaimBound && size.Cmp(*claim.Spec.Resources.Requests.Storage()) > 0 {
-					p.plan.Claims.Grow = append(p.plan.Claims.Grow, Growth{claim, *size})
-				}
+			// Only a bound claim can be changed.
+			if growth, due := growthOf(p.Set, claim); due && claim.Status.Phase == corev1.ClaimBound {
+				p.plan.Claims.Grow = append(p.plan.Claims.Grow, growth)
 			}
 		}
 	}
+}
+
+// growthOf reports whether a claim should grow to the size of its template.
+func growthOf(set *v1alpha1.CloneSet, claim *corev1.PersistentVolumeClaim) (growth Growth, due bool) {
+	for i := range set.Spec.VolumeClaimTemplates {
+		template := &set.Spec.VolumeClaimTemplates[i]
+		size := *template.Spec.Resources.Requests.Storage()
+		larger := size.Cmp(*claim.Spec.Resources.Requests.Storage()) > 0
+		if larger && claim.Name == claimName(template, set, claim.Labels[v1alpha1.InstanceIDLabel]) {
+			return Growth{claim, size}, claim.Annotations[IgnoredSizeAnnotation] != size.String()
+		}
+	}
+	return Growth{}, false
 }
 
 // reuseClaims gives the ith new pod that is no extra a free ID, if there is one.

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/test/cluster"
 	"github.com/berth-project/berth/test/simnode"
 )
 
@@ -131,10 +132,9 @@ func TestOldRevisionKeepsItsClaimTemplates(t *testing.T) {
 	web.awaitCounts(3, 3, 1)
 }
 
-func TestClaimsGrow(t *testing.T) {
-	s := simulated(t)
-	storage := func(expandable string) {
-		get(s.kubectl(strings.NewReplacer("NAME", s.namespace, "EXPANDABLE", expandable).Replace(`
+// storage provides the class that claimTemplate names, with one volume.
+func (s *scene) storage(expandable string) {
+	get(s.kubectl(strings.NewReplacer("NAME", s.namespace, "EXPANDABLE", expandable).Replace(`
 kind: StorageClass
 apiVersion: storage.k8s.io/v1
 metadata: {name: NAME}
@@ -146,16 +146,57 @@ apiVersion: v1
 metadata: {name: NAME}
 spec: {storageClassName: NAME, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], csi: {driver: test.berth.dev, volumeHandle: a}}
 `), "apply", "-f", "-"))(s)
-	}
-	storage("false")
+}
+
+func TestClaimsGrow(t *testing.T) {
+	s := simulated(t)
+	s.storage("false")
 	web := s.runningSet(1, s.claimTemplate("data", "1Gi"))
 	before := s.pods()
 	web.edit(s.claimTemplate("data", "2Gi"))
 	web.awaitCondition(v1alpha1.CloneSetConditionFailedUpdate, v1alpha1.ReasonFailedUpdate, "growing claim data-"+before[0].Name)
-	storage("true")
+	s.storage("true")
 	web.awaitDone()
 	if claim := get(s.Kube.CoreV1().PersistentVolumeClaims(s.namespace).Get(s.ctx, "data-"+before[0].Name, metav1.GetOptions{}))(s); claim.Spec.Resources.Requests.Storage().String() != "2Gi" {
 		s.Errorf("the claim asks for %v", claim.Spec.Resources.Requests)
 	}
+	s.expectSamePods(before)
+}
+
+func TestPendingPodThatLosesAClaimIsReplaced(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ node string }{
+		"unscheduled, so the claim goes":     {node: ""},
+		"scheduled, so the claim terminates": {node: cluster.RealNodeName},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := onRealNode(t)
+			// No volume is provided, so the pod cannot start.
+			web := s.newSet(1, s.claimTemplate("data", "1Gi"), noReuse, budgets("0", "1"), func(set *v1alpha1.CloneSet) {
+				set.Spec.Template.Spec.NodeName = c.node
+				kept := set.Spec.VolumeClaimTemplates[0].DeepCopy()
+				kept.Name = "kept"
+				set.Spec.VolumeClaimTemplates = append(set.Spec.VolumeClaimTemplates, *kept)
+			})
+			web.awaitCounts(1, 0, 1)
+			pod, before := s.pods()[0], s.claims()
+			s.must(s.Kube.CoreV1().PersistentVolumeClaims(s.namespace).Delete(s.ctx, before[0].Name, metav1.DeleteOptions{}))
+
+			s.awaitPod("in its place", func(next *corev1.Pod) bool { return next.UID != pod.UID })
+			after := s.claims()
+			if len(after) != 2 || after[0].UID == before[0].UID || after[1].UID != before[1].UID {
+				s.Errorf("the claims went from %v to %v", before, after)
+			}
+		})
+	}
+}
+
+func TestRunningPodKeepsATerminatingClaim(t *testing.T) {
+	s := simulated(t)
+	web := s.runningSet(1, s.claimTemplate("data", "1Gi"))
+	before := s.pods()
+	s.must(s.Kube.CoreV1().PersistentVolumeClaims(s.namespace).Delete(s.ctx, s.claims()[0].Name, metav1.DeleteOptions{}))
+	web.resync()
+	web.awaitDone()
 	s.expectSamePods(before)
 }

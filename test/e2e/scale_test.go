@@ -134,7 +134,7 @@ func TestEvictedPodsAreReplacedWithBackoff(t *testing.T) {
 	web.awaitDone()
 	first := s.pods()[0]
 	s.behave(simnode.Behaviour{Reject: func(*corev1.Pod) bool { return true }})
-	web.awaitProgress(v1alpha1.ReasonPodStalled, "Evicted", "4 failures in a row")
+	web.awaitProgress(v1alpha1.ReasonCloneSetUpdated, "Evicted", "4 failures in a row")
 	if pods := s.pods(); len(pods) > 2 || pods[0].CreationTimestamp.Sub(first.CreationTimestamp.Time).Seconds() < 6 {
 		s.Errorf("%d pods exist, made at %v after one at %v", len(pods), pods[0].CreationTimestamp, first.CreationTimestamp)
 	}
@@ -150,7 +150,7 @@ func TestKubeletEvictionIsReplaced(t *testing.T) {
 		container(func(c *corev1.Container) {
 			c.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100000")}
 		}))
-	web.awaitProgress(v1alpha1.ReasonPodStalled, "OutOfcpu", "failures in a row")
+	web.awaitProgress(v1alpha1.ReasonCloneSetUpdated, "OutOfcpu", "failures in a row")
 	web.edit(container(func(c *corev1.Container) { c.Resources.Requests = nil }))
 	web.awaitDone()
 	s.eventually(func() error { return expect(len(s.pods()) == 1, "failed pods remain") })
@@ -159,5 +159,5 @@ func TestKubeletEvictionIsReplaced(t *testing.T) {
 func TestUnschedulablePodIsNamed(t *testing.T) {
 	s := simulated(t)
 	web := s.newSet(1, func(c *v1alpha1.CloneSet) { c.Spec.Template.Spec.NodeSelector["no"] = "where" })
-	web.awaitProgress(v1alpha1.ReasonPodStalled, "pod web-", "Unschedulable")
+	web.awaitProgress(v1alpha1.ReasonCloneSetUpdated, "pod web-", "Unschedulable")
 }

@@ -133,6 +133,43 @@ func TestTakeoverRestartsNothing(t *testing.T) {
 	}
 }
 
+func testTakeoverOfSurgeAndClaims(s *scene, startController func(*scene) *cluster.Server) {
+	web := s.newLegacy(0, "v1", map[string]string{"a": "v1", "b": "v1", "surge": "v2"})
+	claimTemplate := func(size string) edit {
+		return func(c *v1alpha1.CloneSet) {
+			donor := c.DeepCopy()
+			s.claimTemplate("data", size)(donor)
+			c.Spec.VolumeClaimTemplates = donor.Spec.VolumeClaimTemplates
+		}
+	}
+	web.edit(replicas(2), budgets("0", "1"), claimTemplate("1Gi"))
+	s.storage("false")
+	get(s.Kube.CoreV1().PersistentVolumeClaims(s.namespace).Create(s.ctx, &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:            "data-web-a",
+			Labels:          map[string]string{"app": "web", v1alpha1.InstanceIDLabel: "a"},
+			OwnerReferences: s.pod("web-a").OwnerReferences,
+		},
+		Spec: web.object().Spec.VolumeClaimTemplates[0].Spec,
+	}, metav1.CreateOptions{}))(s)
+	web.edit(claimTemplate("2Gi"))
+	for _, pod := range s.pods() {
+		s.awaitServing(pod.Name)
+	}
+	s.eventually(func() error { return expect(s.claims()[0].Status.Phase == corev1.ClaimBound, "the claim is not bound") })
+	originals, verify := s.pods()[:2], s.holdBudgets(2, 3)
+
+	startController(s)
+	s.eventually(func() error { return expect(len(s.pods()) == 2, "the surge is not over") })
+	s.expectSamePods(originals)
+	web.awaitDone()
+	verify()
+
+	// An edit after the takeover is carried out.
+	web.edit(claimTemplate("3Gi"))
+	web.awaitCondition(v1alpha1.CloneSetConditionFailedUpdate, v1alpha1.ReasonFailedUpdate, "growing claim data-web-a")
+}
+
 // legacyPullJob is a job that OpenKruise has dispatched, with a secret copy in the form of its release 1.8.
 func (s *scene) legacyPullJob() job {
 	s.Helper()

@@ -34,8 +34,7 @@ const (
 	idLength      = 5
 )
 
-func (p *pass) act(ctx context.Context, plan *clonesetplan.Plan) *outcome {
-	result := &outcome{}
+func (p *pass) act(ctx context.Context, plan *clonesetplan.Plan, result *outcome) {
 	actions := plan.Actions[:min(len(plan.Actions), mostActions)]
 	lockstep.Parallel(ctx, parallelWrites, len(actions), func(i int) {
 		action := &actions[i]
@@ -53,7 +52,6 @@ func (p *pass) act(ctx context.Context, plan *clonesetplan.Plan) *outcome {
 	if message := plan.ScaleLimited(); message != "" {
 		p.events.Warning(p.set, v1alpha1.ReasonScaleUpLimited, message)
 	}
-	return result
 }
 
 func (p *pass) perform(ctx context.Context, action *clonesetplan.Action) error {
@@ -75,7 +73,7 @@ func (p *pass) perform(ctx context.Context, action *clonesetplan.Action) error {
 		return p.updateInPlace(ctx, action)
 	case clonesetplan.Recreate, clonesetplan.Delete:
 		for _, claim := range action.ClaimMark.Claims {
-			if err := p.annotateClaim(ctx, claim, action.ClaimMark.Annotations); err != nil && !apierrors.IsNotFound(err) {
+			if _, err := p.annotateClaim(ctx, claim, action.ClaimMark.Annotations); err != nil && !apierrors.IsNotFound(err) {
 				return fmt.Errorf("marking claim %s: %w", claim.Name, err)
 			}
 		}
@@ -122,6 +120,10 @@ func (p *pass) launch(ctx context.Context, pod *corev1.Pod, step *launchorder.St
 }
 
 func (p *pass) create(ctx context.Context, creations []clonesetplan.Creation, result *outcome) {
+	if err := p.checkStillDisowned(ctx, creations); err != nil {
+		result.notCreated(err)
+		return
+	}
 	deadline := p.clock.Now().Add(creationSlice)
 	inTime := func() bool { return p.clock.Now().Before(deadline) }
 	slowstart.Run(ctx, len(creations), parallelWrites, inTime, func(i int) bool {
@@ -134,7 +136,11 @@ func (p *pass) create(ctx context.Context, creations []clonesetplan.Creation, re
 
 	// Claims that never had a pod serve the next attempt, even where claims are not reused.
 	if len(creations) > 0 {
-		p.memory.unusedIDs = sets.New(result.unusedIDs...)
+		p.memory.unusedIDs, p.memory.unusedGeneration = sets.New(result.unusedIDs...), p.set.Generation
+	}
+	if len(creations) > 0 && p.memory.disowned.cause != nil {
+		p.postpone(&p.memory.disowned.backoff)
+		result.note(p.deleteDisowned(ctx))
 	}
 	if result.invalid != nil {
 		p.rememberInvalid(result.invalid)
@@ -144,19 +150,47 @@ func (p *pass) create(ctx context.Context, creations []clonesetplan.Creation, re
 func (p *pass) createPod(ctx context.Context, creation clonesetplan.Creation, pod *corev1.Pod) error {
 	id := pod.Labels[v1alpha1.InstanceIDLabel]
 	for _, claim := range creation.Claims(p.set, id) {
-		created, err := p.kube.CoreV1().PersistentVolumeClaims(claim.Namespace).Create(ctx, claim, metav1.CreateOptions{})
-		if p.memory.claims.Created(created, err); err != nil {
+		if err := p.createClaim(ctx, claim); err != nil {
 			return err
 		}
 	}
 	created, err := p.kube.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{})
-	if p.memory.pods.Created(created, err); !apierrors.IsAlreadyExists(err) {
+	if err == nil {
+		if cause := clonesetplan.Disowned(p.set, pod, created); cause != "" {
+			return p.memory.disowned.add(created, cause)
+		}
+	}
+	p.memory.pods.CreatedAs(pod.Name, created, err)
+	if !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	if _, err := p.leaveClaimsToUser(ctx, id, creation.Existing); err != nil {
+	if err := p.leaveReusedClaims(ctx, id, creation.Existing); err != nil {
 		return err
 	}
 	return apierrors.NewConflict(corev1.Resource("pods"), pod.Name, err)
+}
+
+func (p *pass) createClaim(ctx context.Context, sent *claim) error {
+	created, err := p.kube.CoreV1().PersistentVolumeClaims(sent.Namespace).Create(ctx, sent, metav1.CreateOptions{})
+	if err == nil {
+		if cause := clonesetplan.DisownedClaim(p.set, sent, created); cause != "" {
+			return p.memory.disowned.add(created, cause)
+		}
+	}
+	p.memory.claims.CreatedAs(sent.Name, created, err)
+	return err
+}
+
+// leaveReusedClaims gives up the claims that turn out to have a pod. Those of a terminating pod will be free again.
+func (p *pass) leaveReusedClaims(ctx context.Context, id string, claims []*claim) error {
+	if len(claims) == 0 {
+		return nil
+	}
+	user, err := p.userOf(ctx, id)
+	if user == nil || user.DeletionTimestamp != nil {
+		return err
+	}
+	return p.leaveClaimsTo(ctx, user, id, claims)
 }
 
 // recordingAdapter enters every pod patch in the set's ledger.
@@ -167,6 +201,6 @@ type recordingAdapter struct {
 
 func (a recordingAdapter) Patch(ctx context.Context, pod *corev1.Pod, patchType types.PatchType, data []byte, subresources ...string) (*corev1.Pod, error) {
 	patched, err := a.PodAdapter.Patch(ctx, pod, patchType, data, subresources...)
-	a.memory.pods.Changed(patched, err)
+	a.memory.pods.ChangedAs(pod.Name, patched, err)
 	return patched, err
 }

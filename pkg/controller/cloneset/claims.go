@@ -27,22 +27,29 @@ func (p *pass) changeClaims(ctx context.Context, changes clonesetplan.ClaimChang
 		writes = append(writes, func() { result.changedClaim(claims[0], "deleting", p.deleteClaims(ctx, id, claims)) })
 	}
 	for _, c := range changes.Unmark.Claims {
-		writes = append(writes, func() { result.changedClaim(c, "updating", p.annotateClaim(ctx, c, changes.Unmark.Annotations)) })
+		writes = append(writes, func() {
+			_, err := p.annotateClaim(ctx, c, changes.Unmark.Annotations)
+			result.changedClaim(c, "updating", err)
+		})
 	}
 	lockstep.Parallel(ctx, parallelWrites, min(len(writes), mostActions), func(i int) { writes[i]() })
 
 	// A storage class that cannot grow one claim cannot grow the next, so this stops at a refusal.
 	slowstart.Run(ctx, min(len(changes.Grow), mostActions), parallelWrites, func() bool { return true }, func(i int) bool {
 		growth := changes.Grow[i]
-		err := p.patchClaim(ctx, jsonpatch.For(growth.Claim).Add("/spec/resources/requests/storage", growth.Size))
+		_, err := p.patchClaim(ctx, growth.Claim, jsonpatch.For(growth.Claim).Add("/spec/resources/requests/storage", growth.Size))
 		result.changedClaim(growth.Claim, "growing", err)
 		return err == nil
 	})
 }
 
 func (p *pass) deleteClaims(ctx context.Context, id string, claims []*claim) error {
-	if used, err := p.leaveClaimsToUser(ctx, id, claims); used || err != nil {
+	user, err := p.userOf(ctx, id)
+	if err != nil {
 		return err
+	}
+	if user != nil {
+		return p.leaveClaimsTo(ctx, user, id, claims)
 	}
 	for _, c := range claims {
 		err := p.kube.CoreV1().PersistentVolumeClaims(c.Namespace).Delete(ctx, c.Name, owner.IfUnchanged(c))
@@ -53,40 +60,49 @@ func (p *pass) deleteClaims(ctx context.Context, id string, claims []*claim) err
 	return nil
 }
 
-// leaveClaimsToUser asks the API server for the claims' pod, which no cache shows once it
-// has left the set. If it has, the claims become its own and go when it does.
-func (p *pass) leaveClaimsToUser(ctx context.Context, id string, claims []*claim) (used bool, err error) {
-	if len(claims) == 0 {
-		return false, nil
-	}
+// userOf asks the API server for the pod of an instance ID, which no cache may show
+// once it has left the set. It returns nil if there is none.
+func (p *pass) userOf(ctx context.Context, id string) (*corev1.Pod, error) {
 	pod, err := p.kube.CoreV1().Pods(p.set.Namespace).Get(ctx, objectname.Join(p.set.Name, id), metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	} else if err != nil || (metav1.IsControlledBy(pod, p.set) && pod.Labels[v1alpha1.InstanceIDLabel] == id) {
-		return true, err
+	if err != nil {
+		if apierrors.IsNotFound(err) {
+			err = nil
+		}
+		return nil, err
+	}
+	return pod, nil
+}
+
+// leaveClaimsTo makes the claims a pod's own, so that they go when it does, if it has left the set.
+func (p *pass) leaveClaimsTo(ctx context.Context, pod *corev1.Pod, id string, claims []*claim) error {
+	orphan := metav1.GetControllerOfNoCopy(pod) == nil
+	member := metav1.IsControlledBy(pod, p.set) || (orphan && clonesetplan.AdoptsPod(p.set, pod))
+	if member && pod.Labels[v1alpha1.InstanceIDLabel] == id {
+		return nil
 	}
 	for _, c := range claims {
 		owners := slices.DeleteFunc(slices.Clone(c.OwnerReferences), func(ref metav1.OwnerReference) bool { return ref.UID == p.set.UID })
 		owners = append(owners, metav1.OwnerReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID})
-		if err := p.patchClaim(ctx, jsonpatch.For(c).AtVersion(c.ResourceVersion).Add("/metadata/ownerReferences", owners)); err != nil {
-			return true, err
+		patch := jsonpatch.For(c).AtVersion(c.ResourceVersion).Add("/metadata/ownerReferences", owners)
+		if _, err := p.patchClaim(ctx, c, patch); err != nil {
+			return err
 		}
 	}
-	return true, nil
+	return nil
 }
 
-func (p *pass) annotateClaim(ctx context.Context, c *claim, changes map[string]string) error {
+func (p *pass) annotateClaim(ctx context.Context, c *claim, changes map[string]string) (*claim, error) {
 	annotations := withAnnotations(c.Annotations, changes)
 	if maps.Equal(annotations, c.Annotations) {
-		return nil
+		return c, nil
 	}
-	return p.patchClaim(ctx, jsonpatch.For(c).AtVersion(c.ResourceVersion).Add("/metadata/annotations", annotations))
+	return p.patchClaim(ctx, c, jsonpatch.For(c).AtVersion(c.ResourceVersion).Add("/metadata/annotations", annotations))
 }
 
-func (p *pass) patchClaim(ctx context.Context, patch *jsonpatch.Patch) error {
-	patched, err := jsonpatch.Send(ctx, p.kube.CoreV1().PersistentVolumeClaims(p.set.Namespace), patch)
-	p.memory.claims.Changed(patched, err)
-	return err
+func (p *pass) patchClaim(ctx context.Context, c *claim, patch *jsonpatch.Patch) (*claim, error) {
+	patched, err := jsonpatch.Send(ctx, p.kube.CoreV1().PersistentVolumeClaims(c.Namespace), patch)
+	p.memory.claims.ChangedAs(c.Name, patched, err)
+	return patched, err
 }
 
 // withAnnotations returns a changed copy. An empty value removes its key.

@@ -21,6 +21,8 @@ import (
 	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/owner"
 	"github.com/berth-project/berth/internal/pace"
+	"github.com/berth-project/berth/internal/revision"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	berthinformers "github.com/berth-project/berth/pkg/client/informers/externalversions/apps/v1alpha1"
 	berthlisters "github.com/berth-project/berth/pkg/client/listers/apps/v1alpha1"
@@ -40,7 +42,7 @@ type Config struct {
 	CloneSets berthinformers.CloneSetInformer
 	// Pods must hold at least those with the label v1alpha1.InstanceIDLabel.
 	Pods coreinformers.PodInformer
-	// Revisions must hold at least those that CloneSets own.
+	// Revisions must hold at least those with the label controller.kubernetes.io/hash.
 	Revisions appsinformers.ControllerRevisionInformer
 	// Claims must hold at least those with the label v1alpha1.InstanceIDLabel.
 	Claims coreinformers.PersistentVolumeClaimInformer
@@ -76,6 +78,7 @@ type Controller struct {
 	images     *imageCaches
 
 	loop     *loop.Loop
+	queue    loop.Queue // set before the first sync
 	events   events.Recorder
 	metrics  updateMetrics
 	counts   pace.Counts
@@ -95,7 +98,12 @@ func New(config Config) (*Controller, error) {
 	pods := coreinformers.ToTypedPodInformer(config.Pods).TypedInformer()
 	revisions := appsinformers.ToTypedControllerRevisionInformer(config.Revisions).TypedInformer()
 	claims := coreinformers.ToTypedPersistentVolumeClaimInformer(config.Claims).TypedInformer()
-	if err := errors.Join(owner.AddIndex(pods, kind), owner.AddIndex(revisions, kind), owner.AddIndex(claims, kind)); err != nil {
+	err := errors.Join(
+		owner.AddIndex(pods, kind), owner.AddOrphanIndex(pods, v1alpha1.InstanceIDLabel),
+		owner.AddIndex(revisions, kind), owner.AddOrphanIndex(revisions, revision.HashLabel),
+		owner.AddIndex(claims, kind), owner.AddOrphanIndex(claims, v1alpha1.InstanceIDLabel),
+	)
+	if err != nil {
 		return nil, err
 	}
 
@@ -115,10 +123,13 @@ func New(config Config) (*Controller, error) {
 	}
 	sources := []loop.Source{
 		loop.WatchSelf(sets), owner.Watch(pods, kind), owner.Watch(revisions, kind), owner.Watch(claims, kind),
+		watchOrphans(pods, v1alpha1.InstanceIDLabel, c.sets),
+		watchOrphans(revisions, revision.HashLabel, c.sets),
+		watchOrphans(claims, v1alpha1.InstanceIDLabel, c.sets),
+		loop.Watch(pods, queueOrphan),
 		// Nodes queue nothing; the first sync only waits for their cache.
 		loop.Watch(coreinformers.ToTypedNodeInformer(config.Nodes).TypedInformer(), func(loop.Queue, *corev1.Node, *corev1.Node) {}),
 	}
-	var err error
 	if c.metrics, err = registerMetrics(config.Registerer, c.sets); err != nil {
 		return nil, err
 	}
@@ -128,7 +139,13 @@ func New(config Config) (*Controller, error) {
 		}
 		sources = append(sources, c.images.sources...)
 	}
-	c.loop, err = loop.New(loop.Config{Name: Name, Workers: config.Workers, Registerer: config.Registerer, Sync: c.sync, Sources: sources})
+	c.loop, err = loop.New(loop.Config{
+		Name: Name, Workers: config.Workers, Registerer: config.Registerer, Sync: c.sync, Sources: sources,
+		Background: func(_ context.Context, queue loop.Queue) {
+			c.queue = queue
+			queue.Add(sweepKey)
+		},
+	})
 	return c, err
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-project/berth/internal/admission"
 	"github.com/berth-project/berth/internal/clonesetplan"
 	"github.com/berth-project/berth/internal/jsonpatch"
 	"github.com/berth-project/berth/internal/owner"
@@ -23,6 +25,9 @@ import (
 
 // mostCollisions bounds the names tried in one sync.
 const mostCollisions = 10
+
+// refusedRevisionDelay is when a revision that admission refused is tried again.
+const refusedRevisionDelay = time.Minute
 
 // defaultedTemplate is that of one generation, and the revision that was last found to hold it.
 type defaultedTemplate struct {
@@ -43,12 +48,8 @@ func (p *pass) findTemplate(history revision.History) (*corev1.PodTemplateSpec, 
 	return t.PodTemplateSpec, t.heldBy
 }
 
-// readHistory decodes each revision once.
-func (p *pass) readHistory(ctx context.Context) (revision.History, error) {
-	objects, _, err := p.memory.revisions.Read(ctx, owner.Reader(p.revisions, kind, p.set, p.kube.AppsV1().ControllerRevisions(p.set.Namespace).List, revision.HashLabel))
-	if err != nil {
-		return nil, err
-	}
+// decodeHistory decodes each revision once.
+func (p *pass) decodeHistory(objects []*appsv1.ControllerRevision) revision.History {
 	decoded := make(map[types.UID]*revision.Revision, len(objects))
 	history := make([]*revision.Revision, 0, len(objects))
 	for _, object := range objects {
@@ -56,12 +57,16 @@ func (p *pass) readHistory(ctx context.Context) (revision.History, error) {
 		if r == nil || r.ResourceVersion != object.ResourceVersion {
 			r = revision.Decode(object)
 			clear(p.memory.diffs)
+			// An adopted revision may be from before the selector changed. Its pods would be released at once.
+			if r.Template != nil && p.set.Spec.Selector != nil && !clonesetplan.Selects(p.set, r.Template.Labels) {
+				p.memory.invalidRevisions.Insert(r.Name)
+			}
 		}
 		decoded[object.UID] = r
 		history = append(history, r)
 	}
 	p.memory.decoded = decoded
-	return revision.NewHistory(history...), nil
+	return revision.NewHistory(history...)
 }
 
 // resolveUpdateRevision finds the template's revision and makes it the newest, or stores
@@ -90,8 +95,8 @@ func (p *pass) resolveUpdateRevision(ctx context.Context, snapshot *clonesetplan
 	}
 	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsRequestEntityTooLargeError(err) {
 		snapshot.Refusal = "spec.template: the API server refuses its revision: " + err.Error()
-		if !failsValidation(err) {
-			p.wake.At(p.clock.Now().Add(longestDryRunDelay))
+		if !admission.FailsValidation(err) {
+			p.wake.At(p.clock.Now().Add(refusedRevisionDelay))
 		}
 		return nil
 	} else if err != nil {
@@ -122,7 +127,7 @@ func (p *pass) createRevision(ctx context.Context, template *corev1.PodTemplateS
 		delete(object.Annotations, corev1.LastAppliedConfigAnnotation)
 
 		created, err := client.Create(ctx, object, metav1.CreateOptions{})
-		p.memory.revisions.Created(created, err)
+		p.memory.revisions.CreatedAs(object.Name, created, err)
 		if err == nil {
 			return revision.Decode(created), nil
 		} else if !apierrors.IsAlreadyExists(err) {
@@ -152,13 +157,17 @@ func (p *pass) claimRevision(ctx context.Context, r *revision.Revision, number i
 	meta := object.ObjectMeta.DeepCopy()
 	metav1.SetMetaDataLabel(meta, revision.HashLabel, revision.Hash(object.Name))
 	if !metav1.IsControlledBy(object, p.set) {
+		if err := p.confirmSetStays(ctx); err != nil {
+			return nil, err
+		}
 		meta.OwnerReferences = append(meta.OwnerReferences, kind.ControllerRef(p.set))
 	}
 	patch := jsonpatch.For(object).AtVersion(object.ResourceVersion).
 		Add("/metadata/labels", meta.Labels).Add("/metadata/ownerReferences", meta.OwnerReferences).
 		Add("/metadata/annotations", p.withClaimTemplates(meta.Annotations, r.Template)).Add("/revision", number)
 	claimed, err := jsonpatch.Send(ctx, p.kube.AppsV1().ControllerRevisions(object.Namespace), patch)
-	if p.memory.revisions.Created(claimed, err); err != nil {
+	p.memory.revisions.CreatedAs(object.Name, claimed, err)
+	if err != nil {
 		return nil, err
 	}
 	return revision.Decode(claimed), nil

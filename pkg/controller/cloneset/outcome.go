@@ -9,11 +9,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/berth-project/berth/internal/admission"
 	"github.com/berth-project/berth/internal/clonesetplan"
 	"github.com/berth-project/berth/internal/events"
 	"github.com/berth-project/berth/internal/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
+
+const reasonAbandoned = "AbandonedUpdatePodInPlace"
 
 // outcome gathers the results of one pass's writes, from many goroutines.
 type outcome struct {
@@ -47,6 +50,9 @@ func (o *outcome) acted(action *clonesetplan.Action, err error) {
 	switch action.Verb {
 	case clonesetplan.UpdateInPlace:
 		success = deed{"SuccessfulUpdatePodInPlace", "Updating", " in place to revision " + action.Target.Revision}
+		if action.Target.Abandon {
+			success = deed{reasonAbandoned, "Returning", " to revision " + action.Target.Revision + ": " + action.Cause}
+		}
 	case clonesetplan.Recreate:
 		success = deed{"SuccessfulUpdatePodReCreate", "Recreating", ": " + action.Cause}
 		reason, attempt = v1alpha1.ReasonFailedUpdatePodReCreate, "recreating"
@@ -71,10 +77,15 @@ func (o *outcome) created(creation clonesetplan.Creation, pod *corev1.Pod, err e
 		return
 	}
 	o.unusedIDs = append(o.unusedIDs, pod.Labels[v1alpha1.InstanceIDLabel])
-	if failsValidation(err) {
+	if admission.FailsValidation(err) {
 		o.invalid = &refusedCreation{creation.Revision, pod, err}
 	}
-	o.failed(&o.failures.Scale, v1alpha1.ReasonFailedCreate, "creating a pod: "+withoutPodName(pod, err), err)
+	o.failed(&o.failures.Scale, v1alpha1.ReasonFailedCreate, "creating a pod: "+admission.WithoutPodName(pod, err), err)
+}
+
+// notCreated records why no creation was tried.
+func (o *outcome) notCreated(err error) {
+	o.failed(&o.failures.Scale, v1alpha1.ReasonFailedCreate, "creating a pod: "+err.Error(), err)
 }
 
 func (o *outcome) changedClaim(claim *corev1.PersistentVolumeClaim, attempt string, err error) {
@@ -98,8 +109,19 @@ func (o *outcome) succeeded(d deed, pod *corev1.Pod) {
 // failed keeps the least message, so that the status does not depend on which write ended first.
 func (o *outcome) failed(failure *clonesetplan.Failure, reason, message string, err error) {
 	o.note(err)
-	if !apierrors.IsConflict(err) && (failure.Message == "" || message < failure.Message) {
-		*failure = clonesetplan.Failure{Reason: reason, Message: message}
+	if apierrors.IsConflict(err) {
+		return
+	}
+	next := clonesetplan.Failure{Reason: reason, Message: message}
+	keepLeast(failure, next)
+	if admission.IsFinal(err) {
+		keepLeast(&o.failures.Definite, next)
+	}
+}
+
+func keepLeast(kept *clonesetplan.Failure, next clonesetplan.Failure) {
+	if kept.Message == "" || next.Message < kept.Message {
+		*kept = next
 	}
 }
 
@@ -122,7 +144,11 @@ func (o *outcome) report(recorder events.Recorder, set *v1alpha1.CloneSet) {
 		if len(names) == 1 {
 			noun = "pod"
 		}
-		recorder.Normal(set, d.reason, fmt.Sprintf("%s %s %s%s", d.verb, noun, events.Sample(names), d.detail))
+		record := recorder.Normal
+		if d.reason == reasonAbandoned {
+			record = recorder.Warning
+		}
+		record(set, d.reason, fmt.Sprintf("%s %s %s%s", d.verb, noun, events.Sample(names), d.detail))
 	}
 	for _, failure := range []clonesetplan.Failure{o.failures.Scale, o.failures.Update} {
 		if failure.Reason != "" {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/bits"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,7 +16,6 @@ import (
 
 	"github.com/berth-project/berth/internal/clonesetplan"
 	"github.com/berth-project/berth/internal/loop"
-	"github.com/berth-project/berth/internal/owner"
 	"github.com/berth-project/berth/internal/ownwrites"
 	"github.com/berth-project/berth/internal/pace"
 	"github.com/berth-project/berth/internal/revision"
@@ -47,7 +47,13 @@ type memory struct {
 	status           pace.Ticket
 	invalidRevisions sets.Set[string]
 	// unusedIDs are those whose claims were created, and their pods not.
-	unusedIDs sets.Set[string]
+	// unusedGeneration is the set's when that happened.
+	unusedIDs        sets.Set[string]
+	unusedGeneration int64
+	disowned         disowned
+	// adoptionFailure is nil unless the last adoption failed.
+	adoptionFailure error
+	adoptionBackoff backoff
 	// noPullsUntil is set when the API server refuses a pull job.
 	noPullsUntil time.Time
 	jobRefusals  ownwrites.Refusals
@@ -67,6 +73,17 @@ type pass struct {
 }
 
 func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
+	switch {
+	case key == sweepKey:
+		return 0, c.sweep(ctx)
+	case strings.HasPrefix(key.Name, orphanPrefix):
+		return c.syncOrphan(ctx, key)
+	default:
+		return c.syncSet(ctx, key)
+	}
+}
+
+func (c *Controller) syncSet(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
 	cached, err := c.sets.CloneSets(key.Namespace).Get(key.Name)
 	if apierrors.IsNotFound(err) {
 		c.memories.Forget(key)
@@ -75,7 +92,7 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 		return 0, err
 	}
 	m := c.memories.Of(cached, func() *memory {
-		return &memory{
+		m := &memory{
 			pods:      ownwrites.NewLedger[*corev1.Pod](c.clock),
 			revisions: ownwrites.NewLedger[*appsv1.ControllerRevision](c.clock),
 			claims:    ownwrites.NewLedger[*corev1.PersistentVolumeClaim](c.clock),
@@ -83,6 +100,8 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 
 			invalidRevisions: sets.New[string](), diffs: clonesetplan.Diffs{},
 		}
+		c.doubtPredecessors(cached, m)
+		return m
 	})
 	p := &pass{Controller: c, set: m.set.Or(cached), memory: m}
 	began, generation := c.clock.Now(), p.set.Generation
@@ -105,14 +124,31 @@ func (p *pass) run(ctx context.Context) error {
 	if err := ownwrites.Refresh(ctx, &p.memory.set, &p.set, p.client.AppsV1alpha1().CloneSets(p.set.Namespace).List, p.clock.Now(), &p.wake); err != nil {
 		return err
 	}
-	snapshot, err := p.observe(ctx)
+	snapshot, found, err := p.observe(ctx)
 	if err != nil {
+		return err
+	}
+	if !found.empty() {
+		err := p.adopt(ctx, &snapshot, found)
+		if errors.As(err, new(adoptionFailure)) {
+			return p.serveWithoutAdopting(ctx, snapshot, err)
+		}
+		return err
+	}
+	if err := p.markIgnoredGrowth(ctx, &snapshot); err != nil {
+		return err
+	}
+	if err := p.resolveUpdateRevision(ctx, &snapshot); err != nil {
+		return err
+	}
+	if err := p.markSurgePods(ctx, &snapshot); err != nil {
 		return err
 	}
 	plan := p.plan(ctx, snapshot)
 	p.wake.At(plan.WakeAt)
 
-	result := p.act(ctx, &plan)
+	result := &outcome{}
+	p.act(ctx, &plan, result)
 	result.note(p.writePullJobs(ctx, plan.PullJobs))
 	result.note(p.pruneRevisions(ctx, plan.ObsoleteRevisions))
 	result.note(p.writeStatus(ctx, plan.Status(result.failures)))
@@ -120,30 +156,34 @@ func (p *pass) run(ctx context.Context) error {
 	return result.err()
 }
 
-func (p *pass) observe(ctx context.Context) (clonesetplan.Snapshot, error) {
-	snapshot := clonesetplan.Snapshot{Set: p.set, Diffs: p.memory.diffs, ClearManagedFields: p.clearManagedFields}
-	pods, live, err := p.memory.pods.Read(ctx, owner.Reader(p.pods, kind, p.set, p.kube.CoreV1().Pods(p.set.Namespace).List, v1alpha1.InstanceIDLabel))
+// observe writes nothing. The snapshot's pods and claims include the orphans.
+func (p *pass) observe(ctx context.Context) (snapshot clonesetplan.Snapshot, found orphans, err error) {
+	snapshot = clonesetplan.Snapshot{
+		Set: p.set, Diffs: p.memory.diffs, NodeLabels: p.nodeLabels, ClearManagedFields: p.clearManagedFields,
+	}
+	snapshot.Pods, err = p.readPods(ctx)
 	if err != nil {
-		return snapshot, err
+		return snapshot, found, err
 	}
-	adapter := p.cachedPods
-	if live {
-		adapter = inplace.NewClientAdapter(p.kube.CoreV1())
+	p.memory.podCount = len(snapshot.Pods)
+	p.forgetUsedIDs(snapshot.Pods)
+
+	revisions, orphanedRevisions, err := p.readRevisions(ctx, &snapshot)
+	if err != nil {
+		return snapshot, found, err
 	}
-	p.updater = inplace.Updater{Pods: recordingAdapter{adapter, p.memory}, Clock: p.clock}
-	snapshot.Pods, p.memory.podCount = pods, len(pods)
-	if snapshot.History, err = p.readHistory(ctx); err != nil {
-		return snapshot, err
+	snapshot.History = p.decodeHistory(revisions)
+	snapshot.Claims, err = p.readClaims(ctx, &snapshot)
+	if err != nil {
+		return snapshot, found, err
 	}
-	claims := owner.Reader(p.claims, kind, p.set, p.kube.CoreV1().PersistentVolumeClaims(p.set.Namespace).List, v1alpha1.InstanceIDLabel)
-	if snapshot.Claims, _, err = p.memory.claims.Read(ctx, claims); err != nil {
-		return snapshot, err
+	snapshot.GoneClaims, err = p.findGoneClaims(ctx, &snapshot)
+	if err != nil {
+		return snapshot, found, err
 	}
-	snapshot.UnusedIDs, snapshot.InvalidRevisions, snapshot.NodeLabels = p.memory.unusedIDs, p.memory.invalidRevisions, p.nodeLabels
-	if snapshot.Pulls, err = p.observePulls(ctx); err != nil {
-		return snapshot, err
-	}
-	return snapshot, p.resolveUpdateRevision(ctx, &snapshot)
+	snapshot.UnusedIDs, snapshot.InvalidRevisions = p.memory.unusedIDs, p.memory.invalidRevisions
+	snapshot.Pulls, err = p.observePulls(ctx)
+	return snapshot, orphans{withoutController(snapshot.Pods), withoutController(snapshot.Claims), orphanedRevisions}, err
 }
 
 func (p *pass) nodeLabels(name string) map[string]string {

@@ -1,0 +1,138 @@
+package cloneset
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/berth-project/berth/internal/clonesetplan"
+	"github.com/berth-project/berth/internal/loop"
+	"github.com/berth-project/berth/internal/owner"
+	"github.com/berth-project/berth/internal/ownwrites"
+	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/internal/wake"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/inplace"
+)
+
+// orphanPrefix starts the queue's key for a pod that has left its set. No set's name has a slash.
+const orphanPrefix = "pod/"
+
+// sweepKey has the pods looked for that lost their instance ID while no controller ran.
+var sweepKey = cache.NewObjectName("", orphanPrefix)
+
+func orphanKey(pod *corev1.Pod) cache.ObjectName {
+	return cache.NewObjectName(pod.Namespace, orphanPrefix+pod.Name)
+}
+
+func queueOrphan(queue loop.Queue, before, after *corev1.Pod) {
+	if after != nil && clonesetplan.LeftItsSet(after) {
+		queue.Add(orphanKey(after))
+	}
+	// A pod that loses its instance ID vanishes from a filtered cache as if it were deleted.
+	if after == nil && podstate.Active(before) && podstate.HasGate(before, v1alpha1.InPlaceUpdateReady) {
+		queue.Add(orphanKey(before))
+	}
+}
+
+// sweep queues the pods that need service and that no cache shows.
+func (c *Controller) sweep(ctx context.Context) error {
+	options := metav1.ListOptions{LabelSelector: v1alpha1.LifecycleStateLabel + ",!" + v1alpha1.InstanceIDLabel}
+	pods, _, err := owner.List(ctx, c.kube.CoreV1().Pods(metav1.NamespaceAll).List, options, clonesetplan.LeftItsSet)
+	if err != nil {
+		return fmt.Errorf("looking for pods that have left their sets: %w", err)
+	}
+	for _, pod := range pods {
+		if !clonesetplan.PlanOrphan(pod, c.clock.Now()).Done {
+			c.queue.Add(orphanKey(pod))
+		}
+	}
+	return nil
+}
+
+// syncOrphan brings a pod that has left its set into service.
+func (c *Controller) syncOrphan(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
+	name := strings.TrimPrefix(key.Name, orphanPrefix)
+	adapter, watched := c.cachedPods, true
+	pod, err := adapter.Get(ctx, key.Namespace, name)
+	if apierrors.IsNotFound(err) {
+		adapter, watched = inplace.NewClientAdapter(c.kube.CoreV1()), false
+		pod, err = adapter.Get(ctx, key.Namespace, name)
+	}
+	if apierrors.IsNotFound(err) {
+		return 0, nil
+	}
+	if err != nil || !clonesetplan.LeftItsSet(pod) {
+		return 0, err
+	}
+	now := c.clock.Now()
+	plan := clonesetplan.PlanOrphan(pod, now)
+	if plan.Done {
+		return 0, nil
+	}
+	if c.willBeAdopted(pod) {
+		return ownwrites.Patience, nil // the set may go before it gets to that
+	}
+
+	var alarm wake.Time
+	alarm.At(plan.WakeAt)
+	if !watched {
+		alarm.At(now.Add(pollDelay(pod, now)))
+	}
+	if plan.Action != nil {
+		err = c.serveOrphan(ctx, adapter, plan.Action)
+	}
+	return alarm.After(c.clock.Now()), err
+}
+
+func (c *Controller) serveOrphan(ctx context.Context, pods inplace.PodAdapter, action *clonesetplan.Action) (err error) {
+	p := &pass{Controller: c, updater: inplace.Updater{Pods: pods, Clock: c.clock}}
+	if action.Verb == clonesetplan.Launch || action.Verb == clonesetplan.Maintain {
+		err = p.perform(ctx, action) // neither reads the set
+	} else {
+		err = finishUpdate(ctx, p.updater, action)
+	}
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// finishUpdate abandons an update whose write is refused, since nobody can replace the pod.
+func finishUpdate(ctx context.Context, updater inplace.Updater, action *clonesetplan.Action) error {
+	pod, target := action.Pod, action.Target
+	if !target.Abandon {
+		result, err := updater.Advance(ctx, pod, target)
+		if !forGood(err) || apierrors.IsNotFound(err) {
+			return err
+		}
+		pod, target.Abandon = result.Pod, true
+	}
+	_, err := updater.Start(ctx, pod, target)
+	return err
+}
+
+func (c *Controller) willBeAdopted(pod *corev1.Pod) bool {
+	if !owner.IsOrphan(pod, v1alpha1.InstanceIDLabel) {
+		return false
+	}
+	sets, _ := c.sets.CloneSets(pod.Namespace).List(labels.Everything()) // a lister does not fail
+	return slices.ContainsFunc(sets, func(set *v1alpha1.CloneSet) bool { return clonesetplan.AdoptsPod(set, pod) })
+}
+
+// pollDelay grows with the time for which the pod has stood still.
+func pollDelay(pod *corev1.Pod, now time.Time) time.Duration {
+	still := now.Sub(pod.CreationTimestamp.Time)
+	for _, condition := range pod.Status.Conditions {
+		still = min(still, now.Sub(condition.LastTransitionTime.Time))
+	}
+	return min(max(still/4, time.Second), time.Minute)
+}
