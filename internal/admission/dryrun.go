@@ -37,9 +37,13 @@ func tryCreation(
 			return nil, err
 		}
 	}
-	pod, err := client.Pods(set.Namespace).Create(ctx, creation.Pod(set, clonesetplan.TrialID, now), options)
+	sent := creation.Pod(set, clonesetplan.TrialID, now)
+	pod, err := client.Pods(set.Namespace).Create(ctx, sent, options)
 	switch {
 	case err == nil:
+		if cause := clonesetplan.Disowned(set, sent, pod); cause != "" {
+			return nil, overruled(cause)
+		}
 		return forComparison(pod, r), nil
 	case acceptable(err):
 		return nil, nil
@@ -86,7 +90,7 @@ func withoutRandomSuffix(volume string) string {
 }
 
 // tryUpdate makes the writes that change a pod's spec and metadata, and checks what admission leaves of them.
-func tryUpdate(ctx context.Context, client corev1client.CoreV1Interface, trial clonesetplan.Trial) error {
+func tryUpdate(ctx context.Context, client corev1client.CoreV1Interface, set *v1alpha1.CloneSet, trial clonesetplan.Trial) error {
 	change := trial.Target.Change
 	if trial.Target.EffectOn(trial.Pod).Resizes {
 		resize := podedit.New(trial.Pod)
@@ -99,7 +103,7 @@ func tryUpdate(ctx context.Context, client corev1client.CoreV1Interface, trial c
 			return err
 		}
 		if change.EffectOn(resized, nil).Resizes {
-			return fmt.Errorf("%w, and sets other resources", errOverruled)
+			return overruled("admission sets other resources")
 		}
 	}
 
@@ -111,7 +115,10 @@ func tryUpdate(ctx context.Context, client corev1client.CoreV1Interface, trial c
 	if err != nil {
 		return err
 	}
-	return checkResult(trial, edit.Pod, patched)
+	if cause := clonesetplan.Disowned(set, edit.Pod, patched); cause != "" {
+		return overruled(cause)
+	}
+	return checkImages(trial, edit.Pod, patched)
 }
 
 func tryPatch(ctx context.Context, client corev1client.CoreV1Interface, edit *podedit.Edit, subresources ...string) (*corev1.Pod, error) {
@@ -124,12 +131,7 @@ func tryPatch(ctx context.Context, client corev1client.CoreV1Interface, edit *po
 	return patched, jsonpatch.AsConflict(err, corev1.Resource("pods"), name)
 }
 
-func checkResult(trial clonesetplan.Trial, sent, patched *corev1.Pod) error {
-	for _, key := range slices.Sorted(maps.Keys(inplace.DefaultRevisionLabels(trial.Target.Revision))) {
-		if patched.Labels[key] != sent.Labels[key] {
-			return fmt.Errorf("%w, and does not keep the label %s", errOverruled, key)
-		}
-	}
+func checkImages(trial clonesetplan.Trial, sent, patched *corev1.Pod) error {
 	rewrites := false
 	for _, container := range podstate.LongRunning(&sent.Spec) {
 		kept := podstate.Container(&patched.Spec, container.Name)
@@ -138,12 +140,12 @@ func checkResult(trial clonesetplan.Trial, sent, patched *corev1.Pod) error {
 		}
 		_, planned := trial.Target.Change.Images[container.Name]
 		if trial.NewPodKnown || !planned {
-			return fmt.Errorf("%w, and gives container %s the image %s", errOverruled, container.Name, kept.Image)
+			return overruled(fmt.Sprintf("admission gives container %s the image %s", container.Name, kept.Image))
 		}
 		rewrites = true
 	}
 	if !trial.NewPodKnown && trial.Rewritten && !rewrites {
-		return fmt.Errorf("%w: it rewrites only new pods' images, and a full quota hides what to", errOverruled)
+		return overruled("admission rewrites the images of new pods only, and a full quota hides how")
 	}
 	return nil
 }

@@ -14,8 +14,10 @@ import (
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
-// errOverruled marks a write that admission takes, and changes into something else.
-var errOverruled = errors.New("admission overrules it")
+// overruled is the error for a write that admission takes, and changes into something else.
+type overruled string
+
+func (o overruled) Error() string { return string(o) }
 
 // passingRefusals mark a Forbidden answer that ends by itself: terminating pods give back their
 // quota, and a service account or a class may be created a moment after the set.
@@ -25,7 +27,7 @@ var passingRefusals = regexp.MustCompile(
 // IsFinal reports whether the API server turns a write down for what it is. Missing rights say
 // nothing about the write, and an API server that is starting has loaded no rights yet.
 func IsFinal(err error) bool {
-	if errors.Is(err, errOverruled) {
+	if errors.As(err, new(overruled)) {
 		return true
 	}
 	if apierrors.IsForbidden(err) && passingRefusals.MatchString(err.Error()) {

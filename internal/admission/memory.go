@@ -217,7 +217,7 @@ func (m *Memory) ask(
 	}
 	for _, trial := range questions.Trials {
 		if m.updates[trial.Subject].isDue(questions.Due, clock.Now()) {
-			m.recordTrial(trial, tryUpdate(ctx, client, trial), clock.Now())
+			m.recordTrial(trial, tryUpdate(ctx, client, snapshot.Set, trial), clock.Now())
 			asked = true
 		}
 	}
@@ -242,6 +242,10 @@ func (m *Memory) recordCreation(r *revision.Revision, newPod *corev1.PodTemplate
 	}
 	a := entry(m.creations, r.Name)
 	a.record(err, cause, now)
+	// An update that was tried without knowing the new pod may have been let off too lightly.
+	if a.newPod == nil && newPod != nil {
+		maps.DeleteFunc(m.updates, func(_ string, update *answer) bool { return update.err == nil })
+	}
 	// A passing failure must not make the planner forget the images that it is pulling.
 	if newPod != nil || IsFinal(err) {
 		a.newPod = newPod

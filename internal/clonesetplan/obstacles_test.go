@@ -65,3 +65,9 @@ func TestEditsAreToldFromAdmission(t *testing.T) {
 		})
 	}
 }
+
+func TestNextCanaryTakesThePlaceOfTheLastOne(t *testing.T) {
+	w := newWorld("InPlaceIfPossible P=2 U=1", "noo")
+	w.Update = w.addRevision("newer")
+	expectEqual(t, affected(w.plan(), UpdateInPlace), []string{"01"})
+}

@@ -67,10 +67,16 @@ func (p *planner) crowding(members []*member) map[*member]float64 {
 
 // inUpdateOrder puts first the pods that an update has begun on, then follows the user's
 // priority and scatter. Where those leave a choice, it takes the pods that do not serve, then
-// those whose nodes have the new images.
+// the canaries of a superseded revision, then those whose nodes have the new images.
 func (p *planner) inUpdateOrder(old, core []*member) []*member {
 	slices.SortFunc(old, func(a, b *member) int {
-		if order := cmp.Or(leastStartedFirst(a, b), trueFirst(!a.ready, !b.ready), cmp.Compare(p.clearanceOf(a).state, p.clearanceOf(b).state)); order != 0 {
+		order := cmp.Or(
+			leastStartedFirst(a, b),
+			trueFirst(!a.ready, !b.ready),
+			trueFirst(a.revision != p.current, b.revision != p.current),
+			cmp.Compare(p.clearanceOf(a).state, p.clearanceOf(b).state),
+		)
+		if order != 0 {
 			return order
 		}
 		return leastEstablishedFirst(a, b)

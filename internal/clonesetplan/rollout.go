@@ -70,10 +70,7 @@ func (p *planner) rollOut(core []*member) {
 	room := p.limits.replicas - p.limits.partition - count(core, isUpdated)
 	// In an order of the user's, no serving pod overtakes one that has to wait.
 	ordered, queueing := p.Set.Spec.UpdateStrategy.PriorityStrategy != nil || len(p.Set.Spec.UpdateStrategy.ScatterStrategy) > 0, false
-	// What stopped one pod on its node may stop the next, and no new pod can make up for it.
-	halted := p.inPlaceOnly() && slices.ContainsFunc(core, func(m *member) bool {
-		return m.progress.Obstacle != "" || abandonedCause(m.Pod, p.Update) != ""
-	})
+	halted := p.haltedBy(core)
 	hold := p.findImageHold(core)
 	for _, m := range p.due(core) {
 		p.plan.conditions.outstanding = true
@@ -81,10 +78,14 @@ func (p *planner) rollOut(core []*member) {
 		rescued := m.preparing
 		m.preparing = rescued || (r.method == restart && p.clearanceOf(m).state != imageMissing)
 		switch {
-		case m.hasAction, rescued:
+		case m.hasAction, rescued, p.awaitsRevision(m):
 		case r.method == blocked:
 			p.blockInPlaceOnly(m, r.cause)
-		case p.waitsForAdmission(r), halted && r.method == restart && !m.updating():
+		case p.waitsForAdmission(r):
+			m.preparing = false
+		case halted != nil && r.method == restart && !m.updating():
+			// The pod that stopped the rollout may be within the partition, and so not say so itself.
+			p.blockInPlaceOnly(halted, cmp.Or(halted.progress.Obstacle, abandonedCause(halted.Pod, p.Update)))
 			m.preparing = false
 		case p.heldBy(hold, m):
 			m.preparing = false
@@ -106,6 +107,21 @@ func (p *planner) rollOut(core []*member) {
 	}
 }
 
+// haltedBy returns the pod that stops an InPlaceOnly rollout, or nil. What stopped one pod
+// on its node may stop the next, and no new pod can make up for it.
+func (p *planner) haltedBy(core []*member) *member {
+	if !p.inPlaceOnly() {
+		return nil
+	}
+	stopped := filter(core, func(m *member) bool {
+		return m.progress.Obstacle != "" || abandonedCause(m.Pod, p.Update) != ""
+	})
+	if len(stopped) == 0 {
+		return nil
+	}
+	return slices.MinFunc(stopped, func(a, b *member) int { return cmp.Compare(a.Name, b.Name) })
+}
+
 func (p *planner) blockInPlaceOnly(m *member, cause string) {
 	p.block(v1alpha1.ReasonInPlaceUpdateNotPossible, fmt.Sprintf("pod %s cannot be updated and updateStrategy.type is InPlaceOnly: %s", m.Name, cause))
 }
@@ -124,7 +140,7 @@ func (p *planner) rescue(core []*member) {
 			continue
 		}
 		r := p.routeOf(m)
-		if p.waitsForAdmission(r) {
+		if p.awaitsRevision(m) || p.waitsForAdmission(r) {
 			continue
 		}
 		if m.updating() && slices.Contains([]method{relabel, restart}, r.method) {

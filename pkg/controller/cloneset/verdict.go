@@ -2,15 +2,10 @@ package cloneset
 
 import (
 	"context"
-	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-project/berth/internal/admission"
 	"github.com/berth-project/berth/internal/clonesetplan"
 )
-
-const longestDryRunDelay = time.Minute
 
 // verdict is what the API server has said of a set's pods.
 type verdict = admission.Memory
@@ -28,7 +23,3 @@ func (p *pass) rememberInvalid(refused *refusedCreation) {
 	p.memory.invalidRevisions.Insert(refused.revision.Name)
 	p.memory.verdict.CreationRefused(refused.revision, refused.pod, refused.err, p.clock.Now())
 }
-
-func failsValidation(err error) bool { return admission.FailsValidation(err) }
-
-func withoutPodName(pod *corev1.Pod, err error) string { return admission.WithoutPodName(pod, err) }
