@@ -11,7 +11,7 @@ TAGS := grpcnotrace
 PLATFORMS ?= linux/amd64 linux/arm64
 KUSTOMIZATION ?= manifests
 
-.PHONY: build binaries image deploy undeploy dist demo cluster test test-unit test-sim test-e2e test-newest soak fuzz bench lint vet generate verify-codegen clean
+.PHONY: build binaries image deploy undeploy dist demo cluster test test-unit test-compat test-sim test-e2e test-newest soak fuzz bench lint vet generate verify-codegen clean
 
 build:
 	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -31,7 +31,7 @@ deploy:
 	go run ./hack/release push '$(IMAGE)' '$(KUSTOMIZATION)' >dist/deployed.yaml
 	kubectl apply -f dist/deployed.yaml
 
-# The CRDs lack this label, so they and all workloads stay.
+# The CRDs and the policy that guards them lack this label, so they and all workloads stay.
 undeploy:
 	kubectl delete -k '$(KUSTOMIZATION)' -l app.kubernetes.io/name=berth --ignore-not-found
 
@@ -47,17 +47,21 @@ bench:
 	go build -o $(BERTH_CACHE)/bench ./test/cmd/bench
 	exec $(BERTH_CACHE)/bench $(ARGS)
 
-test: test-unit test-sim test-e2e
+test: test-unit test-compat test-sim test-e2e
 
 test-unit:
-	CGO_ENABLED=1 KUBE_CACHE_MUTATION_DETECTOR=true go test -race $$(go list ./... | grep -v -e /test/e2e -e /test/sim$$ -e /examples/)
+	CGO_ENABLED=1 KUBE_CACHE_MUTATION_DETECTOR=true go test -race $$(go list ./... | grep -v -e /test/e2e -e /test/compat -e /test/sim$$ -e /examples/)
 
-# Each of the four themes gets this many histories: the same ones in every test, and new ones in every soak.
+# Compares the checkout with the released commit, which it takes from git.
+test-compat:
+	go test -count=1 ./test/compat
+
+# Each of the five themes gets this many histories: the same ones in every test, and new ones in every soak.
 test-sim:
-	go test -count=1 -v ./test/sim -rapid.checks=500 -rapid.seed=1
+	go test -count=1 -v ./test/sim -rapid.checks=400 -rapid.seed=1
 
 soak:
-	go test -count=1 -v -timeout=0 ./test/sim -run Generated -rapid.checks=25000
+	go test -count=1 -v -timeout=0 ./test/sim -run Generated -rapid.checks=20000
 
 FUZZTIME ?= 100000x
 fuzz:

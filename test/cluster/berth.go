@@ -28,14 +28,8 @@ import (
 
 // InstallBerth applies the CRDs and roles of manifests/, and binds the Controller and Daemon users beside the service accounts.
 func (c *Cluster) InstallBerth(ctx context.Context) error {
-	args := []string{"apply", "-f", "manifests/crds/", "-f", "manifests/parts/controller/namespace.yaml"}
-	for _, part := range []string{"controller", "cloneset", "images", "combined"} {
-		args = append(args, "-f", "manifests/parts/"+part+"/rbac.yaml")
-	}
-	for _, args := range [][]string{args, {"wait", "--for=condition=Established", "crd", "--all"}} {
-		if _, err := c.Kubectl(ctx, "", args...); err != nil {
-			return err
-		}
+	if err := c.ApplyCRDsAndRoles(ctx, "manifests"); err != nil {
+		return err
 	}
 	// The users have the accounts' names.
 	rebind := func(meta *metav1.ObjectMeta, subjects []rbacv1.Subject) {
@@ -61,6 +55,20 @@ func (c *Cluster) InstallBerth(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// ApplyCRDsAndRoles applies those of a manifests folder, which may be another version's.
+func (c *Cluster) ApplyCRDsAndRoles(ctx context.Context, manifests string) error {
+	args := []string{"apply", "-f", manifests + "/crds/", "-f", manifests + "/parts/controller/namespace.yaml"}
+	for _, part := range []string{"controller", "cloneset", "images", "combined"} {
+		args = append(args, "-f", manifests+"/parts/"+part+"/rbac.yaml")
+	}
+	_, err := c.Kubectl(ctx, "", args...)
+	if err != nil {
+		return err
+	}
+	_, err = c.Kubectl(ctx, "", "wait", "--for=condition=Established", "crd", "--all")
+	return err
 }
 
 // Deploy builds Berth's image and runs it on the real node, by kubectl apply -k.
@@ -94,12 +102,30 @@ type Server struct {
 
 // StartController returns when the controller is ready; it may be a standby.
 func (c *Cluster) StartController(ctx context.Context, args ...string) (*Server, error) {
-	return c.startServer(ctx, "controller", Controller, append([]string{"--leader-elect-resource-namespace=berth-system"}, args...))
+	return c.startServer(ctx, "controller", Controller, controllerArgs(args))
+}
+
+// StartReleasedController is StartController for the released Berth.
+func (c *Cluster) StartReleasedController(ctx context.Context, args ...string) (*Server, error) {
+	return c.startServer(ctx, "released-controller", Controller, controllerArgs(args))
+}
+
+func controllerArgs(args []string) []string {
+	return append([]string{"--leader-elect-resource-namespace=berth-system"}, args...)
 }
 
 // StartDaemon runs the real node's daemon, which finds containerd by itself, and returns when it can pull.
 func (c *Cluster) StartDaemon(ctx context.Context, args ...string) (*Server, error) {
-	return c.startServer(ctx, "daemon", Daemon, append([]string{"--node-name=" + RealNodeName, "--docker-config="}, args...))
+	return c.startServer(ctx, "daemon", Daemon, daemonArgs(args))
+}
+
+// StartReleasedDaemon is StartDaemon for the released Berth.
+func (c *Cluster) StartReleasedDaemon(ctx context.Context, args ...string) (*Server, error) {
+	return c.startServer(ctx, "released-daemon", Daemon, daemonArgs(args))
+}
+
+func daemonArgs(args []string) []string {
+	return append([]string{"--node-name=" + RealNodeName, "--docker-config="}, args...)
 }
 
 // SimulateDaemon runs the real daemon's code for a node, against a simulated runtime, until stop is called.

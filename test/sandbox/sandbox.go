@@ -16,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 	"testing"
 
@@ -50,6 +51,10 @@ type Sandbox struct {
 	NoRealNode string
 	// Cgroup is the real node's cgroup root.
 	Cgroup string
+	// Released is the released Berth, which only tests get. Its servers are among the Programs, as released-NAME.
+	Released programs.Tree
+	// NoReleased says why it could not be had, so that only the tests that need it fail.
+	NoReleased string
 }
 
 // Door returns a listener on the host's loopback, which is reachable from outside the sandbox.
@@ -142,9 +147,22 @@ func (s *Sandbox) fetchPrograms(ctx context.Context) error {
 	if s.Programs, err = fetcher.Fetch(ctx, s.NoRealNode == ""); err != nil || !testing.Testing() {
 		return err
 	}
+	s.fetchReleased(ctx, fetcher)
 	optional, err := fetcher.FetchOptional(ctx)
 	maps.Copy(s.Programs, optional)
 	return err
+}
+
+func (s *Sandbox) fetchReleased(ctx context.Context, fetcher *programs.Fetcher) {
+	released, err := fetcher.Released(ctx)
+	if err != nil {
+		s.NoReleased = err.Error()
+		return
+	}
+	s.Released = released
+	for _, name := range []string{"controller", "daemon"} {
+		s.Programs["released-"+name] = filepath.Join(released.Bin, name)
+	}
 }
 
 // again prepares to run this program in another role.
