@@ -59,7 +59,7 @@ func TestInstalledFromTheManifests(t *testing.T) {
 	t.Run("prometheus", func(t *testing.T) { checkPrometheus(newScene(t, shared, true)) })
 
 	// Even the careless way to uninstall keeps the workloads.
-	if output, _ := s.Kubectl(s.ctx, "", "delete", "-k", "manifests/", "--wait=false"); !strings.Contains(output, "uninstall Berth first") {
+	if output, _ := s.Kubectl(s.ctx, "", "delete", "-k", "manifests/", "--wait=false"); !strings.Contains(output, guardRefusal) {
 		s.Errorf("deleting the CRDs was not refused: %s", output)
 	}
 	get(s.Kubectl(s.ctx, "", "delete", "-k", "manifests/", "-l", "app.kubernetes.io/name=berth", "--ignore-not-found"))(s)
@@ -129,7 +129,6 @@ func (s *scene) objects(text string) map[string]*unstructured.Unstructured {
 		if err := decoder.Decode(&object.Object); errors.Is(err, io.EOF) {
 			return objects
 		} else if s.must(err); object.GetKind() != "" {
-			unstructured.RemoveNestedField(object.Object, "metadata", "annotations", "helm.sh/resource-policy")
 			objects[object.GetKind()+"/"+object.GetNamespace()+"/"+object.GetName()] = object
 		}
 	}
@@ -175,7 +174,7 @@ func TestEitherHalfInstallsAlone(t *testing.T) {
 			controller.Signal(syscall.SIGTERM)
 			get(controller.Wait(s.ctx))(s)
 			get(s.Kubectl(s.ctx, "", "delete", "-k", "manifests/parts/cloneset"))(s)
-			get(s.Kubectl(s.ctx, "", "delete", "-f", "manifests/parts/controller/keep-crds.yaml"))(s)
+			s.removeCRDGuard()
 			s.eventually(func() error { return errorOf(s.Kubectl(s.ctx, "", "delete", "crd", "--all")) })
 		}
 	}

@@ -12,9 +12,7 @@
 {{- if not (has (base $path) (list "kustomization.yaml" "namespace.yaml")) }}
 {{- range $.Files.Get $path | replace "berth-system" $.Release.Namespace | splitList "\n---\n" }}
   {{- $object := fromYaml . }}
-  {{- if eq $object.kind "CustomResourceDefinition" }}
-    {{- $_ := set $object.metadata.annotations "helm.sh/resource-policy" "keep" }}
-  {{- else if has $object.kind (list "Deployment" "DaemonSet") }}
+  {{- if has $object.kind (list "Deployment" "DaemonSet") }}
     {{- $pod := $object.spec.template.spec }}
     {{- $container := first $pod.containers }}
     {{- $values := get $v $container.name }}

@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"os"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -18,6 +19,13 @@ type manifest struct {
 	metav1.TypeMeta `json:",inline"`
 	Metadata        metav1.ObjectMeta                            `json:"metadata"`
 	Spec            apiextensionsv1.CustomResourceDefinitionSpec `json:"spec"`
+}
+
+// keepAnnotations tell Argo CD, Helm and Flux never to delete a CRD, since its objects and their pods would go too.
+var keepAnnotations = map[string]string{
+	"argocd.argoproj.io/sync-options":   "Prune=false,Delete=false",
+	"helm.sh/resource-policy":           "keep",
+	"kustomize.toolkit.fluxcd.io/prune": "disabled",
 }
 
 func main() {
@@ -38,6 +46,7 @@ func polishFile(path string) error {
 	if err := yaml.UnmarshalStrict(data, &crd); err != nil {
 		return err
 	}
+	maps.Copy(crd.Metadata.Annotations, keepAnnotations)
 	if crd.Spec.Names.Kind == "CloneSet" {
 		for _, version := range crd.Spec.Versions {
 			edit(version.Schema.OpenAPIV3Schema, polishCloneSetSpec, "spec")
