@@ -62,3 +62,11 @@ func AddIndex[T cache.Object](informer cache.TypedSharedIndexInformer[T], name s
 	}
 	return informer.AddTypedIndexers(cache.TypedIndexers[T]{name: func(object T) ([]string, error) { return keys(object), nil }})
 }
+
+// AddNamespaceIndex lets the informer's lister list by namespace. Generated informers have the index already.
+func AddNamespaceIndex(informer cache.SharedIndexInformer) error {
+	if _, exists := informer.GetIndexer().GetIndexers()[cache.NamespaceIndex]; exists {
+		return nil
+	}
+	return informer.AddIndexers(cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+}

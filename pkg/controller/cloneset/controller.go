@@ -99,7 +99,7 @@ func New(config Config) (*Controller, error) {
 	revisions := appsinformers.ToTypedControllerRevisionInformer(config.Revisions).TypedInformer()
 	claims := coreinformers.ToTypedPersistentVolumeClaimInformer(config.Claims).TypedInformer()
 	err := errors.Join(
-		loop.AddIndex(sets, cache.NamespaceIndex, func(set *v1alpha1.CloneSet) []string { return []string{set.Namespace} }),
+		loop.AddNamespaceIndex(sets),
 		owner.AddIndex(pods, kind), owner.AddOrphanIndex(pods, v1alpha1.InstanceIDLabel),
 		owner.AddIndex(revisions, kind), owner.AddOrphanIndex(revisions, revision.HashLabel),
 		owner.AddIndex(claims, kind), owner.AddOrphanIndex(claims, v1alpha1.InstanceIDLabel),
