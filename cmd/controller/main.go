@@ -50,7 +50,7 @@ func main() {
 	p.Flags.StringVar(&p.config.DaemonNamespace, "daemon-namespace", v1alpha1.DefaultDaemonNamespace, "Namespace that holds the copies of pull secrets.")
 	p.Flags.DurationVar(&p.config.NodeImageCreationDelay, "nodeimage-creation-delay", 0, "How long a node must be Ready before it gets a NodeImage.")
 	p.Flags.BoolVar(&p.config.ClearManagedFields, "clear-managed-fields", false,
-		"Clear routine managedFields of pods updated in place. Saves API server time; loses the record of who wrote them.")
+		"Clear routine managedFields of pods updated in place. Saves API server time, but loses who wrote them.")
 	p.Main(p.run)
 }
 

@@ -53,8 +53,8 @@ func TestPullSaysWhyItFails(t *testing.T) {
 		},
 		"a job that failed with no failed node": {
 			flag:   "--always",
-			status: v1alpha1.ImagePullJobStatus{JobProgress: ended(v1alpha1.ReasonDeadlineExceeded, "late"), Desired: 2},
-			want:   "DeadlineExceeded: late",
+			status: v1alpha1.ImagePullJobStatus{JobProgress: ended(v1alpha1.ReasonDeadlineExceeded, "x"), Desired: 2},
+			want:   "DeadlineExceeded: x",
 		},
 	}
 	for name, test := range tests {

@@ -73,8 +73,9 @@ func TestPluginPlansAndDrivesARollout(t *testing.T) {
 func TestPlanSaysWhatAnAnnotationDoes(t *testing.T) {
 	s := onRealNode(t)
 	withAnnotation := func(name, annotation, podSpec string) string {
-		return strings.NewReplacer("creationTimestamp: null", "annotations: {"+annotation+"}", "nodeName: sim-0", podSpec).
-			Replace(manifest(name, "updateStrategy: {type: InPlaceIfPossible}", ""))
+		text := manifest(name, "updateStrategy: {type: InPlaceIfPossible}", "")
+		text = strings.Replace(text, "creationTimestamp: null", "annotations: {"+annotation+"}", 1)
+		return strings.Replace(text, "nodeName: sim-0", podSpec, 1)
 	}
 	const initReadsConfig = `initContainers: [{name: render, image: "web:v1", args: [sleep, "0"],
         envFrom: [{configMapRef: {name: config, optional: true}}]}]`
@@ -95,7 +96,8 @@ func TestPlanSaysWhatAnAnnotationDoes(t *testing.T) {
 
 func TestPlanAsksAdmission(t *testing.T) {
 	s := simulated(t)
-	s.berth(manifest("web", "", "volumeMounts: [{name: none, mountPath: /a}]"), "plan -f -", false, "volumeMounts[0].name")
+	lacksVolume := manifest("web", "", "volumeMounts: [{name: none, mountPath: /a}]")
+	s.berth(lacksVolume, "plan -f -", false, "volumeMounts[0].name")
 	needsAccount := strings.Replace(manifest("web", "", ""), "nodeName: sim-0", "serviceAccountName: later", 1)
 	s.berth(needsAccount, "plan -f -", true, "admission was not checked", "later", "wave 1: create 1")
 

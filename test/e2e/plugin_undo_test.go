@@ -74,7 +74,8 @@ func (s *scene) newRelease(manifest string) release {
 	s.Helper()
 	r := release{set{s, "web"}, s.TempDir()}
 	s.must(os.Mkdir(filepath.Join(r.chart, "templates"), 0o700))
-	s.must(os.WriteFile(filepath.Join(r.chart, "Chart.yaml"), []byte("{apiVersion: v2, name: web, version: 1.0.0}"), 0o600))
+	description := []byte("{apiVersion: v2, name: web, version: 1.0.0}")
+	s.must(os.WriteFile(filepath.Join(r.chart, "Chart.yaml"), description, 0o600))
 	r.upgrade(manifest)
 	return r
 }
