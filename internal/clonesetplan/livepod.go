@@ -2,6 +2,7 @@ package clonesetplan
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -86,6 +87,26 @@ func (p *planner) reportEdits() {
 		fmt.Sprintf("pod %s was edited: %s; set the image back, or delete the pod", first.Name, first.edited))
 }
 
+// fitToLivePod widens a change so that it ends in what a new pod would run, whatever has happened to this one.
+func (p *planner) fitToLivePod(change inplace.Change, m *member, disturbs bool) (_ inplace.Change, widened bool, _ error) {
+	before, after := p.newPodOf(m.revision), p.newPodOf(p.Update)
+	change, widened = p.withOwnImages(change, m, disturbs && after != nil)
+	disturbs = disturbs || widened
+	// For a change of metadata alone it is enough that admission builds the same pod from both revisions.
+	compared := before != nil && !p.Admission.Unsteady
+	if after == nil || (compared && !disturbs) {
+		return change, widened, nil
+	}
+	if difference := p.injectionDifference(m, after); difference != "" {
+		return change, false, errors.New(difference)
+	}
+	if !disturbs || (compared && sameResources(&m.Spec, &before.Spec)) {
+		return change, widened, nil
+	}
+	change, err := withOwnResources(change, m.Pod, after)
+	return change, true, err
+}
+
 // withOwnImages adds the images that this pod lacks although the revisions agree on them. An update that
 // restarts nothing only undoes edits; any other also catches up with admission.
 func (p *planner) withOwnImages(change inplace.Change, m *member, catchUp bool) (_ inplace.Change, widened bool) {
@@ -104,10 +125,7 @@ func (p *planner) withOwnImages(change inplace.Change, m *member, catchUp bool) 
 }
 
 // withOwnResources adds the resize that a pod needs because it was resized by others, or admitted on other terms.
-func withOwnResources(change inplace.Change, pod *corev1.Pod, before, after *corev1.PodTemplateSpec) (inplace.Change, error) {
-	if before != nil && sameResources(&pod.Spec, &before.Spec) {
-		return change, nil
-	}
+func withOwnResources(change inplace.Change, pod *corev1.Pod, after *corev1.PodTemplateSpec) (inplace.Change, error) {
 	live := after.DeepCopy()
 	for _, container := range podstate.LongRunning(&live.Spec) {
 		if own := podstate.Container(&pod.Spec, container.Name); own != nil {
@@ -157,6 +175,8 @@ func (p *planner) injectionDifference(m *member, newPod *corev1.PodTemplateSpec)
 				return "it would have the container " + wanted.Name
 			case live.Image != wanted.Image && podstate.Container(&p.Update.Template.Spec, wanted.Name) == nil:
 				return fmt.Sprintf("container %s would have the image %s", wanted.Name, wanted.Image)
+			case p.rewrittenUnseen(m, live):
+				return fmt.Sprintf("it gave container %s the image %s, which a dry run does not show", live.Name, live.Image)
 			case !p.Admission.Unsteady && !sameVariables(live.Env, wanted.Env, m.Labels[v1alpha1.InstanceIDLabel]):
 				return fmt.Sprintf("container %s would have other variables", wanted.Name)
 			}
@@ -166,6 +186,16 @@ func (p *planner) injectionDifference(m *member, newPod *corev1.PodTemplateSpec)
 		return "it would have fewer containers"
 	}
 	return ""
+}
+
+// rewrittenUnseen reports whether admission rewrote an image that it leaves alone in a dry run. The webhook
+// may be gone, or may skip dry runs, so only a new pod can show what the next image becomes.
+func (p *planner) rewrittenUnseen(m *member, live *corev1.Container) bool {
+	written, inTrial := podstate.Container(&m.revision.Template.Spec, live.Name), p.newPodOf(m.revision)
+	if written == nil || inTrial == nil || live.Image == written.Image || m.updating() {
+		return false
+	}
+	return imageIn(inTrial, live.Name) == written.Image && !p.isEdited(m, written)
 }
 
 // sameVariables allows for values that admission makes from the pod's name.

@@ -2,7 +2,6 @@ package clonesetplan
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -78,12 +77,17 @@ func (p *planner) fit(r route, m *member) route {
 	if cause := abandonedCause(m.Pod, p.Update); cause != "" {
 		return p.notInPlace(cause)
 	}
-	r, err := p.fitToLivePod(r, m)
+	target := p.target(p.Update, r.change)
+	effect := target.EffectOn(m.Pod)
+	change, widened, err := p.fitToLivePod(r.change, m, effect.Disturbs())
 	if err != nil {
 		return p.notAsAdmitted(err)
 	}
-	target := p.target(p.Update, r.change)
-	effect := target.EffectOn(m.Pod)
+	if widened {
+		r.change, r.containers = change, p.containersOf(change)
+		target.Change = change
+		effect = target.EffectOn(m.Pod)
+	}
 	if !effect.Disturbs() {
 		r.method = relabel
 	} else if cause := p.restartObstacle(m, target, effect); cause != "" {
@@ -95,33 +99,6 @@ func (p *planner) fit(r route, m *member) route {
 	}
 	r.hold = cmp.Or(r.hold, objection)
 	return r
-}
-
-// fitToLivePod makes the change end in what a new pod would run, whatever has happened to this one.
-func (p *planner) fitToLivePod(r route, m *member) (route, error) {
-	before, after := p.newPodOf(m.revision), p.newPodOf(p.Update)
-	disturbs := p.target(p.Update, r.change).EffectOn(m.Pod).Disturbs()
-	change, widened := p.withOwnImages(r.change, m, disturbs && after != nil)
-	if widened {
-		r.change, r.containers = change, p.containersOf(change)
-	}
-	// For a change of metadata alone it is enough that admission builds the same pod from both revisions.
-	compared := before != nil && !p.Admission.Unsteady
-	if after == nil || (compared && !disturbs && !widened) {
-		return r, nil
-	}
-	if difference := p.injectionDifference(m, after); difference != "" {
-		return r, errors.New(difference)
-	}
-	if !disturbs && !widened {
-		return r, nil
-	}
-	if !compared {
-		before = nil
-	}
-	var err error
-	r.change, err = withOwnResources(r.change, m.Pod, before, after)
-	return r, err
 }
 
 // restartObstacle says why the pod's containers should not be restarted or resized where they are, or "".

@@ -162,6 +162,42 @@ func TestFullQuotaThatHidesTheMirrorReplacesThePod(t *testing.T) {
 	s.expectRunning(s.Registry.Image(s.namespace+":v2"), "v2")
 }
 
+func TestMirrorThatSkipsDryRunsReplacesThePod(t *testing.T) {
+	s := simulated(t)
+	s.needsKubernetes("1.34") // before that, a pod does not show that nobody has edited it
+	s.admitRequests(func(pod *corev1.Pod, request *admissionv1.AdmissionRequest) error {
+		if request.Operation == admissionv1.Create && !*request.DryRun {
+			pod.Spec.Containers[0].Image = s.Registry.Image("library/" + pod.Spec.Containers[0].Image)
+		}
+		return nil
+	})
+	web := s.runningSet(1)
+	web.edit(image("web:v2"))
+	web.awaitDone()
+	if got := s.pods()[0].Spec.Containers[0].Image; got != s.Registry.Image("library/web:v2") {
+		s.Errorf("the pod has the image %s", got)
+	}
+}
+
+func TestResourcesThatAdmissionSetsAreKeptThroughAResize(t *testing.T) {
+	s := simulated(t)
+	s.needsResize()
+	s.admitPods(func(pod *corev1.Pod, creating bool) error {
+		if requested := pod.Spec.Containers[0].Resources.Requests; creating && requested != nil {
+			requested["cpu"] = *resource.NewMilliQuantity(requested.Cpu().MilliValue()/2, resource.DecimalSI)
+		}
+		return nil
+	})
+	web := s.runningSet(1, requests("20m", "16Mi"))
+	before := s.pods()
+	web.edit(requests("60m", "16Mi"))
+	web.awaitDone()
+	s.expectSamePods(before)
+	if got := s.pods()[0].Spec.Containers[0].Resources.Requests.Cpu().String(); got != "30m" {
+		s.Errorf("the pod asks for %s, and a new one would for 30m", got)
+	}
+}
+
 func TestResizeBeyondTheQuotaDrainsNoPod(t *testing.T) {
 	s := simulated(t)
 	s.needsResize()
