@@ -168,8 +168,12 @@ func (p Policy) apply(w write, u update, now time.Time) error {
 			continue
 		}
 		w.RequireContainer(name)
-		// An instance that an earlier change is about to restart is counted already.
 		status := podstate.ContainerStatus(w.Pod, name)
+		// A first instance that was reported meanwhile has the old metadata, and would pass for the restart.
+		if status.ContainerID == "" && slices.Contains(stops, name) {
+			w.RequireVersion()
+		}
+		// An instance that an earlier change is about to restart is counted already.
 		if b, known := earlier[name]; status.ContainerID != "" && (!known || b.restarted(status) || u.lost) {
 			s.PlannedRestarts++
 		}
@@ -211,6 +215,8 @@ func (u update) baselines(pod *corev1.Pod, stops []string) map[string]baseline {
 		b := takeBaseline(pod, container, earlier, u.lost)
 		// A resize may just have made the kubelet restart it with the old image.
 		b.Stop, b.Resize, b.Conclusive = b.Stop || stop, b.Resize || resize, b.Conclusive && (!resize || !newImage)
+		// A lost record may have been that of a resize which the kubelet has yet to make.
+		b.Resize = b.Resize || u.lost
 		b.ResizeRestarts = resize && slices.Contains(u.restarts(pod), container.Name)
 		baselines[container.Name] = b
 	}
