@@ -163,6 +163,10 @@ func (c *Checker) AtRest(faulty func(image string) bool) error {
 			return err
 		}
 	}
+	err := c.orphansAtRest(faulty)
+	if err != nil {
+		return err
+	}
 	if err := c.pullsAtRest(); err != nil {
 		return err
 	}

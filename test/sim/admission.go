@@ -25,7 +25,7 @@ const (
 // policies are an effect and the operations that it applies to.
 var policies = oneOf(`
 	mirror:create refuse:update mirror:both refuse:create mirror:update refuse:both
-	double-cpu:create double-cpu:both refuse-resize:update`)
+	double-cpu:create double-cpu:both refuse-resize:update disown:create`)
 
 // admission stands for a cluster's webhooks. Its injector always runs; at most one other policy does.
 type admission struct {
@@ -59,6 +59,9 @@ func (a *admission) admitCreation(pod *corev1.Pod) error {
 			return denial(pod)
 		}
 	}
+	if a.disowns(pod) {
+		pod.Labels["app"] = "taken"
+	}
 	sidecar := corev1.Container{Name: "mesh", Image: imageNamed("mesh")}
 	switch pod.Annotations[meshAnnotation] {
 	case "plain":
@@ -68,6 +71,11 @@ func (a *admission) admitCreation(pod *corev1.Pod) error {
 		pod.Spec.InitContainers = slices.Insert(pod.Spec.InitContainers, 0, sidecar)
 	}
 	return nil
+}
+
+// disowns reports whether the policy takes a new pod out of its set's selector.
+func (a *admission) disowns(pod *corev1.Pod) bool {
+	return a.effect == "disown" && tagOf(pod.Spec.Containers[0].Image) == banned
 }
 
 // admitUpdate may change the containers of after that differ from those of before.
@@ -107,6 +115,9 @@ func (a *admission) admitContainer(old, container *corev1.Container) bool {
 // newPod is promise.Cluster.NewPod.
 func (a *admission) newPod(template *corev1.PodTemplateSpec) (*corev1.PodSpec, error) {
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: *template.Spec.DeepCopy()}
+	if a.disowns(pod) {
+		return nil, errors.New("the pod would not be its set's")
+	}
 	err := a.admitCreation(pod)
 	if err != nil {
 		return nil, err

@@ -38,7 +38,7 @@ var Themes = []Theme{
 	},
 	{
 		Name: "hooks and claims", first: "set",
-		verbs:    oneOf("set set set set set set" + faultVerbs + "hook-delay hook-delay mute-hooks mark-pod name-pod delete-pod evict-pod stray-pod fail-probe"),
+		verbs:    oneOf("set set set set set set" + faultVerbs + "hook-delay hook-delay mute-hooks mark-pod name-pod delete-pod evict-pod stray-pod fail-probe delete-claim orphan-set"),
 		settings: oneOf(rolloutKeys + "preUpdate preDelete preNormal preUpdate preDelete claim claim retention retention reuse replaceHeld scaleUnavailable minReady type paused grace"),
 	},
 	{

@@ -3,6 +3,7 @@ package sim
 import (
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apiresource "k8s.io/apimachinery/pkg/api/resource"
@@ -172,6 +173,28 @@ func (w *world) applySet(name string, pairs words) {
 	w.hadSet = true
 	w.mostReplicas = max(w.mostReplicas, int64(*next.Spec.Replicas))
 	w.apply(next)
+}
+
+// orphanSet deletes a set as --cascade=orphan does, and applies the same manifest again later.
+func (w *world) orphanSet(name string, absence time.Duration) {
+	stored := find[cloneSet](w.store, namespace, name)
+	if stored == nil {
+		return
+	}
+	for _, t := range w.store.tables {
+		for _, o := range slices.Clone(t.objects) {
+			if metav1.IsControlledBy(o, stored) {
+				edit(w.store, o, func(next object) { next.SetOwnerReferences(nil) })
+			}
+		}
+	}
+	w.store.delete(stored, false)
+	w.after(absence, func() {
+		if find[cloneSet](w.store, namespace, name) == nil {
+			meta := metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: stored.Labels, Annotations: stored.Annotations}
+			add(w.store, &v1alpha1.CloneSet{ObjectMeta: meta, Spec: stored.Spec})
+		}
+	})
 }
 
 // apply creates an object, or stores a changed copy of the stored one.

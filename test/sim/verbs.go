@@ -32,6 +32,7 @@ var verbs = map[string]verb{
 	"job":        {[]words{jobNames}, func(w *world, args words) { w.applyJob(args[0], args[1:]) }},
 	"list":       {[]words{jobNames}, func(w *world, args words) { w.applyList(args[0], args[1:]) }},
 	"drop-set":   {[]words{setNames}, drop("clonesets")},
+	"orphan-set": {[]words{setNames, durations}, func(w *world, args words) { w.orphanSet(args[0], duration(args[1])) }},
 	"drop-job":   {[]words{jobNames}, drop("imagepulljobs")},
 	"drop-list":  {[]words{jobNames}, drop("imagelistpulljobs")},
 	"secret":     {[]words{oneOf("second first none")}, func(w *world, args words) { w.setSecret(args[0]) }},
@@ -61,6 +62,13 @@ var verbs = map[string]verb{
 	"name-pod": onPod(func(w *world, pod *corev1.Pod, _ words) {
 		if set := find[*v1alpha1.CloneSet](w.store, namespace, metav1.GetControllerOf(pod).Name); set != nil {
 			edit(w.store, set, func(set *v1alpha1.CloneSet) { set.Spec.ScaleStrategy.PodsToDelete = []string{pod.Name} })
+		}
+	}),
+	"delete-claim": onPod(func(w *world, pod *corev1.Pod, _ words) {
+		for _, name := range claimsOf(pod) {
+			if claim := find[*corev1.PersistentVolumeClaim](w.store, namespace, name); claim != nil {
+				w.store.delete(claim, false)
+			}
 		}
 	}),
 	"mute-hooks": onPod(func(w *world, pod *corev1.Pod, _ words) { w.workloads[pod.UID].hooksMuted = true }),

@@ -158,7 +158,7 @@ func (w *world) committed(t *table, before, after object) {
 	case *v1alpha1.NodeImage:
 		w.wakeDaemon(w.nodes[o.Name])
 	case *v1alpha1.CloneSet:
-		if before != nil && before.GetGeneration() != o.Generation {
+		if before == nil || before.GetGeneration() != o.Generation {
 			for _, pod := range all[*corev1.Pod](w.store) {
 				w.wakeHooks(pod)
 			}
