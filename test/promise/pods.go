@@ -34,6 +34,8 @@ type pod struct {
 type podVersion struct {
 	*corev1.Pod
 	version int64
+	// stored differs from Pod in not being marked as terminating when it has left its set.
+	stored *corev1.Pod
 }
 
 func (p *pod) latest() *corev1.Pod { return p.versions[len(p.versions)-1].Pod }
@@ -44,6 +46,19 @@ func (p *pod) was(since, alsoSince int64, matches func(*corev1.Pod) bool) bool {
 		if matches(v.Pod) {
 			return true
 		} else if v.version <= max(since, alsoSince) {
+			break
+		}
+	}
+	return false
+}
+
+// wasStored is was for the pod as it really was.
+func (p *pod) wasStored(since int64, matches func(*corev1.Pod) bool) bool {
+	for _, v := range slices.Backward(p.versions) {
+		if v.stored != nil && matches(v.stored) {
+			return true
+		}
+		if v.version <= since {
 			break
 		}
 	}
@@ -176,7 +191,7 @@ func (p *pod) record(change Change, object *corev1.Pod) {
 		left := *object
 		left.DeletionTimestamp, object = &metav1.Time{}, &left
 	}
-	p.versions = append(p.versions, podVersion{object, change.Version})
+	p.versions = append(p.versions, podVersion{object, change.Version, p.stored})
 }
 
 // madeByASet tells a CloneSet's pod, with or without an owner, by its name.

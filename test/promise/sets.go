@@ -130,9 +130,13 @@ func (c *Checker) observeSet(change Change, object *v1alpha1.CloneSet) error {
 		return nil
 	}
 	updatedAndReady := func(pod *corev1.Pod) bool {
-		return routed(pod) && gateOpen(pod) && revisionOf(pod) == object.Status.UpdateRevision
+		// A set also counts the orphans that it has yet to adopt.
+		owner := metav1.GetControllerOfNoCopy(pod)
+		member := selects(s, pod) && (owner == nil || owner.UID == object.UID)
+		return member && routed(pod) && gateOpen(pod) && revisionOf(pod) == object.Status.UpdateRevision
 	}
-	if found := count(s.pods, func(p *pod) bool { return p.was(change.Seen, 0, updatedAndReady) }); found < int(claimed) {
+	found := count(slices.Collect(maps.Values(c.pods)), func(p *pod) bool { return p.wasStored(change.Seen, updatedAndReady) })
+	if found < int(claimed) {
 		return Broken(Truthful, "%s reports %d pods, and %d were", object.Name, claimed, found)
 	}
 	return nil
