@@ -72,10 +72,11 @@ type start struct {
 
 // checkRollout judges a write that may start an update.
 func (c *Checker) checkRollout(w write) error {
-	if !alive(w.before) {
+	s := w.pod.set
+	// The pods of a deleted set are garbage, and its last revisions are not followed.
+	if !alive(w.before) || c.sets[s.UID] == nil {
 		return nil
 	}
-	s := w.pod.set
 	if !w.allowed(func(t terms) bool { return (!t.paused && !t.onDelete) || !w.startsUpdate(t) }) {
 		return Broken(Paused, "an update of %s starts while %s is paused or has the type OnDelete", w.after.Name, s.Name)
 	}
