@@ -99,6 +99,8 @@ type Checker struct {
 	nodeImages  map[string]*v1alpha1.NodeImage
 	pullers     map[string]*puller        // by node name
 	secrets     map[string]*corev1.Secret // by namespace/name
+	// deletedClaims are those whose deletion has begun.
+	deletedClaims map[types.UID]bool
 	// jobRefusedAt is when a write of a pull job last failed.
 	jobRefusedAt time.Time
 }
@@ -115,17 +117,18 @@ func New(cluster Cluster) *Checker {
 		cluster.Unanswered = func(*corev1.Pod) bool { return false }
 	}
 	return &Checker{
-		cluster:     cluster,
-		sets:        map[types.UID]*set{},
-		pods:        map[types.UID]*pod{},
-		templates:   map[string]*corev1.PodTemplateSpec{},
-		jobs:        map[types.UID]*job{},
-		deletedJobs: map[types.UID]bool{},
-		lists:       map[types.UID]*v1alpha1.ImageListPullJob{},
-		nodes:       map[string]*corev1.Node{},
-		nodeImages:  map[string]*v1alpha1.NodeImage{},
-		pullers:     map[string]*puller{},
-		secrets:     map[string]*corev1.Secret{},
+		cluster:       cluster,
+		sets:          map[types.UID]*set{},
+		pods:          map[types.UID]*pod{},
+		templates:     map[string]*corev1.PodTemplateSpec{},
+		jobs:          map[types.UID]*job{},
+		deletedJobs:   map[types.UID]bool{},
+		lists:         map[types.UID]*v1alpha1.ImageListPullJob{},
+		nodes:         map[string]*corev1.Node{},
+		nodeImages:    map[string]*v1alpha1.NodeImage{},
+		deletedClaims: map[types.UID]bool{},
+		pullers:       map[string]*puller{},
+		secrets:       map[string]*corev1.Secret{},
 	}
 }
 

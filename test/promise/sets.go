@@ -159,7 +159,9 @@ func (c *Checker) observeRevision(object *appsv1.ControllerRevision) {
 }
 
 func (c *Checker) observeClaim(change Change, claim *corev1.PersistentVolumeClaim) error {
-	if !change.ByBerth || (!change.Gone && claim.DeletionTimestamp == nil) {
+	wasDeleted := c.deletedClaims[claim.UID]
+	c.deletedClaims[claim.UID] = change.Gone || claim.DeletionTimestamp != nil
+	if !change.ByBerth || wasDeleted || !c.deletedClaims[claim.UID] {
 		return nil
 	}
 	for _, p := range inOrder(c.pods) {
