@@ -3,6 +3,7 @@ package e2e
 import (
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,6 +46,21 @@ func TestPodThatLeavesWhileDrainedReturnsToService(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestOrphanWhoseUpdateIsRefusedReturnsToService(t *testing.T) {
+	s := simulated(t)
+	var refusing atomic.Bool
+	s.admitPods(func(pod *corev1.Pod, _ bool) error {
+		return expect(!refusing.Load() || !hasImage("web:v2")(pod), "web:v2 is not signed")
+	})
+	web := s.runningSet(1, grace(8))
+	web.edit(image("web:v2"))
+	drained := s.awaitPod("in its grace period", inGracePeriod).Name
+	refusing.Store(true)
+	web.orphan()
+	s.awaitServing(drained)
+	s.expectRestarts(0)
 }
 
 func TestPodThatLeavesDuringAHookReturnsToService(t *testing.T) {

@@ -1,12 +1,13 @@
 package cloneset
 
 import (
-	"context"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
 	kubefake "k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
@@ -39,10 +40,10 @@ func orphanedView() view {
 	return view{set, pod}
 }
 
-// syncOnce returns the requests for built-in kinds of one sync.
-func syncOnce(t *testing.T, cached, live view) []clienttesting.Action {
+// startController returns a function that syncs the set, and the client for built-in kinds.
+func startController(t *testing.T, cached, live view) (sync func() error, kube *kubefake.Clientset) {
 	t.Helper()
-	kube := kubefake.NewClientset(live.pod)
+	kube = kubefake.NewClientset(live.pod)
 	kubeFactory := informers.NewSharedInformerFactory(kubefake.NewClientset(cached.pod), 0)
 	factory := externalversions.NewSharedInformerFactory(fake.NewSimpleClientset(cached.set), 0)
 	core := kubeFactory.Core().V1()
@@ -54,15 +55,15 @@ func syncOnce(t *testing.T, cached, live view) []clienttesting.Action {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
+	ctx := t.Context()
 	kubeFactory.StartWithContext(ctx)
 	factory.StartWithContext(ctx)
 	kubeFactory.WaitForCacheSync(ctx.Done())
 	factory.WaitForCacheSync(ctx.Done())
-	_, err = c.sync(ctx, cache.MetaObjectToName(cached.set))
-	t.Log("the sync ended with", err)
-	return kube.Actions()
+	return func() error {
+		_, err := c.sync(ctx, cache.MetaObjectToName(cached.set))
+		return err
+	}, kube
 }
 
 func TestAdoptionOnLaggingCaches(t *testing.T) {
@@ -89,8 +90,10 @@ func TestAdoptionOnLaggingCaches(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cached, live := orphanedView(), orphanedView()
 			c.lag(cached, live)
+			sync, kube := startController(t, cached, live)
+			t.Log("the sync ended with", sync())
 			var writes []string
-			for _, action := range syncOnce(t, cached, live) {
+			for _, action := range kube.Actions() {
 				list, isList := action.(clienttesting.ListActionImpl)
 				if !isList {
 					writes = append(writes, action.GetVerb()+" "+action.GetResource().Resource)
@@ -102,5 +105,26 @@ func TestAdoptionOnLaggingCaches(t *testing.T) {
 				t.Errorf("the writes are %v, want %v", writes, c.wantWrites)
 			}
 		})
+	}
+}
+
+func TestClaimThatAdmissionDisownsIsDeleted(t *testing.T) {
+	v := orphanedView()
+	v.pod.Namespace = "elsewhere"
+	v.set.Spec.Template.Spec.Containers = []corev1.Container{{Name: "web", Image: "web:v1"}}
+	v.set.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}}}
+	sync, kube := startController(t, v, v)
+	kube.PrependReactor("create", "persistentvolumeclaims", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		admitted := action.(clienttesting.CreateAction).GetObject().(*claim).DeepCopy()
+		admitted.OwnerReferences = nil
+		return true, admitted, kube.Tracker().Add(admitted)
+	})
+
+	if err := sync(); err == nil || !strings.Contains(err.Error(), "admission removes the claim's owner reference") {
+		t.Errorf("the sync ended with %v", err)
+	}
+	claims, err := kube.CoreV1().PersistentVolumeClaims("shop").List(t.Context(), metav1.ListOptions{})
+	if err != nil || len(claims.Items) > 0 {
+		t.Errorf("the claims are %v, %v", claims, err)
 	}
 }
