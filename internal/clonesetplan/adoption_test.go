@@ -122,10 +122,13 @@ func TestOnlyACloneSetsPodsAreServedAfterLeaving(t *testing.T) {
 		change func(*corev1.Pod)
 		want   bool
 	}{
-		"a member":                {change: func(*corev1.Pod) {}},
-		"an orphan":               {change: func(pod *corev1.Pod) { pod.OwnerReferences = nil }, want: true},
-		"adopted by a ReplicaSet": {change: func(pod *corev1.Pod) { pod.OwnerReferences = controller("ReplicaSet") }, want: true},
-		"a copy by another name":  {change: func(pod *corev1.Pod) { pod.OwnerReferences, pod.Name = nil, "debug" }},
+		"a member":  {change: func(*corev1.Pod) {}},
+		"an orphan": {change: func(pod *corev1.Pod) { pod.OwnerReferences = nil }, want: true},
+		"adopted by a ReplicaSet": {
+			change: func(pod *corev1.Pod) { pod.OwnerReferences = controller("ReplicaSet") },
+			want:   true,
+		},
+		"a copy by another name": {change: func(pod *corev1.Pod) { pod.OwnerReferences, pod.Name = nil, "debug" }},
 		"another kind's pod with the same gates": {change: func(pod *corev1.Pod) {
 			pod.OwnerReferences = controller("StatefulSet")
 			delete(pod.Labels, v1alpha1.InstanceIDLabel)

@@ -27,7 +27,8 @@ func neverStarted(pod *corev1.Pod) bool {
 		return status.ContainerID != "" || status.LastTerminationState.Terminated != nil
 	}
 	return pod.Status.Phase == corev1.PodPending &&
-		!slices.ContainsFunc(pod.Status.InitContainerStatuses, ran) && !slices.ContainsFunc(pod.Status.ContainerStatuses, ran)
+		!slices.ContainsFunc(pod.Status.InitContainerStatuses, ran) &&
+		!slices.ContainsFunc(pod.Status.ContainerStatuses, ran)
 }
 
 // MissingClaims names the claims that a pod needs to start and that the snapshot lacks. It leaves
@@ -60,11 +61,12 @@ func (p *planner) lostClaim(pod *corev1.Pod) string {
 	if !neverStarted(pod) {
 		return ""
 	}
+	claims := p.claims.byID[pod.Labels[v1alpha1.InstanceIDLabel]]
 	for _, name := range instanceClaims(p.Set, pod) {
 		terminating := func(claim *corev1.PersistentVolumeClaim) bool {
 			return claim.Name == name && claim.DeletionTimestamp != nil
 		}
-		if p.GoneClaims.Has(name) || slices.ContainsFunc(p.claims.byID[pod.Labels[v1alpha1.InstanceIDLabel]], terminating) {
+		if p.GoneClaims.Has(name) || slices.ContainsFunc(claims, terminating) {
 			return name
 		}
 	}

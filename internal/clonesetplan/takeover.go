@@ -38,8 +38,8 @@ func (s *Snapshot) UnmarkedSurgePods() []*corev1.Pod {
 	if limits.maxSurge == 0 || len(s.Pods) <= limits.replicas || !slices.ContainsFunc(s.Pods, madeByOpenKruise) {
 		return nil
 	}
-	strategy := s.Set.Spec.UpdateStrategy.Type
-	if s.Update == nil || s.Set.DeletionTimestamp != nil || strategy != v1alpha1.InPlaceIfPossibleCloneSetUpdateStrategyType {
+	inPlace := s.Set.Spec.UpdateStrategy.Type == v1alpha1.InPlaceIfPossibleCloneSetUpdateStrategyType
+	if s.Update == nil || s.Set.DeletionTimestamp != nil || !inPlace {
 		return nil
 	}
 

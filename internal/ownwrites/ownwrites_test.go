@@ -114,11 +114,15 @@ func TestUnknownOutcomeOfANamedWriteCostsALookup(t *testing.T) {
 		stored, cached, want pods
 		wantErr              error
 	}{
-		"it did not land":                  {},
-		"it landed, and the cache lags":    {stored: pods{named("a", "10")}, wantErr: ErrCacheBehind},
-		"it landed, and the cache has it":  {stored: pods{named("a", "8")}, cached: pods{named("a", "8")}, want: pods{named("a", "8")}},
-		"it landed, and is gone by now":    {cached: pods{named("a", "8")}},
-		"the cache has an earlier version": {stored: pods{named("a", "10")}, cached: pods{named("a", "8")}, wantErr: ErrCacheBehind},
+		"it did not land":               {},
+		"it landed, and the cache lags": {stored: pods{named("a", "10")}, wantErr: ErrCacheBehind},
+		"it landed, and the cache has it": {
+			stored: pods{named("a", "8")}, cached: pods{named("a", "8")}, want: pods{named("a", "8")},
+		},
+		"it landed, and is gone by now": {cached: pods{named("a", "8")}},
+		"the cache has an earlier version": {
+			stored: pods{named("a", "10")}, cached: pods{named("a", "8")}, wantErr: ErrCacheBehind,
+		},
 	} {
 		l := NewLedger[*corev1.Pod](clocktesting.NewFakeClock(time.Now()))
 		l.CreatedAs("web-a", nil, apierrors.NewInternalError(errors.New("the webhook timed out")))

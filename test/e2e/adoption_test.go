@@ -141,7 +141,9 @@ func (w set) backUp() map[string]func(*scene) {
 		},
 		"revisions": func(s *scene) {
 			for _, r := range revisions {
-				restored := &appsv1.ControllerRevision{ObjectMeta: asBackedUp(r.ObjectMeta), Data: r.Data, Revision: r.Revision}
+				restored := &appsv1.ControllerRevision{
+					ObjectMeta: asBackedUp(r.ObjectMeta), Data: r.Data, Revision: r.Revision,
+				}
 				_, _ = s.Kube.AppsV1().ControllerRevisions(s.namespace).Create(s.ctx, restored, options) // likewise
 			}
 		},
@@ -155,7 +157,8 @@ func TestRestoreInAnyOrderKeepsTheRestoredClaims(t *testing.T) {
 	for _, pod := range origin.pods() {
 		want = append(want, pod.Name)
 	}
-	for _, order := range []string{"claims pods revisions set", "pods set revisions claims", "set claims pods revisions"} {
+	orders := []string{"claims pods revisions set", "pods set revisions claims", "set claims pods revisions"}
+	for _, order := range orders {
 		t.Run(order, func(t *testing.T) {
 			s := simulated(t)
 			for kind := range strings.FieldsSeq(order) {
@@ -197,7 +200,9 @@ func TestPodThatCannotBeAdoptedIsNotDoubled(t *testing.T) {
 func TestAdmissionThatDisownsNewPodsCausesNoRunaway(t *testing.T) {
 	t.Parallel()
 	for cause, disown := range map[string]func(*corev1.Pod){
-		"selector":                            func(pod *corev1.Pod) { metav1.SetMetaDataLabel(&pod.ObjectMeta, "app", "x") },
+		"selector": func(pod *corev1.Pod) {
+			metav1.SetMetaDataLabel(&pod.ObjectMeta, "app", "x")
+		},
 		"owner reference":                     func(pod *corev1.Pod) { pod.OwnerReferences = nil },
 		v1alpha1.InstanceIDLabel:              func(pod *corev1.Pod) { delete(pod.Labels, v1alpha1.InstanceIDLabel) },
 		appsv1.ControllerRevisionHashLabelKey: func(pod *corev1.Pod) { delete(pod.Labels, "controller-revision-hash") },
@@ -214,7 +219,8 @@ func TestAdmissionThatDisownsNewPodsCausesNoRunaway(t *testing.T) {
 			// Whatever a runaway leaves would keep the shared cluster busy.
 			s.Cleanup(func() {
 				ctx := context.WithoutCancel(s.ctx)
-				s.must(s.Kube.CoreV1().Pods(s.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+				pods := s.Kube.CoreV1().Pods(s.namespace)
+				s.must(pods.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 			})
 			web := s.newSet(1, s.claimTemplate("data", "1Gi"))
 			s.eventually(func() error {

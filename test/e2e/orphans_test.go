@@ -21,8 +21,10 @@ func (s *scene) awaitServing(name string) {
 
 // waysOut are the ways in which a pod leaves its set.
 var waysOut = map[string]func(web set, pod string){
-	"relabelled": func(web set, pod string) { web.markPod(pod, "labels", map[string]*string{"app": new("quarantine")}) },
-	"orphaned":   func(web set, _ string) { web.orphan() },
+	"relabelled": func(web set, pod string) {
+		web.markPod(pod, "labels", map[string]*string{"app": new("quarantine")})
+	},
+	"orphaned": func(web set, _ string) { web.orphan() },
 	"without its ID": func(web set, pod string) {
 		web.markPod(pod, "labels", map[string]*string{v1alpha1.InstanceIDLabel: nil})
 	},
@@ -75,7 +77,9 @@ func TestPodThatLeavesDuringAHookReturnsToService(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := simulated(t)
-			web := s.runningSet(1, podLabel("held", "true"), func(set *v1alpha1.CloneSet) { set.Spec.Lifecycle = &c.hooks })
+			web := s.runningSet(1, podLabel("held", "true"), func(set *v1alpha1.CloneSet) {
+				set.Spec.Lifecycle = &c.hooks
+			})
 			web.edit(c.trigger)
 			held := s.awaitPod("out of service", func(pod *corev1.Pod) bool { return !observe.Serving(pod) })
 			web.orphan()
@@ -142,7 +146,8 @@ func TestOwnershipAcrossOutages(t *testing.T) {
 		s.controllerBehind(proxy)
 		var loseAnswer func()
 		loseAnswer = func() {
-			if pods, err := s.Kube.CoreV1().Pods(s.namespace).List(s.ctx, metav1.ListOptions{}); err == nil && len(pods.Items) > 0 {
+			pods, err := s.Kube.CoreV1().Pods(s.namespace).List(s.ctx, metav1.ListOptions{})
+			if err == nil && len(pods.Items) > 0 {
 				panic(http.ErrAbortHandler)
 			}
 			proxy.AtNextWrite(loseAnswer)

@@ -73,7 +73,8 @@ func (p *pass) perform(ctx context.Context, action *clonesetplan.Action) error {
 		return p.updateInPlace(ctx, action)
 	case clonesetplan.Recreate, clonesetplan.Delete:
 		for _, claim := range action.ClaimMark.Claims {
-			if _, err := p.annotateClaim(ctx, claim, action.ClaimMark.Annotations); err != nil && !apierrors.IsNotFound(err) {
+			_, err := p.annotateClaim(ctx, claim, action.ClaimMark.Annotations)
+			if err != nil && !apierrors.IsNotFound(err) {
 				return fmt.Errorf("marking claim %s: %w", claim.Name, err)
 			}
 		}

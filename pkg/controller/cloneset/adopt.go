@@ -95,7 +95,8 @@ func (p *pass) adopt(ctx context.Context, snapshot *clonesetplan.Snapshot, found
 // confirmSetStays asks the API server. While a set is deleted with --cascade=orphan, the caches may show its
 // objects as orphans before they show it as terminating. To adopt them then would have them deleted with it.
 func (p *pass) confirmSetStays(ctx context.Context) error {
-	live, _, err := owner.Lookup[*v1alpha1.CloneSet](ctx, p.client.AppsV1alpha1().CloneSets(p.set.Namespace).List, p.set.Name)
+	list := p.client.AppsV1alpha1().CloneSets(p.set.Namespace).List
+	live, _, err := owner.Lookup[*v1alpha1.CloneSet](ctx, list, p.set.Name)
 	if err != nil {
 		return fmt.Errorf("reading the set before an adoption: %w", err)
 	}

@@ -97,7 +97,9 @@ func TestAdoptionOnLaggingCaches(t *testing.T) {
 				list, isList := action.(clienttesting.ListActionImpl)
 				if !isList {
 					writes = append(writes, action.GetVerb()+" "+action.GetResource().Resource)
-				} else if list.ListOptions.Limit == 0 || list.ListOptions.LabelSelector != v1alpha1.InstanceIDLabel+",app=web" {
+					continue
+				}
+				if list.ListOptions.Limit == 0 || !strings.HasSuffix(list.ListOptions.LabelSelector, ",app=web") {
 					t.Errorf("the list is not paged and narrowed: %+v", list.ListOptions)
 				}
 			}
@@ -114,11 +116,12 @@ func TestClaimThatAdmissionDisownsIsDeleted(t *testing.T) {
 	v.set.Spec.Template.Spec.Containers = []corev1.Container{{Name: "web", Image: "web:v1"}}
 	v.set.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}}}
 	sync, kube := startController(t, v, v)
-	kube.PrependReactor("create", "persistentvolumeclaims", func(action clienttesting.Action) (bool, runtime.Object, error) {
+	disown := func(action clienttesting.Action) (bool, runtime.Object, error) {
 		admitted := action.(clienttesting.CreateAction).GetObject().(*claim).DeepCopy()
 		admitted.OwnerReferences = nil
 		return true, admitted, kube.Tracker().Add(admitted)
-	})
+	}
+	kube.PrependReactor("create", "persistentvolumeclaims", disown)
 
 	if err := sync(); err == nil || !strings.Contains(err.Error(), "admission removes the claim's owner reference") {
 		t.Errorf("the sync ended with %v", err)

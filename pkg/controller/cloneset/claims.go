@@ -37,7 +37,8 @@ func (p *pass) changeClaims(ctx context.Context, changes clonesetplan.ClaimChang
 	// A storage class that cannot grow one claim cannot grow the next, so this stops at a refusal.
 	slowstart.Run(ctx, min(len(changes.Grow), mostActions), parallelWrites, func() bool { return true }, func(i int) bool {
 		growth := changes.Grow[i]
-		_, err := p.patchClaim(ctx, growth.Claim, jsonpatch.For(growth.Claim).Add("/spec/resources/requests/storage", growth.Size))
+		patch := jsonpatch.For(growth.Claim).Add("/spec/resources/requests/storage", growth.Size)
+		_, err := p.patchClaim(ctx, growth.Claim, patch)
 		result.changedClaim(growth.Claim, "growing", err)
 		return err == nil
 	})

@@ -63,7 +63,8 @@ func (p *pass) deleteDisowned(ctx context.Context) (failure error) {
 		err := remove(ctx, object.GetName(), metav1.DeleteOptions{Preconditions: preconditions})
 		object.deleted = err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err)
 		if !object.deleted {
-			failure = cmp.Or(failure, fmt.Errorf("%w, and deleting %s fails: %w", p.memory.disowned.cause, object.GetName(), err))
+			err = fmt.Errorf("%w, and deleting %s fails: %w", p.memory.disowned.cause, object.GetName(), err)
+			failure = cmp.Or(failure, err)
 		}
 	}
 	return failure

@@ -27,7 +27,8 @@ func (p *pass) readPods(ctx context.Context) ([]*corev1.Pod, error) {
 	if selector, err := metav1.LabelSelectorAsSelector(p.set.Spec.Selector); err == nil && selector.String() != "" {
 		scope.Selector = v1alpha1.InstanceIDLabel + "," + selector.String()
 	}
-	pods, live, err := p.memory.pods.Read(ctx, owner.ReaderOf(p.pods, p.kube.CoreV1().Pods(p.set.Namespace).List, scope))
+	list := p.kube.CoreV1().Pods(p.set.Namespace).List
+	pods, live, err := p.memory.pods.Read(ctx, owner.ReaderOf(p.pods, list, scope))
 	if err != nil {
 		return nil, err
 	}

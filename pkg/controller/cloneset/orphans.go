@@ -93,7 +93,8 @@ func (c *Controller) syncOrphan(ctx context.Context, key cache.ObjectName) (time
 	return alarm.After(c.clock.Now()), err
 }
 
-func (c *Controller) serveOrphan(ctx context.Context, pods inplace.PodAdapter, action *clonesetplan.Action) (err error) {
+func (c *Controller) serveOrphan(ctx context.Context, pods inplace.PodAdapter, action *clonesetplan.Action) error {
+	var err error
 	p := &pass{Controller: c, updater: inplace.Updater{Pods: pods, Clock: c.clock}}
 	if action.Verb == clonesetplan.Launch || action.Verb == clonesetplan.Maintain {
 		err = p.perform(ctx, action) // neither reads the set

@@ -183,7 +183,8 @@ func (p *pass) observe(ctx context.Context) (snapshot clonesetplan.Snapshot, fou
 	}
 	snapshot.UnusedIDs, snapshot.InvalidRevisions = p.memory.unusedIDs, p.memory.invalidRevisions
 	snapshot.Pulls, err = p.observePulls(ctx)
-	return snapshot, orphans{withoutController(snapshot.Pods), withoutController(snapshot.Claims), orphanedRevisions}, err
+	found = orphans{withoutController(snapshot.Pods), withoutController(snapshot.Claims), orphanedRevisions}
+	return snapshot, found, err
 }
 
 func (p *pass) nodeLabels(name string) map[string]string {
