@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -52,6 +53,8 @@ type obstacles struct {
 	// badTarget says that the revision which pods should get is faulty, refused or abandoned.
 	badTarget  bool
 	unreadable bool
+	// oldSideDenied says that a policy refuses the pods that the partition calls for.
+	oldSideDenied bool
 	// updatesHeld says that the strategy keeps some or all updates from starting.
 	updatesHeld bool
 }
@@ -84,6 +87,10 @@ func (c *Checker) obstaclesOf(s *set, pods []*corev1.Pod, faulty func(image stri
 	}
 	badRollback := bad(c.templates[s.Status.CurrentRevision]) || bad(c.templates[s.Status.LastAvailableRevision])
 	o.badTarget = bad(&s.Spec.Template) || s.Status.RolledBackRevision != "" || (t.partitionRollback && badRollback)
+	if current := c.templates[s.Status.CurrentRevision]; current != nil && t.partition > 0 {
+		_, err := c.cluster.NewPod(current)
+		o.oldSideDenied = apierrors.IsForbidden(err)
+	}
 	blocked := s.Status.Condition(v1alpha1.CloneSetConditionFailedUpdate)
 	inPlaceOnly := s.Spec.UpdateStrategy.Type == v1alpha1.InPlaceOnlyCloneSetUpdateStrategyType
 	o.updatesHeld = t.paused || t.onDelete || (inPlaceOnly && blocked != nil)
@@ -100,7 +107,7 @@ func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
 	t := s.latestTerms()
 	scaleLimit := s.Spec.ScaleStrategy.MaxUnavailable
 	// Without the pods that these hold back, there may be no budget for anything else.
-	noNewPods := o.unreadable || o.badTarget || (scaleLimit != nil && scaleLimit.String() == "0")
+	noNewPods := o.unreadable || o.badTarget || o.oldSideDenied || (scaleLimit != nil && scaleLimit.String() == "0")
 	noBudget := noNewPods || len(o.stuck) > 0
 
 	updated := 0

@@ -116,7 +116,7 @@ func (a *admission) admitContainer(old, container *corev1.Container) bool {
 func (a *admission) newPod(template *corev1.PodTemplateSpec) (*corev1.PodSpec, error) {
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: *template.Spec.DeepCopy()}
 	if a.disowns(pod) {
-		return nil, errors.New("the pod would not be its set's")
+		return nil, denial(pod)
 	}
 	err := a.admitCreation(pod)
 	if err != nil {
