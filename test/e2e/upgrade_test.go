@@ -123,7 +123,9 @@ func (s *scene) podRuns() map[types.UID]podRun {
 // expectUntouched returns a check that the set has, after a new sync, the revision and containers that it has now.
 func (w set) expectUntouched() func() {
 	w.Helper()
-	revision, runs := w.object().Status.UpdateRevision, w.podRuns()
+	// A sync writes its pods before its status, so the status may not name the latest revision yet.
+	observed := w.await(func(*v1alpha1.CloneSetStatus) error { return nil })
+	revision, runs := observed.UpdateRevision, w.podRuns()
 	return func() {
 		w.Helper()
 		// The second sync sees whatever the first has started.
@@ -250,7 +252,6 @@ func upgradeWhileRolloutPulls(s *scene) func() {
 	release := s.repository().Hold()
 	web.edit(image(next))
 	s.awaitPulls("next", 1)
-	web.await(func(*v1alpha1.CloneSetStatus) error { return nil })
 	untouched := web.expectUntouched()
 	return func() {
 		s.awaitPulls("next", 2)
