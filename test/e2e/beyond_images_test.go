@@ -116,7 +116,11 @@ func (s *scene) needsResize() {
 // On a Kubernetes without pods/resize, this tests the fallback for that instead.
 func TestInfeasibleResize(t *testing.T) {
 	s := onRealNode(t)
-	cause := map[bool]string{true: "infeasible", false: "does not resize"}[s.canResize()]
+	// The kubelet says this, or in newer versions the API server.
+	cause := "didn't have enough"
+	if !s.canResize() {
+		cause = "does not resize"
+	}
 	cpu := func(request string) edit {
 		return container(func(c *corev1.Container) {
 			c.Resources.Requests = corev1.ResourceList{"cpu": resource.MustParse(request)}
