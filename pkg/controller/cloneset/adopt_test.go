@@ -30,7 +30,10 @@ func orphanedView() view {
 		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", UID: "set"},
 		Spec: v1alpha1.CloneSetSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: labels},
-			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels},
+				Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "web", Image: "web:v1"}}},
+			},
 		},
 	}
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
@@ -113,7 +116,6 @@ func TestAdoptionOnLaggingCaches(t *testing.T) {
 func TestClaimThatAdmissionDisownsIsDeleted(t *testing.T) {
 	v := orphanedView()
 	v.pod.Namespace = "elsewhere"
-	v.set.Spec.Template.Spec.Containers = []corev1.Container{{Name: "web", Image: "web:v1"}}
 	v.set.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}}}
 	sync, kube := startController(t, v, v)
 	disown := func(action clienttesting.Action) (bool, runtime.Object, error) {
