@@ -12,6 +12,7 @@ import (
 func (s *scene) releaseWeb(flags ...string) (string, error) {
 	s.Helper()
 	args := []string{"upgrade", "--install", "web", "test/e2e/testdata/webchart", "--namespace", s.namespace, "--wait"}
+	args = append(args, "--timeout="+patience.String())
 	if !s.real {
 		args = append(args, "--set=nodeName="+simnode.Name(0))
 	}
