@@ -41,27 +41,29 @@ func (s *scene) expectDeployed(image, version string) {
 
 func TestHelmWaitsForThePodsAndRollsBackAMissingTag(t *testing.T) {
 	s := onRealNode(t)
+	// The daemon believes "not found" only of a repository in which it knows another image.
+	first, second := s.push("first", "v1"), s.push("second", "v2")
 	missing := "--set=image=" + s.Registry.Image(s.namespace+":missing")
 	const rollBack, impatient = "--rollback-on-failure", "--set=progressDeadlineSeconds=3"
 
 	s.expectReleaseToFail("uninstalled", rollBack, missing, impatient)
 	s.eventually(func() error { return expect(len(s.pods()) == 0, "the failed release has left pods") })
 
-	get(s.releaseWeb(rollBack))(s)
-	s.expectDeployed("web:v1", "v1")
-	get(s.releaseWeb(rollBack, "--set=image=web:v2"))(s)
-	s.expectDeployed("web:v2", "v2")
+	get(s.releaseWeb(rollBack, "--set=image="+first))(s)
+	s.expectDeployed(first, "v1")
+	get(s.releaseWeb(rollBack, "--set=image="+second))(s)
+	s.expectDeployed(second, "v2")
 
 	// The daemon finds out before any pod is touched.
 	verify := s.holdBudgets(2, 2)
 	s.expectReleaseToFail("rolled back", rollBack, missing)
 	s.awaitEvent(v1alpha1.ReasonImageNotFound)
-	s.expectDeployed("web:v2", "v2")
+	s.expectDeployed(second, "v2")
 	verify()
 
 	// Here only the kubelet does, and the rollback has a broken pod to replace.
 	s.expectReleaseToFail("rolled back", rollBack, missing, impatient, "--set=type=ReCreate")
-	s.expectDeployed("web:v2", "v2")
+	s.expectDeployed(second, "v2")
 }
 
 func TestHelmWaitsForAControllerThatIsStopped(t *testing.T) {
