@@ -171,3 +171,30 @@ func TestRolloutGoesOnWhereNoDaemonCanHelp(t *testing.T) {
 		web.awaitDone()
 	})
 }
+
+// brokenJobWebhook names a Service that does not exist, so each write of a namespace's jobs gets a 500.
+const brokenJobWebhook = `
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: jobs-of-NAMESPACE}
+webhooks:
+- name: jobs.berth.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  clientConfig: {service: {namespace: NAMESPACE, name: absent}}
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NAMESPACE}}
+  rules: [{apiGroups: [apps.kruise.io], apiVersions: ["*"], resources: [imagepulljobs], operations: [CREATE]}]
+`
+
+func TestRolloutGoesOnWhileItsJobCannotBeWritten(t *testing.T) {
+	f := simulated(t).newFleet(1)
+	web := f.runningSet(2, pullFirst, f.hosts)
+	get(f.kubectl(strings.ReplaceAll(brokenJobWebhook, "NAMESPACE", f.namespace), "apply", "-f", "-"))(f.scene)
+	f.eventually(func() error {
+		output, _ := f.applyImageObject("ImagePullJob", "probe", "image: a", "--dry-run=server")
+		return containsAll(output, "failed calling webhook")
+	})
+	web.edit(image("web:v2"))
+	f.awaitEvent("FailedCreateImagePullJob", "without pulling first", "failed calling webhook")
+	web.awaitDone()
+}
