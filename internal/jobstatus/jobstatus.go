@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -60,4 +61,10 @@ func LacksConditions(job metav1.Object, progress *v1alpha1.JobProgress) bool {
 	}
 	return !meta.IsStatusConditionTrue(progress.Conditions, v1alpha1.JobComplete) &&
 		!meta.IsStatusConditionTrue(progress.Conditions, v1alpha1.JobFailed)
+}
+
+// Unwritable reports whether a status write failed because of the job's undecodable spec, so that a retry is
+// pointless. The schema's rules cannot be evaluated on a stored 1.0000000001, and then refuse every write.
+func Unwritable(decodeError string, writeErr error) bool {
+	return decodeError != "" && apierrors.IsInvalid(writeErr)
 }

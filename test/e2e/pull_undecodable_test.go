@@ -72,12 +72,15 @@ func TestStoredImageObjectsThatCannotBeDecodedAreConfined(t *testing.T) {
 
 	get(s.StartController(s.ctx, "--leader-elect=false"))(s)
 	s.newJob("sound", "web:v2").awaitEnd(v1alpha1.JobComplete)
-	for name, c := range undecodableImageObjects {
+	for _, name := range []string{"huge-ttl", "list"} {
+		c := undecodableImageObjects[name]
 		s.eventually(func() error {
 			const failed = `jsonpath={.status.conditions[?(@.status=="True")]['type','reason','message']}`
 			return containsAll(get(s.kubectl("", "get", c.kind+"/"+name, "-o", failed))(s), "Failed InvalidSpec", c.field)
 		})
 	}
+	// The API server refuses even the status of the job with the fraction.
+	s.awaitEvent(v1alpha1.ReasonInvalidSpec, "timeoutSeconds")
 	if stored := get(s.kubectl("", "get", "nodeimage", node, "-o", "jsonpath={.spec}"))(s); strings.Contains(stored, "9999999999") {
 		s.Errorf("the NodeImage is not repaired: %s", stored)
 	}

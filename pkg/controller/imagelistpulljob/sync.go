@@ -83,7 +83,12 @@ func (p *pass) run(ctx context.Context) error {
 
 	actErr := p.act(ctx, jobs, plan)
 	if status := plan.statusAfter(p.list, actErr, p.now); !equality.Semantic.DeepEqual(&p.list.Status, &status) {
-		if err := p.patch(ctx, "/status", status, "status"); err != nil {
+		err := p.patch(ctx, "/status", status, "status")
+		if jobstatus.Unwritable(p.list.Spec.DecodeError, err) {
+			p.events.Warning(p.list, v1alpha1.ReasonInvalidSpec, plan.invalid)
+			return actErr
+		}
+		if err != nil {
 			return errors.Join(actErr, err)
 		}
 	}

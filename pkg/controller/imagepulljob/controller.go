@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
+	"github.com/berth-project/berth/internal/events"
 	"github.com/berth-project/berth/internal/loop"
 	"github.com/berth-project/berth/internal/narrowwatch"
 	"github.com/berth-project/berth/internal/owner"
@@ -75,6 +76,7 @@ type Controller struct {
 	copies  *pullsecrets.Copies
 
 	loop     *loop.Loop
+	events   events.Recorder
 	roster   roster
 	turns    pace.Turns
 	counts   pace.Counts
@@ -120,7 +122,7 @@ func (c *Controller) Name() string { return Name }
 func (c *Controller) Run(ctx context.Context) error {
 	defer c.pods.Stop()
 	defer c.secrets.Stop()
-	return c.loop.Run(ctx)
+	return c.events.During(ctx, c.config.KubeClient.CoreV1(), "imagepulljob-controller", c.loop.Run)
 }
 
 func (c *Controller) jobChanged(queue loop.Queue, before, after *v1alpha1.ImagePullJob) {

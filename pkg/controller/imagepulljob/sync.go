@@ -107,7 +107,12 @@ func (p *pass) advance(ctx context.Context) error {
 		return err
 	}
 	p.config.Requests.Post(p.job.UID, plan.requests)
-	return p.writeStatus(ctx, plan.status)
+	err = p.writeStatus(ctx, plan.status)
+	if jobstatus.Unwritable(p.job.Spec.DecodeError, err) {
+		p.events.Warning(p.job, v1alpha1.ReasonInvalidSpec, s.invalid)
+		return nil
+	}
+	return err
 }
 
 func (p *pass) observe(ctx context.Context) (s snapshot, err error) {
