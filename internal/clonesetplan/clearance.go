@@ -116,7 +116,7 @@ func (p *planner) nodeHas(node string, container *corev1.Container) bool {
 }
 
 func (p *planner) imageOf(container *corev1.Container) string {
-	return cmp.Or(p.AdmittedImages[container.Name], container.Image)
+	return cmp.Or(p.updateImages[container.Name], container.Image)
 }
 
 type nodeAndContainer struct {

@@ -13,9 +13,8 @@ import (
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
-func progressDeadline(spec *v1alpha1.CloneSetSpec) (deadline time.Duration, on bool) {
-	seconds := ptr.Deref(spec.ProgressDeadlineSeconds, math.MaxInt32)
-	return time.Duration(seconds) * time.Second, seconds != math.MaxInt32
+func hasProgressDeadline(spec *v1alpha1.CloneSetSpec) bool {
+	return ptr.Deref(spec.ProgressDeadlineSeconds, math.MaxInt32) != math.MaxInt32
 }
 
 // trackDeadline runs the clock, which lives in the status. It starts with a rollout or a
@@ -26,7 +25,7 @@ func (p *planner) trackDeadline() {
 		s.RolledBackRevision, s.LastProgressTime, c.overdue, c.returningTo = stored.RolledBackRevision, stored.LastProgressTime, true, p.Update.Name
 		return
 	}
-	_, hasDeadline := progressDeadline(&p.Set.Spec)
+	hasDeadline := hasProgressDeadline(&p.Set.Spec)
 	patienceIsEndless := !hasDeadline && p.Set.Spec.ProgressDeadlineSeconds != nil
 	if patienceIsEndless || p.Set.Spec.UpdateStrategy.Paused {
 		return

@@ -113,7 +113,7 @@ func (p *planner) withOwnImages(change inplace.Change, m *member, catchUp bool) 
 	for _, container := range podstate.LongRunning(&m.revision.Template.Spec) {
 		_, named := change.Images[container.Name]
 		live := podstate.Container(&m.Spec, container.Name)
-		wanted := cmp.Or(p.AdmittedImages[container.Name], imageIn(p.Update.Template, container.Name))
+		wanted := cmp.Or(p.updateImages[container.Name], imageIn(p.Update.Template, container.Name))
 		if named || live == nil || live.Image == wanted || (!catchUp && !p.isEdited(m, container)) {
 			continue
 		}

@@ -45,7 +45,7 @@ func readOptions(set *v1alpha1.CloneSet, l limits) options {
 		autoRollback:       r.boolean(v1alpha1.AutoRollbackAnnotation, false),
 		keepManagedFields:  r.boolean(v1alpha1.KeepManagedFieldsAnnotation, false),
 	}
-	if _, on := progressDeadline(&set.Spec); o.autoRollback && !on {
+	if o.autoRollback && !hasProgressDeadline(&set.Spec) {
 		o.autoRollback, r.problems = false, append(r.problems, v1alpha1.AutoRollbackAnnotation+" needs spec.progressDeadlineSeconds")
 	}
 	o.problems = r.problems

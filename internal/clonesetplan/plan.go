@@ -133,8 +133,8 @@ type planner struct {
 	// template is the template's revision. During a rollback, Update is the one that pods go to instead.
 	template  *revision.Revision
 	direction direction
-	// AdmittedImages are those that admission puts in the place of the update revision's, by container.
-	AdmittedImages map[string]string
+	// updateImages are those that admission puts in the place of the update revision's, by container.
+	updateImages map[string]string
 
 	active   []*member
 	finished []*corev1.Pod
@@ -205,7 +205,7 @@ func run(snapshot Snapshot, now time.Time) *planner {
 func (p *planner) converge() {
 	p.chooseDirection()
 	if p.newPodOf(p.Update) != nil {
-		p.AdmittedImages = p.admittedImagesOf(p.Update)
+		p.updateImages = p.admittedImagesOf(p.Update)
 	}
 	p.revive()
 	specified, core, extras := p.groups()

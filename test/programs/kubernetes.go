@@ -22,11 +22,12 @@ func (f *Fetcher) kubernetes(ctx context.Context, node bool) (Paths, error) {
 		names = append(names, "kubelet", "runc")
 	}
 	source := f.fromRelease
-	if f.folder != "" {
+	switch {
+	case f.folder != "":
 		source = f.fromFolder
-	} else if f.version == newestVersion {
+	case f.version == newestVersion:
 		source = f.fromSource
-	} else if f.micromamba != "" {
+	case f.micromamba != "":
 		source = f.fromConda
 	}
 	paths := Paths{}
