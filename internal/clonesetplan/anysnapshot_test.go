@@ -94,7 +94,9 @@ func (w *world) anyChange(c *choices) {
 		}
 		switch change {
 		case "resize":
-			container.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: *resource.NewQuantity(int64(i+1), resource.DecimalSI)}
+			container.Resources.Requests = corev1.ResourceList{
+				corev1.ResourceCPU: *resource.NewQuantity(int64(i+1), resource.DecimalSI),
+			}
 		case "args":
 			container.Args = []string{r.Name}
 		case "label":
@@ -120,7 +122,10 @@ func anyHook(word, mark string) *v1alpha1.LifecycleHook {
 	if word == "" {
 		return nil
 	}
-	return &v1alpha1.LifecycleHook{LabelsHandler: map[string]string{mark: "true"}, MarkPodNotReady: strings.HasSuffix(word, "NotReady")}
+	return &v1alpha1.LifecycleHook{
+		LabelsHandler:   map[string]string{mark: "true"},
+		MarkPodNotReady: strings.HasSuffix(word, "NotReady"),
+	}
 }
 
 func (w *world) anyPod(c *choices, r *revision.Revision) {
@@ -138,7 +143,11 @@ func (w *world) anyPod(c *choices, r *revision.Revision) {
 		}
 	}
 
-	state := v1alpha1.LifecycleState(c.of("Normal Normal Normal Normal PreparingDelete PreparingUpdate PreparingUpdate Updating Updated PreparingNormal"))
+	state := v1alpha1.LifecycleState(
+		c.of(
+			"Normal Normal Normal Normal PreparingDelete PreparingUpdate PreparingUpdate Updating Updated PreparingNormal",
+		),
+	)
 	// The hooks may have been edited since the pod entered its state.
 	earlier := hooks{}
 	if c.of("- - heldNotReady") != "" {
@@ -160,7 +169,8 @@ func (w *world) anyPod(c *choices, r *revision.Revision) {
 // undisturbed reports whether nothing that Berth has done keeps a pod from serving.
 func undisturbed(pod *corev1.Pod) bool {
 	gate := podstate.Condition(pod, v1alpha1.InPlaceUpdateReady)
-	gatesOpen := gate.Status == corev1.ConditionTrue && gate.Reason == "" && podstate.Is(pod, v1alpha1.KruisePodReady, corev1.ConditionTrue)
+	gatesOpen := gate.Status == corev1.ConditionTrue && gate.Reason == "" &&
+		podstate.Is(pod, v1alpha1.KruisePodReady, corev1.ConditionTrue)
 	return gatesOpen && stateOf(pod) != v1alpha1.LifecycleStatePreparingDelete
 }
 

@@ -18,7 +18,10 @@ func marksOn(pod *corev1.Pod, hook *v1alpha1.LifecycleHook) (present, absent int
 			present++
 		}
 	}
-	present += count(hook.FinalizersHandler, func(finalizer string) bool { return slices.Contains(pod.Finalizers, finalizer) })
+	present += count(
+		hook.FinalizersHandler,
+		func(finalizer string) bool { return slices.Contains(pod.Finalizers, finalizer) },
+	)
 	return present, len(hook.LabelsHandler) + len(hook.FinalizersHandler) - present
 }
 

@@ -32,7 +32,8 @@ func (p *pod) noteInstances(object *corev1.Pod) {
 
 // causesRestart tells the annotations that exist only to have containers start anew.
 func causesRestart(key string) bool {
-	return key == v1alpha1.RestartedAtAnnotation || key == "kubectl.kubernetes.io/restartedAt" || strings.HasPrefix(key, "checksum/")
+	return key == v1alpha1.RestartedAtAnnotation || key == "kubectl.kubernetes.io/restartedAt" ||
+		strings.HasPrefix(key, "checksum/")
 }
 
 // checkUpdated compares a pod that serves with a new pod of the revision that its label names.
@@ -53,13 +54,27 @@ func (c *Checker) checkUpdated(p *pod) error {
 	for _, container := range longRunning(&template.Spec) {
 		image := containerNamed(longRunning(spec), container.Name).Image
 		if !c.cluster.Runs(object, container.Name, image) {
-			return Broken(Truthful, "%s is ready on revision %s, and container %s does not run %s", object.Name, revisionOf(object), container.Name, image)
+			return Broken(
+				Truthful,
+				"%s is ready on revision %s, and container %s does not run %s",
+				object.Name,
+				revisionOf(object),
+				container.Name,
+				image,
+			)
 		}
 	}
 	for _, status := range statusesOf(object) {
 		stale := p.staleIn(&status, template)
 		if stale != "" {
-			return Broken(SameAsNew, "%s is ready on revision %s, and container %s runs with other %s", object.Name, revisionOf(object), status.Name, stale)
+			return Broken(
+				SameAsNew,
+				"%s is ready on revision %s, and container %s runs with other %s",
+				object.Name,
+				revisionOf(object),
+				status.Name,
+				stale,
+			)
 		}
 	}
 	return nil

@@ -42,7 +42,11 @@ type puller struct {
 
 func (c *Checker) puller(node string) *puller {
 	if c.pullers[node] == nil {
-		c.pullers[node] = &puller{pulled: map[imageName]int64{}, missing: map[imageName]int64{}, failed: map[imageName]int64{}}
+		c.pullers[node] = &puller{
+			pulled:  map[imageName]int64{},
+			missing: map[imageName]int64{},
+			failed:  map[imageName]int64{},
+		}
 	}
 	return c.pullers[node]
 }

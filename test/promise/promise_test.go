@@ -65,7 +65,11 @@ func TestBudgets(t *testing.T) {
 		}},
 		"a pod is drained while another is not yet Normal": {MaxUnavailable, func(s *story, planted bool) {
 			s.release("v2")
-			s.editPod(0, byOthers, inState(either(planted, v1alpha1.LifecycleStateUpdated, v1alpha1.LifecycleStateNormal)))
+			s.editPod(
+				0,
+				byOthers,
+				inState(either(planted, v1alpha1.LifecycleStateUpdated, v1alpha1.LifecycleStateNormal)),
+			)
 			s.drain(1)
 		}},
 		"a budget that was lowered is still used": {MaxUnavailable, func(s *story, planted bool) {
@@ -197,7 +201,9 @@ func TestConvergence(t *testing.T) {
 			s.rest()
 		}},
 		"a pause explains no missing pod": {Converges, func(s *story, planted bool) {
-			s.editSpec(func(spec *spec) { spec.UpdateStrategy.Paused, spec.Replicas = true, new(either[int32](planted, 4, 3)) })
+			s.editSpec(
+				func(spec *spec) { spec.UpdateStrategy.Paused, spec.Replicas = true, new(either[int32](planted, 4, 3)) },
+			)
 			s.release("v2")
 			s.restWaiting()
 		}},
@@ -215,11 +221,16 @@ func TestConvergence(t *testing.T) {
 			s.restWaiting()
 		}},
 		"a job never ends": {Converges, func(s *story, planted bool) {
-			s.editJob(func(job *v1alpha1.ImagePullJob) { job.Status.CompletionTime = either(planted, nil, &metav1.Time{}) })
+			s.editJob(
+				func(job *v1alpha1.ImagePullJob) { job.Status.CompletionTime = either(planted, nil, &metav1.Time{}) },
+			)
 			s.rest()
 		}},
 		"a list never ends": {Converges, func(s *story, planted bool) {
-			list := &v1alpha1.ImageListPullJob{ObjectMeta: named("list"), Spec: v1alpha1.ImageListPullJobSpec{Images: []string{"app:v2"}}}
+			list := &v1alpha1.ImageListPullJob{
+				ObjectMeta: named("list"),
+				Spec:       v1alpha1.ImageListPullJobSpec{Images: []string{"app:v2"}},
+			}
 			list.Status.Completed = either[int32](planted, 0, 1)
 			s.store(list, byBerth)
 			s.rest()
@@ -260,7 +271,9 @@ func TestOtherPeoplesObjects(t *testing.T) {
 		}},
 		"a claim is deleted under its pod": {Claims, func(s *story, planted bool) {
 			s.editPod(0, byOthers, func(pod *corev1.Pod) {
-				source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "used"}}
+				source := corev1.VolumeSource{
+					PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "used"},
+				}
 				pod.Spec.Volumes = []corev1.Volume{{VolumeSource: source}}
 			})
 			claim := &corev1.PersistentVolumeClaim{ObjectMeta: named(either(planted, "used", "unused"))}
@@ -287,7 +300,9 @@ func TestOtherPeoplesObjects(t *testing.T) {
 
 func TestInPlaceIsNoWorseThanReplacing(t *testing.T) {
 	cpu := func(amount string) corev1.ResourceRequirements {
-		return corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(amount)}}
+		return corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(amount)},
+		}
 	}
 	// admitV2 changes what admission makes of new pods with the image v2.
 	admitV2 := func(s *story, planted bool, change func(*corev1.PodSpec) error) {
@@ -403,12 +418,18 @@ func TestPartitionAndPause(t *testing.T) {
 		}
 	}
 	expectVerdicts(t, map[string]plot{
-		"a pod is drained past the partition":           {Partition, second(gate(false))},
-		"a pod is replaced past the partition":          {Partition, second(deleted)},
-		"a pod enters its hook past the partition":      {Partition, second(inState(v1alpha1.LifecycleStatePreparingUpdate))},
-		"a pod is drained while the set is paused":      {Paused, whilePaused(gate(false))},
-		"a pod is replaced while the set is paused":     {Paused, whilePaused(deleted)},
-		"a pod enters its hook while the set is paused": {Paused, whilePaused(inState(v1alpha1.LifecycleStatePreparingDelete))},
+		"a pod is drained past the partition":  {Partition, second(gate(false))},
+		"a pod is replaced past the partition": {Partition, second(deleted)},
+		"a pod enters its hook past the partition": {
+			Partition,
+			second(inState(v1alpha1.LifecycleStatePreparingUpdate)),
+		},
+		"a pod is drained while the set is paused":  {Paused, whilePaused(gate(false))},
+		"a pod is replaced while the set is paused": {Paused, whilePaused(deleted)},
+		"a pod enters its hook while the set is paused": {
+			Paused,
+			whilePaused(inState(v1alpha1.LifecycleStatePreparingDelete)),
+		},
 		"one plan relabels pods past the partition": {Partition, func(s *story, planted bool) {
 			s.editSpec(func(spec *spec) {
 				spec.UpdateStrategy.Partition = new(intstr.FromString(either(planted, "99%", "33%")))
@@ -426,7 +447,9 @@ func TestPartitionAndPause(t *testing.T) {
 			s.drain(0)
 		}},
 		"a deletion while paused is no scale-in": {Paused, func(s *story, planted bool) {
-			s.editSpec(func(spec *spec) { spec.UpdateStrategy.Paused, spec.Replicas = true, new(either[int32](planted, 3, 2)) })
+			s.editSpec(
+				func(spec *spec) { spec.UpdateStrategy.Paused, spec.Replicas = true, new(either[int32](planted, 3, 2)) },
+			)
 			s.editPod(0, byBerth, deleted)
 		}},
 		"a pod is drained under OnDelete": {Paused, func(s *story, planted bool) {
@@ -488,14 +511,38 @@ func TestOrderOfHooks(t *testing.T) {
 	}
 	normal := inState(v1alpha1.LifecycleStateNormal)
 	expectVerdicts(t, map[string]plot{
-		"a held pod is deleted":                    with(v1alpha1.Lifecycle{PreDelete: hook}, v1alpha1.LifecycleStatePreparingDelete, "on", deleted),
-		"a held pod is drained":                    with(v1alpha1.Lifecycle{InPlaceUpdate: hook}, v1alpha1.LifecycleStatePreparingUpdate, "on", gate(false)),
-		"a new pod is Normal before its hook":      with(v1alpha1.Lifecycle{PreNormal: hook}, v1alpha1.LifecycleStatePreparingNormal, "off", normal),
-		"an updated pod is Normal before its hook": with(v1alpha1.Lifecycle{InPlaceUpdate: hook}, v1alpha1.LifecycleStateUpdated, "off", normal),
+		"a held pod is deleted": with(
+			v1alpha1.Lifecycle{PreDelete: hook},
+			v1alpha1.LifecycleStatePreparingDelete,
+			"on",
+			deleted,
+		),
+		"a held pod is drained": with(
+			v1alpha1.Lifecycle{InPlaceUpdate: hook},
+			v1alpha1.LifecycleStatePreparingUpdate,
+			"on",
+			gate(false),
+		),
+		"a new pod is Normal before its hook": with(
+			v1alpha1.Lifecycle{PreNormal: hook},
+			v1alpha1.LifecycleStatePreparingNormal,
+			"off",
+			normal,
+		),
+		"an updated pod is Normal before its hook": with(
+			v1alpha1.Lifecycle{InPlaceUpdate: hook},
+			v1alpha1.LifecycleStateUpdated,
+			"off",
+			normal,
+		),
 		"a pod is drained again before its hook is done": {Hooks, func(s *story, planted bool) {
 			s.editSpec(func(spec *spec) { spec.Lifecycle = &v1alpha1.Lifecycle{InPlaceUpdate: hook} })
 			s.release("v2")
-			s.editPod(0, byOthers, inState(either(planted, v1alpha1.LifecycleStateUpdated, v1alpha1.LifecycleStatePreparingUpdate)))
+			s.editPod(
+				0,
+				byOthers,
+				inState(either(planted, v1alpha1.LifecycleStateUpdated, v1alpha1.LifecycleStatePreparingUpdate)),
+			)
 			s.drain(0)
 		}},
 	})

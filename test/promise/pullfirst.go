@@ -46,7 +46,13 @@ func (c *Checker) checkPullFirst(w write) error {
 			continue
 		}
 		if node.missing[image] == 0 {
-			return Broken(PullFirst, "%s is drained before %s has %s", w.before.Name, w.before.Spec.NodeName, container.Image)
+			return Broken(
+				PullFirst,
+				"%s is drained before %s has %s",
+				w.before.Name,
+				w.before.Spec.NodeName,
+				container.Image,
+			)
 		}
 		// Where admission rewrites names, the kubelet may be given one that exists.
 		written := containerNamed(longRunning(&template.Spec), container.Name)

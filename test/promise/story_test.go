@@ -43,7 +43,10 @@ type story struct {
 }
 
 func newStory() *story {
-	s := &story{now: time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC), admit: func(*corev1.PodSpec) error { return nil }}
+	s := &story{
+		now:   time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC),
+		admit: func(*corev1.PodSpec) error { return nil },
+	}
 	s.checker = New(Cluster{
 		Runs: func(pod *corev1.Pod, _, image string) bool { return pod.Status.ContainerStatuses[0].Image == image },
 		NewPod: func(template *corev1.PodTemplateSpec) (*corev1.PodSpec, error) {
@@ -59,11 +62,19 @@ func newStory() *story {
 	}
 	labels := map[string]string{"app": "web"}
 	s.set = &v1alpha1.CloneSet{ObjectMeta: named("web"), Spec: v1alpha1.CloneSetSpec{
-		Replicas: new(int32(3)), Selector: &metav1.LabelSelector{MatchLabels: labels},
+		Replicas: new(int32(3)),
+		Selector: &metav1.LabelSelector{MatchLabels: labels},
 		Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app"}}},
+			ObjectMeta: metav1.ObjectMeta{
+				Labels: labels,
+			},
+			Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app"}}},
 		},
-		UpdateStrategy: v1alpha1.CloneSetUpdateStrategy{Partition: number(0), MaxUnavailable: number(1), MaxSurge: number(0)},
+		UpdateStrategy: v1alpha1.CloneSetUpdateStrategy{
+			Partition:      number(0),
+			MaxUnavailable: number(1),
+			MaxSurge:       number(0),
+		},
 	}}
 	s.annotate(v1alpha1.PullFirstAnnotation, "false")
 	s.release("v1")
@@ -80,7 +91,9 @@ func number(n int) *intstr.IntOrString { return new(intstr.FromInt(n)) }
 
 func (s *story) owned(name string) metav1.ObjectMeta {
 	meta := named(name)
-	meta.OwnerReferences = []metav1.OwnerReference{{Kind: "CloneSet", Name: "web", UID: s.set.UID, Controller: new(true)}}
+	meta.OwnerReferences = []metav1.OwnerReference{
+		{Kind: "CloneSet", Name: "web", UID: s.set.UID, Controller: new(true)},
+	}
 	return meta
 }
 
@@ -131,7 +144,14 @@ func (s *story) storeRevision() {
 	data, err := json.Marshal(map[string]any{"spec": map[string]any{"template": s.set.Spec.Template}})
 	s.judge(err)
 	name := fmt.Sprint("web-", s.version())
-	s.store(&appsv1.ControllerRevision{ObjectMeta: s.owned(name), Revision: s.version(), Data: runtime.RawExtension{Raw: data}}, byBerth)
+	s.store(
+		&appsv1.ControllerRevision{
+			ObjectMeta: s.owned(name),
+			Revision:   s.version(),
+			Data:       runtime.RawExtension{Raw: data},
+		},
+		byBerth,
+	)
 }
 
 func (s *story) updateRevision() string { return s.checker.sets[s.set.UID].updateRevision() }
@@ -140,9 +160,14 @@ func (s *story) updateRevision() string { return s.checker.sets[s.set.UID].updat
 func (s *story) report(change func(*v1alpha1.CloneSetStatus)) {
 	s.set = s.set.DeepCopy()
 	s.set.Status = v1alpha1.CloneSetStatus{
-		ObservedGeneration: s.set.Generation, UpdateRevision: s.updateRevision(), CurrentRevision: revisionOf(s.pods[2]),
-		Replicas: int32(count(s.pods, alive)), ReadyReplicas: int32(count(s.pods, routed)),
-		Conditions: []v1alpha1.CloneSetCondition{{Type: v1alpha1.CloneSetConditionProgressing, Status: corev1.ConditionTrue}},
+		ObservedGeneration: s.set.Generation,
+		UpdateRevision:     s.updateRevision(),
+		CurrentRevision:    revisionOf(s.pods[2]),
+		Replicas:           int32(count(s.pods, alive)),
+		ReadyReplicas:      int32(count(s.pods, routed)),
+		Conditions: []v1alpha1.CloneSetCondition{
+			{Type: v1alpha1.CloneSetConditionProgressing, Status: corev1.ConditionTrue},
+		},
 	}
 	change(&s.set.Status)
 	s.store(s.set, byBerth)
@@ -158,7 +183,11 @@ func (s *story) restWaiting() {
 func (s *story) createPod() {
 	i := len(s.pods)
 	pod := &corev1.Pod{ObjectMeta: s.owned(fmt.Sprint("web-", i)), Spec: *s.set.Spec.Template.Spec.DeepCopy()}
-	pod.Labels = map[string]string{"app": "web", v1alpha1.InstanceIDLabel: strconv.Itoa(i), appsv1.ControllerRevisionHashLabelKey: s.updateRevision()}
+	pod.Labels = map[string]string{
+		"app":                                 "web",
+		v1alpha1.InstanceIDLabel:              strconv.Itoa(i),
+		appsv1.ControllerRevisionHashLabelKey: s.updateRevision(),
+	}
 	pod.Spec.NodeName = fmt.Sprint("node", i%3)
 	s.pods = append(s.pods, pod)
 	s.store(pod, byBerth)
@@ -245,7 +274,10 @@ func (s *story) setNode(i int, ready corev1.ConditionStatus) {
 
 // editJob creates or changes the set's job for app:v2.
 func (s *story) editJob(change func(*v1alpha1.ImagePullJob)) {
-	s.job = cmp.Or(s.job.DeepCopy(), &v1alpha1.ImagePullJob{ObjectMeta: s.owned("job"), Spec: v1alpha1.ImagePullJobSpec{Image: "app:v2"}})
+	s.job = cmp.Or(
+		s.job.DeepCopy(),
+		&v1alpha1.ImagePullJob{ObjectMeta: s.owned("job"), Spec: v1alpha1.ImagePullJobSpec{Image: "app:v2"}},
+	)
 	s.job.Spec.PullPolicy = &v1alpha1.PullPolicy{TimeoutSeconds: new(int32(300))}
 	change(s.job)
 	s.store(s.job, byBerth)
@@ -264,10 +296,19 @@ func (s *story) setPull(node int, phase v1alpha1.ImagePullPhase, reason ...v1alp
 	nodeImage := &v1alpha1.NodeImage{ObjectMeta: named(fmt.Sprint("node", node))}
 	nodeImage.Status.Daemon = &v1alpha1.DaemonStatus{CanPull: true}
 	if phase != "" {
-		tag := v1alpha1.ImageTagSpec{Tag: "v2", OwnerReferences: []corev1.ObjectReference{{UID: "job"}}, Claims: []v1alpha1.PullClaim{{UID: "job"}}}
-		answer := v1alpha1.ImageTagStatus{Tag: "v2", PullResult: v1alpha1.PullResult{Phase: phase, Reason: cmp.Or(reason...)}}
+		tag := v1alpha1.ImageTagSpec{
+			Tag:             "v2",
+			OwnerReferences: []corev1.ObjectReference{{UID: "job"}},
+			Claims:          []v1alpha1.PullClaim{{UID: "job"}},
+		}
+		answer := v1alpha1.ImageTagStatus{
+			Tag:        "v2",
+			PullResult: v1alpha1.PullResult{Phase: phase, Reason: cmp.Or(reason...)},
+		}
 		nodeImage.Spec.Images = map[string]v1alpha1.ImageSpec{"app": {Tags: []v1alpha1.ImageTagSpec{tag}}}
-		nodeImage.Status.ImageStatuses = map[string]v1alpha1.ImageStatus{"app": {Tags: []v1alpha1.ImageTagStatus{answer}}}
+		nodeImage.Status.ImageStatuses = map[string]v1alpha1.ImageStatus{
+			"app": {Tags: []v1alpha1.ImageTagStatus{answer}},
+		}
 	}
 	s.store(nodeImage, byOthers)
 }

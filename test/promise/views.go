@@ -95,7 +95,10 @@ func (v *view) observeStatus(status *v1alpha1.CloneSetStatus) {
 		return
 	}
 	v.status = *status
-	fits := slices.IndexFunc(v.tallies, func(t tally) bool { return t.pods == status.Replicas && t.ready == status.ReadyReplicas })
+	fits := slices.IndexFunc(
+		v.tallies,
+		func(t tally) bool { return t.pods == status.Replicas && t.ready == status.ReadyReplicas },
+	)
 	if fits >= 0 {
 		v.seen = max(v.seen, v.tallies[fits].version)
 	}

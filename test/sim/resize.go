@@ -36,7 +36,12 @@ func (load *workload) allocate(pod *corev1.Pod) (allocated *corev1.Pod, reason s
 // reportResize keeps the pod's PodResizePending condition true to the reason, which is "" for none.
 func (w *world) reportResize(pod *corev1.Pod, reason string) {
 	if reason != "" {
-		pending := corev1.PodCondition{Type: corev1.PodResizePending, Status: corev1.ConditionTrue, Reason: reason, Message: "no room"}
+		pending := corev1.PodCondition{
+			Type:    corev1.PodResizePending,
+			Status:  corev1.ConditionTrue,
+			Reason:  reason,
+			Message: "no room",
+		}
 		podstate.ReplaceCondition(pod, pending, w.now.Truncate(time.Second))
 		return
 	}

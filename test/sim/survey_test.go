@@ -34,7 +34,10 @@ func TestSurvey(t *testing.T) {
 				}
 			}
 			for _, kind := range slices.Sorted(maps.Keys(failing)) {
-				shortest := slices.MinFunc(failing[kind], func(a, b sim.History) int { return len(a.String()) - len(b.String()) })
+				shortest := slices.MinFunc(
+					failing[kind],
+					func(a, b sim.History) int { return len(a.String()) - len(b.String()) },
+				)
 				shortest = shrink(shortest, kind)
 				t.Errorf("%d times: %v\n%v", len(failing[kind]), sim.Run(shortest), shortest)
 			}
