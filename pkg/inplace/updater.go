@@ -146,7 +146,8 @@ func (u Updater) take(ctx context.Context, pod *corev1.Pod, target Target, state
 		return pod, err
 	}
 	patched, err := u.Pods.Patch(ctx, pod, patchType, data, w.subresources...)
-	if d.step == stepResize && refusesResize(err) {
+	// A pod on its way back has nowhere else to go, so its resize is tried again like any refused write.
+	if d.step == stepResize && refusesResize(err) && !state.state.Abandoned {
 		state.state.ResizeRefusal = events.Clip(err.Error())
 		return u.take(ctx, pod, target, state, decision{Progress: d.Progress, step: stepNote}, now)
 	}
