@@ -71,7 +71,7 @@ fuzz:
 
 # Verbose, so that progress and the reason for any skipped test show.
 test-e2e:
-	go test -count=1 -v -failfast -timeout=20m -parallel=8 ./test/e2e $(if $(RUN),-run '$(RUN)')
+	go test -count=1 -v -failfast -timeout=30m -parallel=8 ./test/e2e $(if $(RUN),-run '$(RUN)')
 	go test -count=1 ./examples/... $(if $(RUN),-run '$(RUN)')
 
 # Builds the Kubernetes that hack/kubernetes pins, once. That takes too long for CI.

@@ -203,7 +203,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	})
 
 	run("frozen leader wakes after failover", func(s *scene) {
-		election := []string{"--leader-elect", "--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=5s", "--leader-elect-retry-period=500ms"}
+		election := []string{"--leader-elect", "--leader-elect-retry-period=500ms"}
 		proxy := s.proxy(cluster.Controller, s.Address())
 		first := s.controllerBehind(proxy, election...)
 		web := s.runningSet(3, nodes.hosts, grace(2))

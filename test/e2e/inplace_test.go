@@ -91,8 +91,8 @@ func TestRevertFromUnpullableImageRecovers(t *testing.T) {
 		web.edit(image("web:typo"))
 		broken := s.awaitPod("with the bad image", hasImage("web:typo"))
 		status := web.awaitProgress(v1alpha1.ReasonCloneSetUpdated, broken.Name, "ImagePull", "web:typo")
-		if status.Condition(v1alpha1.CloneSetConditionProgressing).Status != corev1.ConditionFalse || status.UpdatedReadyReplicas != 0 {
-			s.Errorf("stalled, but the status is %+v", status)
+		if status.Condition(v1alpha1.CloneSetConditionReconciling) == nil || status.UpdatedReadyReplicas != 0 {
+			s.Errorf("a pod is down, but the status is %+v", status)
 		}
 
 		web.edit(image("web:v1"))

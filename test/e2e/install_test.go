@@ -183,7 +183,7 @@ func TestEitherHalfInstallsAlone(t *testing.T) {
 func TestLeaderThatLosesItsLeaseExits(t *testing.T) {
 	t.Parallel()
 	s := ownCluster(t, cluster.Options{})
-	leader := get(s.StartController(s.ctx, "--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms"))(s)
+	leader := get(s.StartController(s.ctx, "--leader-elect-retry-period=500ms"))(s)
 	s.runningSet(0)
 	get(s.Kubectl(s.ctx, "", "patch", "lease/berth-controller", "--namespace=berth-system", "-p", `{"spec":{"holderIdentity":"other","leaseDurationSeconds":3600}}`))(s)
 	if code := get(leader.Wait(s.ctx))(s); code != 1 || !strings.Contains(leader.Tail(), "lost the leader lease") {

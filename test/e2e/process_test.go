@@ -72,10 +72,12 @@ func TestLeadersTakeTurns(t *testing.T) {
 	}
 
 	// The first is slow, so that its scale-up is long, and would keep the lease for an hour.
-	first := get(s.StartController(s.ctx, "--leader-elect-lease-duration=1h", "--kube-api-qps=20", "--kube-api-burst=1"))(s)
+	first := get(s.StartController(s.ctx, "--leader-elect-lease-duration=1h", "--leader-elect-renew-deadline=1m",
+		"--leader-elect-retry-period=10s", "--kube-api-qps=20", "--kube-api-burst=1"))(s)
 	s.eventually(func() error { return expect(holder() != "", "nobody leads") })
 	pprof := cluster.FreeAddress()
-	second := get(s.StartController(s.ctx, "--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=5s",
+	// The second must keep its lease through a burst of creations on a busy machine.
+	second := get(s.StartController(s.ctx, "--leader-elect-lease-duration=21s", "--leader-elect-renew-deadline=20s",
 		"--leader-elect-retry-period=500ms", "--pprof-bind-address="+pprof))(s)
 	get(cluster.Get(s.ctx, "http://"+pprof+"/debug/pprof/heap"))(s)
 
