@@ -25,61 +25,8 @@ import (
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
-const (
-	// answerLife is how long a rollout trusts an answer.
-	answerLife = 10 * time.Minute
-	// longestDelay is between two dry runs that meet an objection.
-	longestDelay = time.Minute
-	// longestPenalty is the same after a real write was refused. Dry runs may not show that refusal.
-	longestPenalty = time.Hour
-	// writePatience is how long a pod's update may fail for passing causes before it is taken back.
-	writePatience = 30 * time.Second
-	// mostRounds bounds the plans of one sync.
-	mostRounds = 8
-)
-
-// answer is the outcome of one dry run or failed write.
-type answer struct {
-	err   error
-	cause string
-	// newPod is set for a creation that was admitted.
-	newPod *corev1.PodTemplateSpec
-	// since is when objections began, and renewAt when to ask again; zero if only another template can change it.
-	since, renewAt time.Time
-	delay, penalty time.Duration
-}
-
-func (a *answer) record(err error, cause string, now time.Time) {
-	if a.err == nil {
-		a.since, a.delay = now, 0
-	}
-	a.err, a.cause = err, cause
-	switch {
-	case err == nil:
-		a.renewAt = now.Add(answerLife)
-	case FailsValidation(err):
-		a.renewAt = time.Time{}
-	default:
-		a.delay = min(max(2*a.delay, time.Second), longestDelay)
-		a.renewAt = now.Add(a.delay)
-	}
-}
-
-// isDue reports whether to ask. An objection is always followed up; anything else only if the plan needs it.
-func (a *answer) isDue(needed bool, now time.Time) bool {
-	if a == nil {
-		return needed
-	}
-	return (needed || a.err != nil) && !a.renewAt.IsZero() && !now.Before(a.renewAt)
-}
-
-func (a *answer) objection(patience time.Duration, now time.Time) clonesetplan.Objection {
-	if a.err == nil {
-		return clonesetplan.Objection{}
-	}
-	lasting := exceedsQuota(a.err) || now.Sub(a.since) >= patience
-	return clonesetplan.Objection{Cause: a.cause, Final: IsFinal(a.err), Lasting: lasting}
-}
+// mostRounds bounds the plans of one sync.
+const mostRounds = 8
 
 // Memory holds the answers for one set's rollout. The zero value is ready for Follow.
 // Wrote may be called from several goroutines at once; nothing else may.
@@ -309,48 +256,4 @@ func (m *Memory) nextQuestion(questions clonesetplan.Questions, planned time.Tim
 		add(m.updates[trial.Subject], true)
 	}
 	return next.Earliest()
-}
-
-// CreationRefused takes note of a real pod that validation refused.
-func (m *Memory) CreationRefused(r *revision.Revision, pod *corev1.Pod, err error, now time.Time) {
-	if subjectOf(r) == m.subject {
-		m.relied = true
-		m.recordCreation(r, nil, pod, err, now)
-	}
-}
-
-// Wrote takes the outcome of a real step of a pod's update. Once that is refused, or has failed for a
-// while, the next plan ends the update, and no other pod is drained before a new dry run.
-func (m *Memory) Wrote(pod *corev1.Pod, to string, err error, now time.Time) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	subject := clonesetplan.PodSubject(pod, to)
-	if err == nil {
-		delete(m.failingSince, subject)
-		return
-	}
-	if isStale(err) {
-		return
-	}
-	since, failing := m.failingSince[subject]
-	if !failing {
-		since, m.failingSince[subject] = now, now
-	}
-	if !IsFinal(err) && !exceedsQuota(err) && now.Sub(since) < writePatience {
-		return
-	}
-	delete(m.failingSince, subject)
-	for _, answers := range []map[string]*answer{m.creations, m.updates} {
-		for _, a := range answers {
-			if a.err == nil {
-				a.renewAt = now
-			}
-		}
-	}
-	a := entry(m.updates, subject)
-	a.record(err, updateCause(pod, err), now)
-	if IsFinal(err) {
-		a.penalty = min(max(2*a.penalty, longestDelay), longestPenalty)
-		a.renewAt = now.Add(a.penalty)
-	}
 }
