@@ -157,11 +157,13 @@ func (p *planner) clearanceOn(nodeName string, container *corev1.Container) clea
 		return clearance{imageDoubtful, image, "ImagePullJob " + job.Name + " has ended: " + job.Status.Message}
 	case p.Pulls.Refused && !slices.Contains(job.Spec.Selector.Names, nodeName):
 		return clearance{}
-	case job.Status.StartTime == nil && p.now.Sub(job.CreationTimestamp.Time) > pulltask.AcknowledgeWithin:
-		return clearance{}
 	}
 
+	// The job's status may lag behind the node's, which then shows that the job is being served.
+	unserved := job.Status.StartTime == nil && p.now.Sub(job.CreationTimestamp.Time) > pulltask.AcknowledgeWithin
 	switch task := pulltask.Find(nodeImage, key, job.UID); {
+	case task.State == pulltask.Absent && unserved:
+		return clearance{}
 	case task.State == pulltask.Succeeded,
 		task.State == pulltask.Unacknowledged && !p.now.Before(task.SilentAt()),
 		task.State == pulltask.Running && !p.now.Before(task.OverdueAt(job.Spec.PullPolicy)):

@@ -45,6 +45,7 @@ func (p *planner) deleteReleased(core int) {
 }
 
 // revive keeps the held pods that the set needs after all, and would not delete again at once.
+// One in mid-update must finish first, since an obstacle to that may be why it is leaving.
 func (p *planner) revive() {
 	if marksNotReady(p.hooks.PreDelete) || marksNotReady(p.hooks.InPlaceUpdate) {
 		return
@@ -52,7 +53,7 @@ func (p *planner) revive() {
 	staying := func(m *member) bool { return !m.leaving && !m.specified }
 	missing, old := p.limits.replicas-count(p.active, staying), count(p.active, func(m *member) bool { return staying(m) && !m.updated })
 	for _, m := range p.active {
-		if missing <= 0 || !m.leaving || m.specified || m.progress.Obstacle != "" || !holds(p.hooks.PreDelete, m.Pod) {
+		if missing <= 0 || !m.leaving || m.specified || m.updating() || !holds(p.hooks.PreDelete, m.Pod) {
 			continue
 		}
 		due := !m.updated && p.canUpdate() && old >= p.limits.partition

@@ -54,9 +54,15 @@ func TestStoredImageObjectsThatCannotBeDecodedAreConfined(t *testing.T) {
 	node := f.addNode()
 	f.startDaemon(node)
 	restore := s.dropNumberChecks()
+	fractionStored := true
 	store := func(kind, name, spec string) {
 		s.eventually(func() error {
-			_, err := s.applyImageObject(kind, name, spec)
+			output, err := s.applyImageObject(kind, name, spec)
+			// Kubernetes 1.37 refuses a fraction under any schema.
+			if s.isKubernetes("1.37") && name == "fraction" && strings.Contains(output, "must be of type integer") {
+				fractionStored = false
+				return nil
+			}
 			return err
 		})
 	}
@@ -80,7 +86,9 @@ func TestStoredImageObjectsThatCannotBeDecodedAreConfined(t *testing.T) {
 		})
 	}
 	// The API server refuses even the status of the job with the fraction.
-	s.awaitEvent(v1alpha1.ReasonInvalidSpec, "timeoutSeconds")
+	if fractionStored {
+		s.awaitEvent(v1alpha1.ReasonInvalidSpec, "timeoutSeconds")
+	}
 	if stored := get(s.kubectl("", "get", "nodeimage", node, "-o", "jsonpath={.spec}"))(s); strings.Contains(stored, "9999999999") {
 		s.Errorf("the NodeImage is not repaired: %s", stored)
 	}

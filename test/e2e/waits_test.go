@@ -20,10 +20,17 @@ func cpuAndMemoryLimit(cpu, memoryLimit string) edit {
 	})
 }
 
+// isKubernetes reports whether the cluster has this version or a later one.
+func (s *scene) isKubernetes(least string) bool {
+	s.Helper()
+	served := get(s.Kube.Discovery().ServerVersion())(s).GitVersion
+	return version.MustParse(served).AtLeast(version.MustParse(least))
+}
+
 func (s *scene) needsKubernetes(least string) {
 	s.Helper()
-	if served := get(s.Kube.Discovery().ServerVersion())(s).GitVersion; version.MustParse(served).LessThan(version.MustParse(least)) {
-		s.Skipf("this needs Kubernetes %s, not %s", least, served)
+	if !s.isKubernetes(least) {
+		s.Skipf("this needs Kubernetes %s", least)
 	}
 }
 

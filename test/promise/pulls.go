@@ -22,14 +22,17 @@ type job struct {
 	// earlierLimit is the highest parallelism since the status last described the spec. It
 	// still holds for earlierAsks more pulls, which may have been on their way by then.
 	earlierLimit, earlierAsks int
+	// acknowledgedAt is when the status came to describe the spec.
+	acknowledgedAt time.Time
 	// pulling and pulled are sets of nodes. excused are the nodes of pulling that have given up their slots.
 	pulling, pulled, excused map[string]bool
 }
 
 // limitOfNextPull returns the parallelism that a pull which starts now may have been asked for under.
-func (j *job) limitOfNextPull() int {
+func (j *job) limitOfNextPull(change Change) int {
 	limit := parallelismOf(&j.Spec.ImagePullJobTemplate)
-	if j.Status.ObservedGeneration != j.Generation {
+	onItsWay := change.ByBerth && change.PlannedAt.Before(j.acknowledgedAt)
+	if j.Status.ObservedGeneration != j.Generation || onItsWay {
 		return max(limit, j.earlierLimit)
 	}
 	if j.earlierAsks > 0 {
@@ -60,7 +63,7 @@ func (c *Checker) observeJob(change Change, object *v1alpha1.ImagePullJob) error
 		j.earlierLimit = max(j.earlierLimit, parallelismOf(&j.Spec.ImagePullJobTemplate))
 	}
 	if object.Status.ObservedGeneration != j.Status.ObservedGeneration {
-		j.earlierAsks = int(object.Status.Active)
+		j.earlierAsks, j.acknowledgedAt = int(object.Status.Active), change.At
 	}
 	j.ImagePullJob = object
 	keep(c.jobs, object.UID, j, change.Gone)
@@ -141,7 +144,7 @@ func (c *Checker) observeNodeImage(change Change, nodeImage *v1alpha1.NodeImage)
 		// A lagging cache may yet show the node as it was.
 		j.excused[node] = c.puller(node).impairedWithin(longestLag, change.At)
 		busy := slices.DeleteFunc(slices.Sorted(maps.Keys(j.pulling)), func(node string) bool { return j.excused[node] || c.silent(node, change.At) })
-		if limit := j.limitOfNextPull(); len(busy) > limit {
+		if limit := j.limitOfNextPull(change); len(busy) > limit {
 			return Broken(Parallelism, "job %s allows %d and pulls on %v", j.Name, limit, busy)
 		}
 	}

@@ -120,6 +120,9 @@ func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
 		switch {
 		case !inService(pod) && drainedByBerth(pod):
 			gaps = append(gaps, gap{Stranded, pod.Name + " is kept out of service", o.stuck[pod.UID] || o.unreadable})
+		// It serves in mid-update, and promise 1 allows neither to replace nor to restart it.
+		case routed(pod) && !gateOpen(pod):
+			gaps = append(gaps, gap{Converges, pod.Name + " does not finish its update", noBudget})
 		case !inService(pod):
 			gaps = append(gaps, gap{Converges, pod.Name + " is not in service", o.stuck[pod.UID] || o.unreadable})
 		case state(pod) != v1alpha1.LifecycleStateNormal:
