@@ -139,7 +139,8 @@ func (p *pass) createRevision(ctx context.Context, template *corev1.PodTemplateS
 		}
 		claimable := metav1.GetControllerOfNoCopy(existing) == nil || metav1.IsControlledBy(existing, p.set)
 		if claimable && existing.DeletionTimestamp == nil && revision.Decode(existing).Holds(template) {
-			return p.claimRevision(ctx, revision.Decode(existing), number)
+			// The cache lacks this revision, and may lack others that are numbered below it.
+			return p.claimRevision(ctx, revision.Decode(existing), max(number, existing.Revision))
 		}
 		p.collisionCount++
 	}
