@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 export BERTH_CACHE=${BERTH_CACHE:-$PWD/.cache}
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
-cp -R go.mod go.sum hack pkg manifests "$copy"
+cp -R go.mod go.sum hack internal pkg manifests "$copy"
 "$copy/hack/update-codegen.sh"
 
 for dir in pkg manifests; do
