@@ -12,7 +12,7 @@ import (
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
-// IgnoredSizeAnnotation, on a claim, is the size that its template had when Berth took over from OpenKruise,
+// IgnoredSizeAnnotation is, on a claim, the size that its template had when Berth took over from OpenKruise,
 // which never grows a claim. The claim grows only once the template asks for another.
 const IgnoredSizeAnnotation = "berth.dev/ignored-size"
 
