@@ -55,10 +55,7 @@ func (p *planner) mayReplace(r *route) bool {
 
 // abandonUpdate takes the pod back to the revision that it had.
 func (p *planner) abandonUpdate(m *member, cause string) {
-	previous := p.current // updates that an earlier release began do not say
-	if m.progress.From != "" {
-		previous = p.History.Named(m.progress.From)
-	}
+	previous := p.previousRevisionOf(m)
 	if m.progress.Abandoned || !decoded(m.revision) || !decoded(previous) || previous == m.revision {
 		return
 	}
@@ -83,6 +80,19 @@ func (p *planner) abandonUpdate(m *member, cause string) {
 		}
 	}
 	p.act(m, Action{Verb: UpdateInPlace, Target: target, Cause: cause})
+}
+
+// previousRevisionOf returns the revision that the pod had before its update, or nil. If its record is lost,
+// or an earlier release wrote it, that was most likely the stable revision or the last available one.
+func (p *planner) previousRevisionOf(m *member) *revision.Revision {
+	switch {
+	case m.progress.From != "":
+		return p.History.Named(m.progress.From)
+	case p.current == m.revision && p.current != p.template:
+		return cmp.Or(p.History.Named(p.Set.Status.LastAvailableRevision), p.current)
+	default:
+		return p.current
+	}
 }
 
 func decoded(r *revision.Revision) bool { return r != nil && r.Template != nil }

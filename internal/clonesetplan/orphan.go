@@ -1,6 +1,7 @@
 package clonesetplan
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -46,8 +47,7 @@ func PlanOrphan(pod *corev1.Pod, now time.Time) OrphanPlan {
 	progress := inplace.Policy{}.Inspect(pod, target, now)
 	updating := progress.Phase != inplace.PhaseIdle
 	if progress.Obstacle != "" && !progress.Abandoned {
-		target.Abandon = true
-		return OrphanPlan{Action: &Action{Verb: UpdateInPlace, Pod: pod, Target: target}}
+		return OrphanPlan{Action: &Action{Verb: UpdateInPlace, Pod: pod, Target: Abandonment(target, progress)}}
 	}
 	if updating && progress.Due {
 		return OrphanPlan{Action: &Action{Verb: Advance, Pod: pod, Target: target}}
@@ -71,6 +71,12 @@ func PlanOrphan(pod *corev1.Pod, now time.Time) OrphanPlan {
 	launching := pod.Annotations[v1alpha1.LaunchProgressAnnotation] != "" &&
 		pod.Annotations[v1alpha1.LaunchCompletedAnnotation] != "true"
 	return OrphanPlan{Done: !launching}
+}
+
+// Abandonment ends an orphan's update as it is. The pod gets its previous revision's labels
+// back, so that a set which adopts it does not take it for updated.
+func Abandonment(own inplace.Target, progress inplace.Progress) inplace.Target {
+	return inplace.Target{Revision: cmp.Or(progress.From, own.Revision), Abandon: true}
 }
 
 // stateAfterLeaving tells a hook's controller to take the pod back into service. It stops

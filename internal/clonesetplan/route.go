@@ -263,16 +263,19 @@ func (p *planner) ownTarget(m *member) inplace.Target {
 }
 
 // resumeTarget adds what a pod whose annotations were lost was most likely doing: the
-// change from the current revision, or at least its metadata.
+// change from its previous revision, or at least its metadata.
 func (p *planner) resumeTarget(m *member) inplace.Target {
 	target := p.ownTarget(m)
 	target.Abandon = m.progress.Abandoned
-	if target.Template == nil || p.current == nil || p.current.Template == nil {
+	previous := p.previousRevisionOf(m)
+	if target.Template == nil || !decoded(previous) {
 		return target
 	}
 	var err error
-	if target.Change, err = p.Diffs.between(p.current.Template, target.Template); err != nil {
-		target.Change, _ = inplace.DefaultChange(&corev1.PodTemplateSpec{ObjectMeta: p.current.Template.ObjectMeta}, &corev1.PodTemplateSpec{ObjectMeta: target.Template.ObjectMeta})
+	target.Change, err = p.Diffs.between(previous.Template, target.Template)
+	if err != nil {
+		from := &corev1.PodTemplateSpec{ObjectMeta: previous.Template.ObjectMeta}
+		target.Change, _ = inplace.DefaultChange(from, &corev1.PodTemplateSpec{ObjectMeta: target.Template.ObjectMeta})
 	}
 	return target
 }

@@ -115,7 +115,7 @@ func finishUpdate(ctx context.Context, updater inplace.Updater, action *cloneset
 		if !forGood(err) || apierrors.IsNotFound(err) {
 			return err
 		}
-		pod, target.Abandon = result.Pod, true
+		pod, target = result.Pod, clonesetplan.Abandonment(target, result.Progress)
 	}
 	_, err := updater.Start(ctx, pod, target)
 	return err
