@@ -202,7 +202,7 @@ func (p Policy) apply(w write, u update, now time.Time) error {
 func (u update) baselines(pod *corev1.Pod, stops []string) map[string]baseline {
 	baselines := merged(u.state.Baselines, nil)
 	for _, container := range podstate.LongRunning(&pod.Spec) {
-		_, newImage := u.pending.Images[container.Name]
+		image, newImage := u.pending.Images[container.Name]
 		_, resize := u.pending.Resources[container.Name]
 		stop := slices.Contains(stops, container.Name)
 		if !newImage && !resize && !stop {
@@ -212,7 +212,10 @@ func (u update) baselines(pod *corev1.Pod, stops []string) map[string]baseline {
 		if b, found := baselines[container.Name]; found {
 			earlier = &b
 		}
-		b := takeBaseline(pod, container, earlier, u.lost)
+		// Someone has just edited the image, and this change sets it back. The kubelet may never see the edit.
+		undoesUnseenEdit := newImage && !resize && podstate.KubeletLags(pod) &&
+			reportsImage(podstate.ContainerStatus(pod, container.Name), image)
+		b := takeBaseline(pod, container, earlier, u.lost || undoesUnseenEdit)
 		// A resize may just have made the kubelet restart it with the old image.
 		b.Stop, b.Resize, b.Conclusive = b.Stop || stop, b.Resize || resize, b.Conclusive && (!resize || !newImage)
 		// A lost record may have been that of a resize which the kubelet has yet to make.

@@ -175,3 +175,17 @@ func TestResizeInProgressHoldsOnlyAResizeThatRestarts(t *testing.T) {
 		r.expect(want, "a")
 	}
 }
+
+func TestUndoingAnEditThatTheKubeletNeverSawAwaitsNoRestart(t *testing.T) {
+	r := newRig(t)
+	r.change(func(pod *corev1.Pod) {
+		pod.Spec.Containers[0].Image = "edited"
+		pod.Generation++
+	})
+	r.target = Target{Revision: "set-a", Template: templateOf("a"), Change: Change{Images: map[string]string{"app": "a"}}}
+	_, err := r.Start(t.Context(), r.pod, r.target)
+	r.must(err)
+	r.expect(PhaseRestarting, "a")
+	r.report("x", "a")
+	r.expect(PhaseIdle, "a")
+}
