@@ -11,7 +11,7 @@ TAGS := grpcnotrace
 PLATFORMS ?= linux/amd64 linux/arm64
 KUSTOMIZATION ?= manifests
 
-.PHONY: build binaries image deploy undeploy dist demo cluster test test-unit test-compat test-sim test-e2e test-newest soak fuzz bench lint vet generate verify-codegen clean
+.PHONY: build binaries image deploy undeploy dist demo cluster test test-unit test-compat test-sim test-e2e test-newest soak traces fuzz bench lint vet generate verify-codegen clean
 
 build:
 	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -62,6 +62,9 @@ test-sim:
 
 soak:
 	go test -count=1 -v -timeout=0 ./test/sim -run Generated -rapid.checks=20000
+
+traces:
+	go test -count=1 ./test/sim -run Traces -rapid.checks=400 -rapid.seed=1 -traces '$(abspath $(DIR))'
 
 FUZZTIME ?= 100000x
 fuzz:

@@ -97,6 +97,7 @@ func (f *faults) next(action clienttesting.Action) failure {
 // call serves one request of the process. The world moves on before and after it.
 func (p *process) call(action clienttesting.Action) (handled bool, result runtime.Object, err error) {
 	w, verb := p.world, action.GetVerb()
+	w.traceRequest(action)
 	failure, latency := w.faults.next(action), w.upTo(2*time.Millisecond)
 	// Behind a full quota no dry run shows what a policy does to a new pod, which is a stated limit.
 	if failure == forbidden && isDryRun(action) && w.store.admission.effect != "" {

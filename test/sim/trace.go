@@ -1,13 +1,17 @@
 package sim
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/berth-project/berth/internal/podstate"
 	"github.com/berth-project/berth/internal/pulltask"
@@ -30,6 +34,23 @@ func (w *world) tracef(format string, args ...any) {
 	if w.trace != nil && !w.halted {
 		w.trace.lines = append(w.trace.lines, fmt.Sprintf("%8.3f ", w.Since(epoch).Seconds())+fmt.Sprintf(format, args...))
 	}
+}
+
+// traceRequest notes all that Berth sends, so that equal traces mean equal behaviour.
+func (w *world) traceRequest(action clienttesting.Action) {
+	if w.trace == nil {
+		return
+	}
+	body, err := json.Marshal(action)
+	w.judge(err)
+	if patch, is := action.(clienttesting.PatchActionImpl); is {
+		var operations []json.RawMessage
+		w.judge(json.Unmarshal(patch.Patch, &operations))
+		// The order of labels and annotations in a patch is that of a map.
+		slices.SortFunc(operations, func(a, b json.RawMessage) int { return bytes.Compare(a, b) })
+		body = fmt.Appendf(nil, "%s/%s %v %s", patch.Name, patch.Subresource, patch.PatchOptions.DryRun, operations)
+	}
+	w.tracef("berth sends %s %s %s", action.GetVerb(), action.GetResource().Resource, body)
 }
 
 func (w *world) traceChange(t *table, change promise.Change) {
