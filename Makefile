@@ -3,15 +3,18 @@ export CGO_ENABLED := 0
 
 BERTH_CACHE ?= $(CURDIR)/.cache
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
-LDFLAGS := -X github.com/berth-project/berth/internal/version.release=$(VERSION)
+LDFLAGS := -X github.com/berth-project/berth/internal/process/version.release=$(VERSION)
 
 # gRPC's tracing uses templates, which keep the linker from dropping unused methods.
 TAGS := grpcnotrace
 
+# The tests and tools have modules of their own, so that embedders inherit none of their dependencies.
+MODULES := . test hack/release hack/tools
+
 PLATFORMS ?= linux/amd64 linux/arm64
 KUSTOMIZATION ?= manifests
 
-.PHONY: build binaries image deploy undeploy dist demo cluster test test-unit test-compat test-sim test-e2e test-newest soak traces fuzz bench lint vet generate verify-codegen clean
+.PHONY: build binaries release-tool image deploy undeploy dist demo cluster test test-unit test-compat test-sim test-e2e test-newest soak traces fuzz bench lint vet generate verify-codegen clean
 
 build:
 	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -22,13 +25,16 @@ binaries:
 	  GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -tags $(TAGS) -ldflags '-s -w $(LDFLAGS)' -o dist/bin/$${platform%/*}-$${platform#*/}/ ./cmd/... || exit; \
 	done
 
-image: binaries
-	go run ./hack/release image
+release-tool:
+	go -C hack/release build -o $(BERTH_CACHE)/release .
+
+image: binaries release-tool
+	$(BERTH_CACHE)/release image
 
 deploy:
 	@test -n '$(IMAGE)' || { echo 'Name the image to push: make deploy IMAGE=registry/name:tag' >&2; exit 2; }
 	$(MAKE) image
-	go run ./hack/release push '$(IMAGE)' '$(KUSTOMIZATION)' >dist/deployed.yaml
+	$(BERTH_CACHE)/release push '$(IMAGE)' '$(KUSTOMIZATION)' >dist/deployed.yaml
 	kubectl apply -f dist/deployed.yaml
 
 # The CRDs and the policy that guards them lack this label, so they and all workloads stay.
@@ -36,46 +42,47 @@ undeploy:
 	kubectl delete -k '$(KUSTOMIZATION)' -l app.kubernetes.io/name=berth --ignore-not-found
 
 dist: image
-	go run ./hack/release dist '$(or $(IMAGE),berth:$(VERSION))'
+	$(BERTH_CACHE)/release dist '$(or $(IMAGE),berth:$(VERSION))'
 
 demo cluster:
 	@echo '==> Compiling (some minutes the first time)'
-	@go build -o $(BERTH_CACHE)/$@ ./test/cmd/$@
+	@go -C test build -o $(BERTH_CACHE)/$@ ./cmd/$@
 	@exec $(BERTH_CACHE)/$@
 
 bench:
-	go build -o $(BERTH_CACHE)/bench ./test/cmd/bench
+	go -C test build -o $(BERTH_CACHE)/bench ./cmd/bench
 	exec $(BERTH_CACHE)/bench $(ARGS)
 
 test: test-unit test-compat test-sim test-e2e
 
 test-unit:
-	CGO_ENABLED=1 KUBE_CACHE_MUTATION_DETECTOR=true go test -race $$(go list ./... | grep -v -e /test/e2e -e /test/compat -e /test/sim$$ -e /examples/)
+	CGO_ENABLED=1 KUBE_CACHE_MUTATION_DETECTOR=true go test -race ./...
+	go -C test test $$(go -C test list ./... | grep -v -e /e2e -e /compat -e /sim$$ -e /embed)
 
 # Compares the checkout with the released commit, which it takes from git.
 test-compat:
-	go test -count=1 ./test/compat
+	go -C test test -count=1 ./compat
 
 # Each of the five themes gets this many histories: the same ones in every test, and new ones in every soak.
 test-sim:
-	go test -count=1 -v ./test/sim -rapid.checks=400 -rapid.seed=1
+	go -C test test -count=1 -v ./sim -rapid.checks=400 -rapid.seed=1
 
 soak:
-	go test -count=1 -v -timeout=0 ./test/sim -run Generated -rapid.checks=20000
+	go -C test test -count=1 -v -timeout=0 ./sim -run Generated -rapid.checks=20000
 
 traces:
-	go test -count=1 ./test/sim -run Traces -rapid.checks=400 -rapid.seed=1 -traces '$(abspath $(DIR))'
+	go -C test test -count=1 ./sim -run Traces -rapid.checks=400 -rapid.seed=1 -traces '$(abspath $(DIR))'
 
 FUZZTIME ?= 100000x
 fuzz:
-	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' internal pkg | while IFS=': ' read -r file _ name; do \
+	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' cmd internal pkg | while IFS=': ' read -r file _ name; do \
 	  go test ./$${file%/*} -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x || exit; \
 	done
 
 # Verbose, so that progress and the reason for any skipped test show.
 test-e2e:
-	go test -count=1 -v -failfast -timeout=30m -parallel=8 ./test/e2e $(if $(RUN),-run '$(RUN)')
-	go test -count=1 ./examples/... $(if $(RUN),-run '$(RUN)')
+	go -C test test -count=1 -v -failfast -timeout=30m -parallel=8 ./e2e $(if $(RUN),-run '$(RUN)')
+	go -C test test -count=1 ./embed $(if $(RUN),-run '$(RUN)')
 
 # Builds the Kubernetes that hack/kubernetes pins, once. That takes too long for CI.
 test-newest:
@@ -83,12 +90,12 @@ test-newest:
 
 lint:
 	go -C hack/tools build -o $(BERTH_CACHE)/golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint
-	$(BERTH_CACHE)/golangci-lint run ./...
-	cd hack/tools && $(BERTH_CACHE)/golangci-lint run --config ../../.golangci.yaml ./...
+	for module in $(MODULES); do \
+	  (cd $$module && $(BERTH_CACHE)/golangci-lint run --config $(CURDIR)/.golangci.yaml ./...) || exit; \
+	done
 
 vet:
-	go vet ./...
-	go -C hack/tools vet ./...
+	for module in $(MODULES); do go -C $$module vet ./... || exit; done
 
 generate:
 	hack/update-codegen.sh

@@ -16,12 +16,12 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/berth-project/berth/internal/metrics"
+	"github.com/berth-project/berth/internal/process/metrics"
 
-	"github.com/berth-project/berth/internal/caches"
-	"github.com/berth-project/berth/internal/preflight"
-	"github.com/berth-project/berth/internal/server"
-	"github.com/berth-project/berth/internal/version"
+	"github.com/berth-project/berth/cmd/controller/internal/caches"
+	"github.com/berth-project/berth/internal/process/preflight"
+	"github.com/berth-project/berth/internal/process/server"
+	"github.com/berth-project/berth/internal/process/version"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	"github.com/berth-project/berth/pkg/controller"

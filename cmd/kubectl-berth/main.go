@@ -6,12 +6,12 @@ import (
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/berth-project/berth/internal/plugin"
+	"github.com/berth-project/berth/cmd/kubectl-berth/internal/cli"
 )
 
 func main() {
 	// An interrupt is not caught: there is nothing to clean up, and neither a forecast nor a read would heed it.
-	err := plugin.New(genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}).Execute()
+	err := cli.New(genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}).Execute()
 	if err != nil {
 		os.Exit(1)
 	}

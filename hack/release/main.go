@@ -25,7 +25,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
-	"github.com/berth-project/berth/internal/release"
+	"github.com/berth-project/berth/hack/release/artifact"
 )
 
 const imageDir = "dist/image"
@@ -53,7 +53,7 @@ func image() error {
 	var index v1.ImageIndex = empty.Index
 	for _, dir := range dirs {
 		arch := strings.TrimPrefix(filepath.Base(dir), "linux-")
-		image, err := release.BerthImage(arch, filepath.Join(dir, "controller"), filepath.Join(dir, "daemon"))
+		image, err := artifact.BerthImage(arch, filepath.Join(dir, "controller"), filepath.Join(dir, "daemon"))
 		if err != nil {
 			return err
 		}
@@ -82,7 +82,7 @@ func push(image, kustomization string) error {
 	if err != nil {
 		return err
 	}
-	manifest, err := release.Manifest(kustomization, image+"@"+digest.String())
+	manifest, err := artifact.Manifest(kustomization, image+"@"+digest.String())
 	if err == nil {
 		_, err = os.Stdout.Write(manifest)
 	}
@@ -90,7 +90,7 @@ func push(image, kustomization string) error {
 }
 
 func dist(image string) error {
-	manifest, err := release.Manifest("manifests", image)
+	manifest, err := artifact.Manifest("manifests", image)
 	if err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func dist(image string) error {
 		}
 		var archive bytes.Buffer
 		compressor := gzip.NewWriter(&archive)
-		if err := errors.Join(release.WriteTar(compressor, files), compressor.Close()); err != nil {
+		if err := errors.Join(artifact.WriteTar(compressor, files), compressor.Close()); err != nil {
 			return err
 		}
 		outputs["berth-"+filepath.Base(dir)+".tar.gz"] = archive.Bytes()

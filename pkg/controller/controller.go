@@ -26,8 +26,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/berth-project/berth/internal/metrics"
-	"github.com/berth-project/berth/internal/takeover"
+	"github.com/berth-project/berth/internal/process/metrics"
+	"github.com/berth-project/berth/internal/process/preflight"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	"github.com/berth-project/berth/pkg/client/informers/externalversions"
 	"github.com/berth-project/berth/pkg/controller/cloneset"
@@ -157,7 +157,7 @@ func Run(ctx context.Context, controllers []Controller) error {
 // why it waits. If the manager comes back, it ends work's context and returns an error.
 // Start the informers inside work.
 func AfterOpenKruise(ctx context.Context, client kubernetes.Interface, work func(context.Context) error) error {
-	return takeover.Guard(ctx, client.CoordinationV1(), work)
+	return preflight.GuardAgainstOpenKruise(ctx, client.CoordinationV1(), work)
 }
 
 // InstrumentClients makes the clients that are later built from config report their requests to registerer.

@@ -19,14 +19,15 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/berth-project/berth/internal/credentials"
-	"github.com/berth-project/berth/internal/cri"
-	"github.com/berth-project/berth/internal/events"
-	"github.com/berth-project/berth/internal/imageref"
-	"github.com/berth-project/berth/internal/loop"
+	"github.com/berth-project/berth/internal/image/imageref"
+	"github.com/berth-project/berth/internal/reconcile/events"
+	"github.com/berth-project/berth/internal/reconcile/executor"
+	"github.com/berth-project/berth/internal/reconcile/loop"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	berthinformers "github.com/berth-project/berth/pkg/client/informers/externalversions/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/daemon/internal/credentials"
+	"github.com/berth-project/berth/pkg/daemon/internal/cri"
 )
 
 // DefaultConcurrentPulls is how many images a node pulls at once unless told otherwise.
@@ -129,7 +130,7 @@ func New(config Config) (*Daemon, error) {
 // Run works until ctx ends, and returns when its pulls have been cancelled.
 func (d *Daemon) Run(ctx context.Context) error {
 	defer d.runtime.Close()
-	return d.events.During(ctx, d.config.KubeClient, "kruise-daemon-imagepuller", func(ctx context.Context) error {
+	return d.events.During(ctx, events.Source{Component: "kruise-daemon-imagepuller", Client: d.config.KubeClient, Executor: executor.Goroutines{}}, func(ctx context.Context) error {
 		defer d.running.Wait()
 		loops, ctx := errgroup.WithContext(ctx)
 		d.running.Go(func() { d.informer.RunWithContext(ctx) })

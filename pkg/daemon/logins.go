@@ -9,7 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-project/berth/internal/credentials"
+	"github.com/berth-project/berth/pkg/daemon/internal/credentials"
 )
 
 // credentialsFor returns the logins to try: the task's Secrets, then the node's own, or else

@@ -3,7 +3,7 @@ package daemon
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/berth-project/berth/internal/metrics"
+	"github.com/berth-project/berth/internal/process/metrics"
 )
 
 type pullMetrics struct {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/berth-project/berth/internal/credentials"
-	"github.com/berth-project/berth/internal/cri"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/daemon/internal/credentials"
+	"github.com/berth-project/berth/pkg/daemon/internal/cri"
 )
 
 // mostKnownImages bounds the requests that checking one "not found" costs each login.

@@ -14,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/internal/image/pulltask"
 )
 
 func (r *restarter) preStop(ctx context.Context, pod *corev1.Pod, container *corev1.Container, id string) error {

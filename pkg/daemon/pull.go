@@ -12,13 +12,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/berth-project/berth/internal/credentials"
-	"github.com/berth-project/berth/internal/cri"
-	"github.com/berth-project/berth/internal/events"
-	"github.com/berth-project/berth/internal/imageref"
-	"github.com/berth-project/berth/internal/loop"
-	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/internal/image/imageref"
+	"github.com/berth-project/berth/internal/image/pulltask"
+	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/reconcile/loop"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/daemon/internal/credentials"
+	"github.com/berth-project/berth/pkg/daemon/internal/cri"
 )
 
 // outcome is how one attempt ended. It succeeded if it has no reason.
@@ -83,7 +83,7 @@ func (d *Daemon) pull(ctx context.Context, t *task) {
 		if failures++; last.final || failures > retries {
 			break
 		}
-		d.update(t, func(s *v1alpha1.ImageTagStatus) { s.Message = events.Clip(last.message) })
+		d.update(t, func(s *v1alpha1.ImageTagStatus) { s.Message = apiobject.ClipMessage(last.message) })
 		sleep(inTime, min(time.Second<<min(failures-1, 5), pulltask.LongestPause))
 	}
 	if ctx.Err() != nil {
@@ -210,7 +210,7 @@ func (d *Daemon) tryCredentials(ctx context.Context, t *task) (result outcome) {
 func (d *Daemon) finish(ctx context.Context, t *task, last outcome, took time.Duration) {
 	result := v1alpha1.PullResult{Phase: v1alpha1.ImagePhaseSucceeded, CompletionTime: stamp(time.Now())}
 	if last.reason != "" {
-		result.Phase, result.Reason, result.Message = v1alpha1.ImagePhaseFailed, last.reason, events.Clip(last.message)
+		result.Phase, result.Reason, result.Message = v1alpha1.ImagePhaseFailed, last.reason, apiobject.ClipMessage(last.message)
 		result.Unconfirmed = last.unconfirmed
 	}
 	label := strings.ToLower(string(result.Phase))

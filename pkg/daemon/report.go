@@ -8,11 +8,11 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/api/equality"
 
-	"github.com/berth-project/berth/internal/events"
-	"github.com/berth-project/berth/internal/imageref"
-	"github.com/berth-project/berth/internal/jsonpatch"
-	"github.com/berth-project/berth/internal/ownwrites"
-	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/internal/image/imageref"
+	"github.com/berth-project/berth/internal/image/pulltask"
+	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/kube/jsonpatch"
+	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -81,7 +81,7 @@ func (d *Daemon) status(nodeImage *v1alpha1.NodeImage, state runtimeState, now t
 		holdUntil = time.Time{}
 	}
 
-	status.Daemon = &v1alpha1.DaemonStatus{CanPull: state.canPull, RestartsContainers: d.restarter != nil, Message: events.Clip(state.message), LastTransitionTime: *stamp(now)}
+	status.Daemon = &v1alpha1.DaemonStatus{CanPull: state.canPull, RestartsContainers: d.restarter != nil, Message: apiobject.ClipMessage(state.message), LastTransitionTime: *stamp(now)}
 	if stored := nodeImage.Status.Daemon; stored != nil {
 		if status.Daemon.LastReportTime = stored.LastReportTime; stored.CanPull == state.canPull {
 			status.Daemon.LastTransitionTime = stored.LastTransitionTime

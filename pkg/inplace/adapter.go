@@ -9,7 +9,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	corev1listers "k8s.io/client-go/listers/core/v1"
 
-	"github.com/berth-project/berth/internal/jsonpatch"
+	"github.com/berth-project/berth/internal/kube/jsonpatch"
 )
 
 // PodAdapter is how an Updater reaches pods.

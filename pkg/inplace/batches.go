@@ -7,8 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/berth-project/berth/internal/launchorder"
-	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/internal/pod/launchorder"
+	"github.com/berth-project/berth/internal/pod/podstate"
 )
 
 // split holds back the containers whose launch priority is below that of another which

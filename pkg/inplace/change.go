@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/berth-project/berth/internal/podstate"
-	"github.com/berth-project/berth/internal/podtemplate"
+	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/internal/pod/podtemplate"
 )
 
 // Change is what an in-place update does to a pod. What it does not name stays as it is.

@@ -10,8 +10,8 @@ import (
 	"github.com/distribution/reference"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/berth-project/berth/internal/podstate"
-	"github.com/berth-project/berth/internal/wake"
+	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/internal/reconcile/timing"
 )
 
 const (
@@ -101,7 +101,7 @@ type completion struct {
 	// watch maps containers to ambiguous instances that the record does not have yet.
 	watch map[string]string
 	// recheck is when time alone changes the verdict.
-	recheck wake.Time
+	recheck timing.Alarm
 	// waiting says why the update is not complete, and obstacle why it will not be.
 	waiting, obstacle string
 }

@@ -8,8 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/berth-project/berth/internal/podstate"
-	"github.com/berth-project/berth/internal/podtemplate"
+	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/internal/pod/podtemplate"
 )
 
 var (

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/internal/pod/podstate"
 )
 
 // Whatever the records say, the pod gets no image but the target's, and none while it is Ready.

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/berth-project/berth/internal/objectname"
+	"github.com/berth-project/berth/internal/kube/apiobject"
 )
 
 // Policy holds the decisions that a caller may replace. The zero value is the default.
@@ -74,7 +74,7 @@ func DefaultRevisionLabels(revision string) map[string]string {
 	hash := revision
 	if dash := strings.LastIndex(revision, "-"); dash > 0 {
 		hash = revision[dash+1:]
-		revision = objectname.Join(revision[:dash], hash)
+		revision = apiobject.JoinName(revision[:dash], hash)
 	}
 	return map[string]string{
 		appsv1.ControllerRevisionHashLabelKey:  revision,

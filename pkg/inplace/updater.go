@@ -14,8 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/utils/clock"
 
-	"github.com/berth-project/berth/internal/events"
-	"github.com/berth-project/berth/internal/ownwrites"
+	"github.com/berth-project/berth/internal/kube/apiobject"
 )
 
 var errNotKept = errors.New("the API server did not keep the update's labels, annotations or conditions")
@@ -148,7 +147,7 @@ func (u Updater) take(ctx context.Context, pod *corev1.Pod, target Target, state
 	patched, err := u.Pods.Patch(ctx, pod, patchType, data, w.subresources...)
 	// A pod on its way back has nowhere else to go, so its resize is tried again like any refused write.
 	if d.step == stepResize && refusesResize(err) && !state.state.Abandoned {
-		state.state.ResizeRefusal = events.Clip(err.Error())
+		state.state.ResizeRefusal = apiobject.ClipMessage(err.Error())
 		return u.take(ctx, pod, target, state, decision{Progress: d.Progress, step: stepNote}, now)
 	}
 	if err != nil {
@@ -189,7 +188,7 @@ func (u Updater) latest(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, erro
 	switch {
 	case err != nil:
 		return nil, err
-	case ownwrites.AtLeast(pod.ResourceVersion, read.ResourceVersion):
+	case apiobject.VersionAtLeast(pod.ResourceVersion, read.ResourceVersion):
 		return pod, nil
 	case read.UID != pod.UID:
 		return nil, errChanged(pod)

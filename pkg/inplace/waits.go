@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/internal/pod/podstate"
 )
 
 // These bound the waits of an update that has been applied.

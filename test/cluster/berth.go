@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"github.com/berth-project/berth/internal/release"
+	"github.com/berth-project/berth/hack/release/artifact"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	"github.com/berth-project/berth/pkg/daemon"
@@ -74,7 +74,7 @@ func (c *Cluster) ApplyCRDsAndRoles(ctx context.Context, manifests string) error
 // Deploy builds Berth's image and runs it on the real node, by kubectl apply -k.
 func (c *Cluster) Deploy(ctx context.Context, kustomization string) error {
 	if c.Registry.Digest("berth:dev") == "" {
-		image, err := release.BerthImage(runtime.GOARCH, c.Sandbox.Programs["controller"], c.Sandbox.Programs["daemon"])
+		image, err := artifact.BerthImage(runtime.GOARCH, c.Sandbox.Programs["controller"], c.Sandbox.Programs["daemon"])
 		if err != nil {
 			return err
 		}

@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/berth-project/berth/internal/imageref"
-	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/internal/image/imageref"
+	"github.com/berth-project/berth/internal/image/pulltask"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	berthclient "github.com/berth-project/berth/pkg/client/clientset/versioned/typed/apps/v1alpha1"
 	"github.com/berth-project/berth/test/cluster"

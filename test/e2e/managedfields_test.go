@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 
-	"github.com/berth-project/berth/internal/podedit"
+	"github.com/berth-project/berth/internal/pod/podedit"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/inplace"
 	"github.com/berth-project/berth/test/cluster"

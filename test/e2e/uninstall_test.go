@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	berthrelease "github.com/berth-project/berth/internal/release"
+	"github.com/berth-project/berth/hack/release/artifact"
 	"github.com/berth-project/berth/test/cluster"
 )
 
@@ -107,7 +107,7 @@ func TestNoKubectlUninstallDeletesWorkloads(t *testing.T) {
 	s.awaitCRDGuard()
 
 	installYAML := filepath.Join(t.TempDir(), "install.yaml")
-	manifest := get(berthrelease.Manifest(filepath.Join(s.Sandbox.Root, "manifests"), "berth:1"))(s)
+	manifest := get(artifact.Manifest(filepath.Join(s.Sandbox.Root, "manifests"), "berth:1"))(s)
 	s.must(os.WriteFile(installYAML, manifest, 0o600))
 
 	// What make undeploy runs succeeds, however often.

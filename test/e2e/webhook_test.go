@@ -15,7 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-project/berth/internal/jsonpatch"
+	"github.com/berth-project/berth/internal/kube/jsonpatch"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 

@@ -46,9 +46,11 @@ type Fetcher struct {
 	kubernetesURL, runcURL string
 }
 
+const module = "github.com/berth-project/berth"
+
 // NewFetcher reads its settings from the environment. It must run inside the checkout.
 func NewFetcher(ctx context.Context, progress io.Writer) (*Fetcher, error) {
-	goMod, err := exec.CommandContext(ctx, "go", "env", "GOMOD").Output()
+	goMod, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.GoMod}}", module).Output()
 	if err != nil {
 		return nil, fmt.Errorf("finding the checkout: %w", err)
 	}
@@ -131,7 +133,10 @@ func (f *Fetcher) buildPinned(ctx context.Context, module string, t tool, flags 
 func (f *Fetcher) buildOwn(ctx context.Context) (Paths, error) {
 	f.say("Building Berth")
 	dir := filepath.Join(f.Cache, "berth") + string(filepath.Separator)
-	if err := f.run(ctx, f.Root, "go", "build", "-tags=grpcnotrace", "-o", dir, "./cmd/...", "./test/cmd/web"); err != nil {
+	if err := f.run(ctx, f.Root, "go", "build", "-tags=grpcnotrace", "-o", dir, "./cmd/..."); err != nil {
+		return nil, err
+	}
+	if err := f.run(ctx, filepath.Join(f.Root, "test"), "go", "build", "-o", dir, "./cmd/web"); err != nil {
 		return nil, err
 	}
 	entries, err := os.ReadDir(dir)

@@ -20,7 +20,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
-	"github.com/berth-project/berth/internal/release"
+	"github.com/berth-project/berth/hack/release/artifact"
 )
 
 // Registry serves images over plain HTTP on loopback.
@@ -38,7 +38,7 @@ type Registry struct {
 
 // Start serves a registry whose images run the static program at path.
 func Start(ctx context.Context, path string) (*Registry, error) {
-	base, err := release.Image(runtime.GOARCH, map[string]string{"web": path}, v1.Config{})
+	base, err := artifact.Image(runtime.GOARCH, map[string]string{"web": path}, v1.Config{})
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/internal/pod/podstate"
 )
 
 const (

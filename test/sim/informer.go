@@ -42,8 +42,8 @@ type watchEvent struct {
 	due     time.Time
 }
 
-// Informer implements lockstep.Driver.
-func (p *process) Informer(ctx context.Context, example runtime.Object, namespace string, options metav1.ListOptions) cache.SharedIndexInformer {
+// newInformer returns a synced informer, which the store feeds until ctx ends.
+func (p *process) newInformer(ctx context.Context, example runtime.Object, namespace string, options metav1.ListOptions) cache.SharedIndexInformer {
 	byLabel, err := labels.Parse(options.LabelSelector)
 	if err != nil {
 		panic(err)

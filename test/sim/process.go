@@ -18,9 +18,8 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
-	"github.com/berth-project/berth/internal/caches"
-	"github.com/berth-project/berth/internal/lockstep"
-	"github.com/berth-project/berth/internal/revision"
+	"github.com/berth-project/berth/internal/kube/trim"
+	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned/fake"
@@ -33,7 +32,7 @@ import (
 	"github.com/berth-project/berth/test/promise"
 )
 
-// process is one life of the controller binary, and its lockstep.Driver.
+// process is one life of the controller binary, and the clock and executor of its controllers.
 type process struct {
 	world *world
 	ctx   context.Context
@@ -59,15 +58,15 @@ func (p *process) beginPlan() {
 
 // sharedInformer holds what the controller binary's cache would.
 func (p *process) sharedInformer(example runtime.Object, label string) cache.SharedIndexInformer {
-	i := p.Informer(p.ctx, example, "", metav1.ListOptions{LabelSelector: label}).(*informer)
-	p.world.judge(i.SetTransform(caches.Trim))
+	i := p.newInformer(p.ctx, example, "", metav1.ListOptions{LabelSelector: label}).(*informer)
+	p.world.judge(i.SetTransform(trim.Object))
 	p.shared[i.table.name] = i
 	return i
 }
 
 func (w *world) startProcess() {
 	p := &process{world: w, shared: map[string]*informer{}}
-	p.ctx, p.kill = context.WithCancel(lockstep.With(klog.NewContext(context.Background(), logr.Discard()), p))
+	p.ctx, p.kill = context.WithCancel(klog.NewContext(context.Background(), logr.Discard()))
 	w.process = p
 	w.tracef("berth starts")
 
@@ -89,16 +88,16 @@ func (w *world) startProcess() {
 
 	core, apps, requests := kubeFactory.Core().V1(), factory.Apps().V1alpha1(), &nodeimage.Requests{}
 	p.run(cloneset.New(cloneset.Config{
-		KubeClient: p.kubeClient(), Client: p.client(), Clock: w, CloneSets: apps.CloneSets(), Pods: core.Pods(), Revisions: kubeFactory.Apps().V1().ControllerRevisions(),
+		KubeClient: p.kubeClient(), Client: p.client(), Clock: p, CloneSets: apps.CloneSets(), Pods: core.Pods(), Revisions: kubeFactory.Apps().V1().ControllerRevisions(),
 		Claims: core.PersistentVolumeClaims(), Nodes: core.Nodes(), Images: &cloneset.ImageInformers{NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs()},
 	}))
 	p.run(imagepulljob.New(imagepulljob.Config{
-		KubeClient: p.kubeClient(), Client: p.client(), Clock: w, Nodes: core.Nodes(), NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs(), Requests: requests,
+		KubeClient: p.kubeClient(), Client: p.client(), Clock: p, Nodes: core.Nodes(), NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs(), Requests: requests,
 	}))
 	p.run(nodeimage.New(nodeimage.Config{
-		KubeClient: p.kubeClient(), Client: p.client(), Clock: w, Nodes: core.Nodes(), NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs(), Requests: requests,
+		KubeClient: p.kubeClient(), Client: p.client(), Clock: p, Nodes: core.Nodes(), NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs(), Requests: requests,
 	}))
-	p.run(imagelistpulljob.New(imagelistpulljob.Config{KubeClient: p.kubeClient(), Client: p.client(), Clock: w, Lists: apps.ImageListPullJobs(), Jobs: apps.ImagePullJobs()}))
+	p.run(imagelistpulljob.New(imagelistpulljob.Config{KubeClient: p.kubeClient(), Client: p.client(), Clock: p, Lists: apps.ImageListPullJobs(), Jobs: apps.ImagePullJobs()}))
 }
 
 // A fake client is locked during a call, so each controller gets its own.
@@ -125,25 +124,6 @@ func (p *process) crash(downtime time.Duration) {
 	p.world.tracef("berth is killed")
 	p.kill()
 	p.world.after(downtime, p.world.startProcess)
-}
-
-// Perm implements lockstep.Driver.
-func (p *process) Perm(count int) []int { return p.world.chance.Perm(count) }
-
-// Name implements lockstep.Driver.
-func (p *process) Name(length int) string {
-	const letters = "bcdfghjklmnpqrstvwxz"
-	p.world.names++
-	name := make([]byte, length)
-	for i, n := 0, p.world.names*7919; i < length; i, n = i+1, n/len(letters) {
-		name[i] = letters[n%len(letters)]
-	}
-	return string(name)
-}
-
-// Queue implements lockstep.Driver.
-func (p *process) Queue(name string, backoff workqueue.TypedRateLimiter[cache.ObjectName], sync func(cache.ObjectName) error) lockstep.Queue {
-	return &queue{TypedRateLimiter: backoff, process: p, name: name, sync: sync, delayed: map[cache.ObjectName]time.Time{}}
 }
 
 // queue has one worker. Like client-go's, it keeps only the earliest delay of a key.

@@ -23,7 +23,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/berth-project/berth/internal/ownwrites"
+	"github.com/berth-project/berth/internal/kube/apiobject"
 )
 
 const (
@@ -151,7 +151,7 @@ func (n *Nodes) Set(ctx context.Context, namespace string, behaviour Behaviour) 
 	if err := wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
 		return !slices.ContainsFunc(live.Items, func(pod corev1.Pod) bool {
 			cached, err := n.pods.Pods(namespace).Get(pod.Name)
-			return err == nil && !ownwrites.AtLeast(cached.ResourceVersion, pod.ResourceVersion)
+			return err == nil && !apiobject.VersionAtLeast(cached.ResourceVersion, pod.ResourceVersion)
 		}), nil
 	}); err != nil {
 		return err

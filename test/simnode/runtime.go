@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/berth-project/berth/internal/imageref"
+	"github.com/berth-project/berth/internal/image/imageref"
 )
 
 // Runtime is the image side of a container runtime, for a daemon to talk to.

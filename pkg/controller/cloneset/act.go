@@ -14,14 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
-	"github.com/berth-project/berth/internal/clonesetplan"
-	"github.com/berth-project/berth/internal/jsonpatch"
-	"github.com/berth-project/berth/internal/launchorder"
-	"github.com/berth-project/berth/internal/lockstep"
-	"github.com/berth-project/berth/internal/loop"
-	"github.com/berth-project/berth/internal/podedit"
-	"github.com/berth-project/berth/internal/slowstart"
+	"github.com/berth-project/berth/internal/kube/jsonpatch"
+	"github.com/berth-project/berth/internal/pod/launchorder"
+	"github.com/berth-project/berth/internal/pod/podedit"
+	"github.com/berth-project/berth/internal/reconcile/executor"
+	"github.com/berth-project/berth/internal/reconcile/loop"
+	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -36,7 +36,7 @@ const (
 
 func (p *pass) act(ctx context.Context, plan *clonesetplan.Plan, result *outcome) {
 	actions := plan.Actions[:min(len(plan.Actions), mostActions)]
-	lockstep.Parallel(ctx, parallelWrites, len(actions), func(i int) {
+	p.executor.Parallel(ctx, parallelWrites, len(actions), func(i int) {
 		action := &actions[i]
 		err := loop.Confine(func() error { return p.perform(ctx, action) })
 		klog.FromContext(ctx).V(3).Info("Acted", "verb", action.Verb, "pod", klog.KObj(action.Pod), "cause", action.Cause, "err", err)
@@ -82,9 +82,7 @@ func (p *pass) perform(ctx context.Context, action *clonesetplan.Action) error {
 		if action.OnlyIfUnchanged {
 			preconditions.ResourceVersion = &action.Pod.ResourceVersion
 		}
-		err := p.kube.CoreV1().Pods(p.set.Namespace).Delete(ctx, action.Pod.Name, metav1.DeleteOptions{Preconditions: preconditions})
-		p.memory.pods.Deleted(action.Pod, err)
-		return err
+		return p.podClient().Delete(ctx, action.Pod, metav1.DeleteOptions{Preconditions: preconditions})
 	default:
 		return fmt.Errorf("unknown verb %q", action.Verb)
 	}
@@ -127,8 +125,8 @@ func (p *pass) create(ctx context.Context, creations []clonesetplan.Creation, re
 	}
 	deadline := p.clock.Now().Add(creationSlice)
 	inTime := func() bool { return p.clock.Now().Before(deadline) }
-	slowstart.Run(ctx, len(creations), parallelWrites, inTime, func(i int) bool {
-		id := cmp.Or(creations[i].ID, lockstep.RandomName(ctx, idLength))
+	executor.SlowStart{Executor: p.executor, Workers: parallelWrites, More: inTime}.Run(ctx, len(creations), func(i int) bool {
+		id := cmp.Or(creations[i].ID, p.executor.RandomName(idLength))
 		pod := creations[i].Pod(p.set, id, p.clock.Now())
 		err := loop.Confine(func() error { return p.createPod(ctx, creations[i], pod) })
 		result.created(creations[i], pod, err)
@@ -155,13 +153,9 @@ func (p *pass) createPod(ctx context.Context, creation clonesetplan.Creation, po
 			return err
 		}
 	}
-	created, err := p.kube.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{})
-	if err == nil {
-		if cause := clonesetplan.Disowned(p.set, pod, created); cause != "" {
-			return p.memory.disowned.add(created, cause)
-		}
-	}
-	p.memory.pods.CreatedAs(pod.Name, created, err)
+	_, err := p.podClient().CreateChecked(ctx, pod, func(created *corev1.Pod) error {
+		return p.memory.disowned.add(created, clonesetplan.Disowned(p.set, pod, created))
+	})
 	if !apierrors.IsAlreadyExists(err) {
 		return err
 	}
@@ -172,13 +166,9 @@ func (p *pass) createPod(ctx context.Context, creation clonesetplan.Creation, po
 }
 
 func (p *pass) createClaim(ctx context.Context, sent *claim) error {
-	created, err := p.kube.CoreV1().PersistentVolumeClaims(sent.Namespace).Create(ctx, sent, metav1.CreateOptions{})
-	if err == nil {
-		if cause := clonesetplan.DisownedClaim(p.set, sent, created); cause != "" {
-			return p.memory.disowned.add(created, cause)
-		}
-	}
-	p.memory.claims.CreatedAs(sent.Name, created, err)
+	_, err := p.claimClient().CreateChecked(ctx, sent, func(created *claim) error {
+		return p.memory.disowned.add(created, clonesetplan.DisownedClaim(p.set, sent, created))
+	})
 	return err
 }
 
@@ -197,11 +187,10 @@ func (p *pass) leaveReusedClaims(ctx context.Context, id string, claims []*claim
 // recordingAdapter enters every pod patch in the set's ledger.
 type recordingAdapter struct {
 	inplace.PodAdapter
-	memory *memory
+	pods ownwrites.Client[*corev1.Pod]
 }
 
 func (a recordingAdapter) Patch(ctx context.Context, pod *corev1.Pod, patchType types.PatchType, data []byte, subresources ...string) (*corev1.Pod, error) {
-	patched, err := a.PodAdapter.Patch(ctx, pod, patchType, data, subresources...)
-	a.memory.pods.ChangedAs(pod.Name, patched, err)
-	return patched, err
+	patched, err := a.pods.Patch(ctx, pod.Name, patchType, data, metav1.PatchOptions{}, subresources...)
+	return patched, jsonpatch.AsConflict(err, corev1.Resource("pods"), pod.Name)
 }

@@ -15,15 +15,15 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
-	"github.com/berth-project/berth/internal/clonesetplan"
-	"github.com/berth-project/berth/internal/jsonpatch"
-	"github.com/berth-project/berth/internal/loop"
-	"github.com/berth-project/berth/internal/owner"
-	"github.com/berth-project/berth/internal/ownwrites"
-	"github.com/berth-project/berth/internal/podedit"
-	"github.com/berth-project/berth/internal/slowstart"
+	"github.com/berth-project/berth/internal/kube/jsonpatch"
+	"github.com/berth-project/berth/internal/pod/podedit"
+	"github.com/berth-project/berth/internal/reconcile/executor"
+	"github.com/berth-project/berth/internal/reconcile/loop"
+	"github.com/berth-project/berth/internal/reconcile/owner"
+	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	berthlisters "github.com/berth-project/berth/pkg/client/listers/apps/v1alpha1"
+	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 )
 
 const reasonFailedAdopt = "FailedAdopt"
@@ -107,17 +107,17 @@ func (p *pass) confirmSetStays(ctx context.Context) error {
 }
 
 func (p *pass) writeOwners(ctx context.Context, snapshot *clonesetplan.Snapshot, found orphans) error {
-	if err := writeEach(ctx, found.revisions, p.adoptRevision); err != nil {
+	if err := writeEach(ctx, p, found.revisions, p.adoptRevision); err != nil {
 		return err
 	}
-	if err := writeEach(ctx, found.claims, p.adoptClaim); err != nil {
+	if err := writeEach(ctx, p, found.claims, p.adoptClaim); err != nil {
 		return err
 	}
 	// This comes first, since the adopted pods would no longer show that it is due.
-	if err := writeEach(ctx, snapshot.Superseded(p.clock.Now()), p.specifyForDeletion); err != nil {
+	if err := writeEach(ctx, p, snapshot.Superseded(p.clock.Now()), p.specifyForDeletion); err != nil {
 		return err
 	}
-	if err := writeEach(ctx, found.pods[:min(len(found.pods), mostActions)], p.adoptPod); err != nil {
+	if err := writeEach(ctx, p, found.pods[:min(len(found.pods), mostActions)], p.adoptPod); err != nil {
 		return err
 	}
 	message := fmt.Sprintf("Adopted %d pods, %d claims and %d revisions",
@@ -127,10 +127,10 @@ func (p *pass) writeOwners(ctx context.Context, snapshot *clonesetplan.Snapshot,
 }
 
 // writeEach writes in doubling batches, and returns the first error in the order of names.
-func writeEach[T metav1.Object](ctx context.Context, objects []T, write func(context.Context, T) error) error {
+func writeEach[T metav1.Object](ctx context.Context, p *pass, objects []T, write func(context.Context, T) error) error {
 	objects = slices.SortedFunc(slices.Values(objects), byName)
 	errs := make([]error, len(objects))
-	slowstart.Run(ctx, len(objects), parallelWrites, func() bool { return true }, func(i int) bool {
+	executor.SlowStart{Executor: p.executor, Workers: parallelWrites}.Run(ctx, len(objects), func(i int) bool {
 		errs[i] = write(ctx, objects[i])
 		return errs[i] == nil
 	})
@@ -162,8 +162,7 @@ func checkAdoption[T metav1.Object](set *v1alpha1.CloneSet, what string, patched
 }
 
 func (p *pass) adoptRevision(ctx context.Context, r *appsv1.ControllerRevision) error {
-	patched, err := jsonpatch.Send(ctx, p.kube.AppsV1().ControllerRevisions(r.Namespace), p.ownerPatch(r))
-	p.memory.revisions.ChangedAs(r.Name, patched, err)
+	patched, err := jsonpatch.Send(ctx, p.revisionClient(), p.ownerPatch(r))
 	return checkAdoption(p.set, "revision "+r.Name, patched, err)
 }
 
@@ -175,8 +174,7 @@ func (p *pass) adoptClaim(ctx context.Context, c *claim) error {
 func (p *pass) adoptPod(ctx context.Context, pod *corev1.Pod) error {
 	stamp := map[string]string{clonesetplan.AdoptedAtAnnotation: p.clock.Now().UTC().Format(time.RFC3339)}
 	patch := p.ownerPatch(pod).Add("/metadata/annotations", withAnnotations(pod.Annotations, stamp))
-	patched, err := jsonpatch.Send(ctx, p.kube.CoreV1().Pods(pod.Namespace), patch)
-	p.memory.pods.ChangedAs(pod.Name, patched, err)
+	patched, err := jsonpatch.Send(ctx, p.podClient(), patch)
 	return checkAdoption(p.set, "pod "+pod.Name, patched, err)
 }
 

@@ -9,13 +9,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-project/berth/internal/clonesetplan"
-	"github.com/berth-project/berth/internal/jsonpatch"
-	"github.com/berth-project/berth/internal/lockstep"
-	"github.com/berth-project/berth/internal/objectname"
-	"github.com/berth-project/berth/internal/owner"
-	"github.com/berth-project/berth/internal/slowstart"
+	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/kube/jsonpatch"
+	"github.com/berth-project/berth/internal/reconcile/executor"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 )
 
 type claim = corev1.PersistentVolumeClaim
@@ -32,10 +30,10 @@ func (p *pass) changeClaims(ctx context.Context, changes clonesetplan.ClaimChang
 			result.changedClaim(c, "updating", err)
 		})
 	}
-	lockstep.Parallel(ctx, parallelWrites, min(len(writes), mostActions), func(i int) { writes[i]() })
+	p.executor.Parallel(ctx, parallelWrites, min(len(writes), mostActions), func(i int) { writes[i]() })
 
 	// A storage class that cannot grow one claim cannot grow the next, so this stops at a refusal.
-	slowstart.Run(ctx, min(len(changes.Grow), mostActions), parallelWrites, func() bool { return true }, func(i int) bool {
+	executor.SlowStart{Executor: p.executor, Workers: parallelWrites}.Run(ctx, min(len(changes.Grow), mostActions), func(i int) bool {
 		growth := changes.Grow[i]
 		patch := jsonpatch.For(growth.Claim).Add("/spec/resources/requests/storage", growth.Size)
 		_, err := p.patchClaim(ctx, growth.Claim, patch)
@@ -53,8 +51,8 @@ func (p *pass) deleteClaims(ctx context.Context, id string, claims []*claim) err
 		return p.leaveClaimsTo(ctx, user, id, claims)
 	}
 	for _, c := range claims {
-		err := p.kube.CoreV1().PersistentVolumeClaims(c.Namespace).Delete(ctx, c.Name, owner.IfUnchanged(c))
-		if p.memory.claims.Deleted(c, err); err != nil && !apierrors.IsNotFound(err) {
+		err := p.claimClient().Delete(ctx, c, apiobject.IfUnchanged(c))
+		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
 	}
@@ -64,7 +62,7 @@ func (p *pass) deleteClaims(ctx context.Context, id string, claims []*claim) err
 // userOf asks the API server for the pod of an instance ID, which no cache may show
 // once it has left the set. It returns nil if there is none.
 func (p *pass) userOf(ctx context.Context, id string) (*corev1.Pod, error) {
-	pod, err := p.kube.CoreV1().Pods(p.set.Namespace).Get(ctx, objectname.Join(p.set.Name, id), metav1.GetOptions{})
+	pod, err := p.kube.CoreV1().Pods(p.set.Namespace).Get(ctx, apiobject.JoinName(p.set.Name, id), metav1.GetOptions{})
 	if err != nil {
 		if apierrors.IsNotFound(err) {
 			err = nil
@@ -101,8 +99,7 @@ func (p *pass) annotateClaim(ctx context.Context, c *claim, changes map[string]s
 }
 
 func (p *pass) patchClaim(ctx context.Context, c *claim, patch *jsonpatch.Patch) (*claim, error) {
-	patched, err := jsonpatch.Send(ctx, p.kube.CoreV1().PersistentVolumeClaims(c.Namespace), patch)
-	p.memory.claims.ChangedAs(c.Name, patched, err)
+	patched, err := jsonpatch.Send(ctx, p.claimClient(), patch)
 	return patched, err
 }
 

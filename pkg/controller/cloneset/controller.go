@@ -16,16 +16,17 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
-	"github.com/berth-project/berth/internal/clonesetplan"
-	"github.com/berth-project/berth/internal/events"
-	"github.com/berth-project/berth/internal/loop"
-	"github.com/berth-project/berth/internal/owner"
-	"github.com/berth-project/berth/internal/pace"
-	"github.com/berth-project/berth/internal/revision"
+	"github.com/berth-project/berth/internal/pod/revision"
+	"github.com/berth-project/berth/internal/reconcile/events"
+	"github.com/berth-project/berth/internal/reconcile/executor"
+	"github.com/berth-project/berth/internal/reconcile/loop"
+	"github.com/berth-project/berth/internal/reconcile/owner"
+	"github.com/berth-project/berth/internal/reconcile/pace"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	berthinformers "github.com/berth-project/berth/pkg/client/informers/externalversions/apps/v1alpha1"
 	berthlisters "github.com/berth-project/berth/pkg/client/listers/apps/v1alpha1"
+	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -63,9 +64,10 @@ type Config struct {
 
 // Controller reconciles CloneSets.
 type Controller struct {
-	kube   kubernetes.Interface
-	client versioned.Interface
-	clock  clock.PassiveClock
+	kube     kubernetes.Interface
+	client   versioned.Interface
+	clock    clock.PassiveClock
+	executor executor.Executor
 
 	clearManagedFields bool
 
@@ -81,7 +83,7 @@ type Controller struct {
 	queue    loop.Queue // set before the first sync
 	events   events.Recorder
 	metrics  updateMetrics
-	counts   pace.Counts
+	statuses pace.Statuses
 	memories owner.Memories[memory]
 }
 
@@ -112,7 +114,8 @@ func New(config Config) (*Controller, error) {
 		kube:       config.KubeClient,
 		client:     config.Client,
 		clock:      config.Clock,
-		counts:     pace.NewCounts(),
+		executor:   executor.For(config.Clock),
+		statuses:   pace.NewStatuses(),
 		sets:       config.CloneSets.Lister(),
 		pods:       pods.GetTypedIndexer(),
 		revisions:  revisions.GetTypedIndexer(),
@@ -141,7 +144,7 @@ func New(config Config) (*Controller, error) {
 		sources = append(sources, c.images.sources...)
 	}
 	c.loop, err = loop.New(loop.Config{
-		Name: Name, Workers: config.Workers, Registerer: config.Registerer, Sync: c.sync, Sources: sources,
+		Name: Name, Executor: c.executor, Workers: config.Workers, Registerer: config.Registerer, Sync: c.sync, Sources: sources,
 		Background: func(_ context.Context, queue loop.Queue) {
 			c.queue = queue
 			queue.Add(sweepKey)
@@ -155,5 +158,5 @@ func (c *Controller) Name() string { return Name }
 
 // Run reconciles until ctx ends, and returns when its workers have stopped.
 func (c *Controller) Run(ctx context.Context) error {
-	return c.events.During(ctx, c.kube.CoreV1(), "cloneset-controller", c.loop.Run)
+	return c.events.During(ctx, events.Source{Component: "cloneset-controller", Client: c.kube.CoreV1(), Executor: c.executor}, c.loop.Run)
 }

@@ -13,9 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/berth-project/berth/internal/admission"
-	"github.com/berth-project/berth/internal/clonesetplan"
-	"github.com/berth-project/berth/internal/lockstep"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/admission"
+	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 )
 
 // disowned remembers that admission changed a new pod or claim so that the set would not count it, and would
@@ -38,6 +37,9 @@ func refusalFor(cause string) error { return apierrors.NewBadRequest(cause) }
 
 // add returns the cause as an error.
 func (d *disowned) add(object metav1.Object, cause string) error {
+	if cause == "" {
+		return nil
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.objects = append(d.objects, disownedObject{Object: object})
@@ -95,7 +97,7 @@ func (p *pass) checkStillDisowned(ctx context.Context, creations []clonesetplan.
 // tryCreation makes a dry run.
 func (p *pass) tryCreation(ctx context.Context, creation clonesetplan.Creation) error {
 	options := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
-	id := lockstep.RandomName(ctx, idLength)
+	id := p.executor.RandomName(idLength)
 	pod := creation.Pod(p.set, id, p.clock.Now())
 	admitted, err := p.kube.CoreV1().Pods(pod.Namespace).Create(ctx, pod.DeepCopy(), options)
 	if err != nil {

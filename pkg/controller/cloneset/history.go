@@ -15,12 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
-	"github.com/berth-project/berth/internal/admission"
-	"github.com/berth-project/berth/internal/clonesetplan"
-	"github.com/berth-project/berth/internal/jsonpatch"
-	"github.com/berth-project/berth/internal/owner"
-	"github.com/berth-project/berth/internal/podtemplate"
-	"github.com/berth-project/berth/internal/revision"
+	"github.com/berth-project/berth/internal/kube/apierror"
+	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/kube/jsonpatch"
+	"github.com/berth-project/berth/internal/pod/podtemplate"
+	"github.com/berth-project/berth/internal/pod/revision"
+	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 )
 
 // mostCollisions bounds the names tried in one sync.
@@ -95,7 +95,7 @@ func (p *pass) resolveUpdateRevision(ctx context.Context, snapshot *clonesetplan
 	}
 	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsRequestEntityTooLargeError(err) {
 		snapshot.Refusal = "spec.template: the API server refuses its revision: " + err.Error()
-		if !admission.FailsValidation(err) {
+		if !apierror.FailsValidation(err) {
 			p.wake.At(p.clock.Now().Add(refusedRevisionDelay))
 		}
 		return nil
@@ -126,8 +126,7 @@ func (p *pass) createRevision(ctx context.Context, template *corev1.PodTemplateS
 		metav1.SetMetaDataLabel(&object.ObjectMeta, revision.HashLabel, revision.Hash(object.Name))
 		delete(object.Annotations, corev1.LastAppliedConfigAnnotation)
 
-		created, err := client.Create(ctx, object, metav1.CreateOptions{})
-		p.memory.revisions.CreatedAs(object.Name, created, err)
+		created, err := p.revisionClient().Create(ctx, object)
 		if err == nil {
 			return revision.Decode(created), nil
 		} else if !apierrors.IsAlreadyExists(err) {
@@ -166,8 +165,7 @@ func (p *pass) claimRevision(ctx context.Context, r *revision.Revision, number i
 	patch := jsonpatch.For(object).AtVersion(object.ResourceVersion).
 		Add("/metadata/labels", meta.Labels).Add("/metadata/ownerReferences", meta.OwnerReferences).
 		Add("/metadata/annotations", p.withClaimTemplates(meta.Annotations, r.Template)).Add("/revision", number)
-	claimed, err := jsonpatch.Send(ctx, p.kube.AppsV1().ControllerRevisions(object.Namespace), patch)
-	p.memory.revisions.CreatedAs(object.Name, claimed, err)
+	claimed, err := p.revisionClient().Acquire(ctx, object.Name, patch)
 	if err != nil {
 		return nil, err
 	}
@@ -179,8 +177,7 @@ func (p *pass) pruneRevisions(ctx context.Context, obsolete []*revision.Revision
 		if r.DeletionTimestamp != nil {
 			continue
 		}
-		err := p.kube.AppsV1().ControllerRevisions(r.Namespace).Delete(ctx, r.Name, owner.IfUnchanged(r))
-		p.memory.revisions.Deleted(r.ControllerRevision, err)
+		err := p.revisionClient().Delete(ctx, r.ControllerRevision, apiobject.IfUnchanged(r))
 		if err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("deleting revision %s: %w", r.Name, err)
 		}

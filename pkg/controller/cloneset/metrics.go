@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	"github.com/berth-project/berth/internal/metrics"
-	"github.com/berth-project/berth/internal/podstate"
+	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/internal/process/metrics"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	berthlisters "github.com/berth-project/berth/pkg/client/listers/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/inplace"

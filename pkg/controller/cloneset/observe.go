@@ -10,11 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/berth-project/berth/internal/clonesetplan"
-	"github.com/berth-project/berth/internal/owner"
-	"github.com/berth-project/berth/internal/podstate"
-	"github.com/berth-project/berth/internal/revision"
+	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/internal/pod/revision"
+	"github.com/berth-project/berth/internal/reconcile/owner"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -36,7 +36,7 @@ func (p *pass) readPods(ctx context.Context) ([]*corev1.Pod, error) {
 	if live {
 		adapter = inplace.NewClientAdapter(p.kube.CoreV1())
 	}
-	p.updater = inplace.Updater{Pods: recordingAdapter{adapter, p.memory}, Clock: p.clock}
+	p.updater = inplace.Updater{Pods: recordingAdapter{adapter, p.podClient()}, Clock: p.clock}
 	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return p.memory.disowned.has(pod.UID) }), nil
 }
 

@@ -13,13 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/berth-project/berth/internal/clonesetplan"
-	"github.com/berth-project/berth/internal/loop"
-	"github.com/berth-project/berth/internal/owner"
-	"github.com/berth-project/berth/internal/ownwrites"
-	"github.com/berth-project/berth/internal/podstate"
-	"github.com/berth-project/berth/internal/wake"
+	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/internal/reconcile/loop"
+	"github.com/berth-project/berth/internal/reconcile/owner"
+	"github.com/berth-project/berth/internal/reconcile/ownwrites"
+	"github.com/berth-project/berth/internal/reconcile/timing"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -82,7 +82,7 @@ func (c *Controller) syncOrphan(ctx context.Context, key cache.ObjectName) (time
 		return ownwrites.Patience, nil // the set may go before it gets to that
 	}
 
-	var alarm wake.Time
+	var alarm timing.Alarm
 	alarm.At(plan.WakeAt)
 	if !watched {
 		alarm.At(now.Add(pollDelay(pod, now)))

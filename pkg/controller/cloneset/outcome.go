@@ -9,11 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/berth-project/berth/internal/admission"
-	"github.com/berth-project/berth/internal/clonesetplan"
-	"github.com/berth-project/berth/internal/events"
-	"github.com/berth-project/berth/internal/revision"
+	"github.com/berth-project/berth/internal/kube/apierror"
+	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/pod/revision"
+	"github.com/berth-project/berth/internal/reconcile/events"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/admission"
+	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 )
 
 const reasonAbandoned = "AbandonedUpdatePodInPlace"
@@ -77,7 +79,7 @@ func (o *outcome) created(creation clonesetplan.Creation, pod *corev1.Pod, err e
 		return
 	}
 	o.unusedIDs = append(o.unusedIDs, pod.Labels[v1alpha1.InstanceIDLabel])
-	if admission.FailsValidation(err) {
+	if apierror.FailsValidation(err) {
 		o.invalid = &refusedCreation{creation.Revision, pod, err}
 	}
 	o.failed(&o.failures.Scale, v1alpha1.ReasonFailedCreate, "creating a pod: "+admission.WithoutPodName(pod, err), err)
@@ -114,7 +116,7 @@ func (o *outcome) failed(failure *clonesetplan.Failure, reason, message string, 
 	}
 	next := clonesetplan.Failure{Reason: reason, Message: message}
 	keepLeast(failure, next)
-	if admission.IsFinal(err) {
+	if apierror.Final(err) {
 		keepLeast(&o.failures.Definite, next)
 	}
 }
@@ -148,7 +150,7 @@ func (o *outcome) report(recorder events.Recorder, set *v1alpha1.CloneSet) {
 		if d.reason == reasonAbandoned {
 			record = recorder.Warning
 		}
-		record(set, d.reason, fmt.Sprintf("%s %s %s%s", d.verb, noun, events.Sample(names), d.detail))
+		record(set, d.reason, fmt.Sprintf("%s %s %s%s", d.verb, noun, apiobject.SampleNames(names), d.detail))
 	}
 	for _, failure := range []clonesetplan.Failure{o.failures.Scale, o.failures.Update} {
 		if failure.Reason != "" {

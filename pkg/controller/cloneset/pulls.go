@@ -13,14 +13,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/berth-project/berth/internal/clonesetplan"
-	"github.com/berth-project/berth/internal/jsonpatch"
-	"github.com/berth-project/berth/internal/loop"
-	"github.com/berth-project/berth/internal/owner"
-	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/internal/image/pulltask"
+	"github.com/berth-project/berth/internal/kube/apierror"
+	"github.com/berth-project/berth/internal/kube/jsonpatch"
+	"github.com/berth-project/berth/internal/reconcile/loop"
+	"github.com/berth-project/berth/internal/reconcile/owner"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	berthinformers "github.com/berth-project/berth/pkg/client/informers/externalversions/apps/v1alpha1"
 	berthlisters "github.com/berth-project/berth/pkg/client/listers/apps/v1alpha1"
+	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 )
 
 // goWithoutPullsFor is how long a rollout does without pulling first after a job was refused.
@@ -46,7 +47,7 @@ func newImageCaches(informers *ImageInformers) (*imageCaches, error) {
 	answered := func(queue loop.Queue, before, after *v1alpha1.NodeImage) {
 		for _, ref := range pulltask.ChangedOwners(before, after) {
 			if job, err := jobLister.ImagePullJobs(ref.Namespace).Get(ref.Name); err == nil {
-				kind.Enqueue(queue, job)
+				owner.Enqueue(queue, kind, job)
 			}
 		}
 	}
@@ -60,7 +61,7 @@ func newImageCaches(informers *ImageInformers) (*imageCaches, error) {
 }
 
 func (p *pass) pullJobs() owner.Jobs {
-	return owner.Jobs{Client: p.client.AppsV1alpha1().ImagePullJobs(p.set.Namespace), Ledger: p.memory.jobs}
+	return owner.NewJobs(p.client.AppsV1alpha1().ImagePullJobs(p.set.Namespace), p.memory.jobs)
 }
 
 func (p *pass) observePulls(ctx context.Context) (*clonesetplan.Pulls, error) {
@@ -90,12 +91,14 @@ func (p *pass) observePulls(ctx context.Context) (*clonesetplan.Pulls, error) {
 
 func (p *pass) writePullJobs(ctx context.Context, changes clonesetplan.PullJobs) (err error) {
 	for _, job := range changes.Delete {
-		err = errors.Join(err, p.pullJobs().Delete(ctx, job))
+		err = errors.Join(err, p.pullJobs().Remove(ctx, job))
 	}
 	for _, job := range changes.Widen {
 		patch := jsonpatch.For(job).Add("/spec/selector", job.Spec.Selector).Add("/spec/parallelism", job.Spec.Parallelism)
-		patched, patchErr := jsonpatch.Send(ctx, p.pullJobs().Client, patch)
-		p.memory.jobs.Changed(patched, patchErr)
+		_, patchErr := jsonpatch.Send(ctx, p.pullJobs(), patch)
+		if apierror.OutcomeUnknown(patchErr) {
+			p.memory.jobs.Doubt()
+		}
 		err = errors.Join(err, patchErr)
 	}
 	for _, job := range changes.Create {
@@ -140,7 +143,7 @@ func (p *pass) createPullJob(ctx context.Context, job *v1alpha1.ImagePullJob) er
 		return fmt.Errorf("reading the service account's pull secrets: %w", err)
 	}
 
-	err = p.pullJobs().Create(ctx, job)
+	_, err = p.pullJobs().Create(ctx, job)
 	refused := p.memory.jobRefusals.Final(err, p.clock.Now())
 	if err == nil {
 		p.events.Normal(p.set, "CreatedImagePullJob", fmt.Sprintf("Created ImagePullJob %s to pull %s ahead of the rollout", job.Name, job.Spec.Image))

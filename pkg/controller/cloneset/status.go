@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-project/berth/internal/reconcile/pace"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -20,19 +21,16 @@ func (p *pass) writeStatus(ctx context.Context, status v1alpha1.CloneSetStatus) 
 	if reflect.DeepEqual(stored, &status) || equality.Semantic.DeepEqual(stored, &status) { // the first is much quicker
 		return nil
 	}
-	now := p.clock.Now()
-	if sameMilestone(stored, &status) {
-		if later := p.counts.Postpone(&p.memory.status, now); !later.IsZero() {
-			p.wake.At(later)
-			return nil
-		}
+	write := pace.StatusWrite{
+		Ticket:    &p.memory.status,
+		Milestone: !sameMilestone(stored, &status),
+		Send:      func() error { return p.patchSet(ctx, "/status", status, "status") },
 	}
-	if err := p.patchSet(ctx, "/status", status, "status"); err != nil {
-		return fmt.Errorf("writing the status: %w", err)
+	written, err := p.statuses.Write(write, p.clock.Now(), &p.wake)
+	if written {
+		p.warnOfNewObstacles(stored, &status)
 	}
-	p.memory.status.WrittenAt = now
-	p.warnOfNewObstacles(stored, &status)
-	return nil
+	return err
 }
 
 // sameMilestone reports whether nobody who waits on a generation, a revision or a condition would see a change.

@@ -14,13 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/berth-project/berth/internal/clonesetplan"
-	"github.com/berth-project/berth/internal/loop"
-	"github.com/berth-project/berth/internal/ownwrites"
-	"github.com/berth-project/berth/internal/pace"
-	"github.com/berth-project/berth/internal/revision"
-	"github.com/berth-project/berth/internal/wake"
+	"github.com/berth-project/berth/internal/kube/apierror"
+	"github.com/berth-project/berth/internal/pod/revision"
+	"github.com/berth-project/berth/internal/reconcile/loop"
+	"github.com/berth-project/berth/internal/reconcile/ownwrites"
+	"github.com/berth-project/berth/internal/reconcile/pace"
+	"github.com/berth-project/berth/internal/reconcile/timing"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -56,7 +57,7 @@ type memory struct {
 	adoptionBackoff backoff
 	// noPullsUntil is set when the API server refuses a pull job.
 	noPullsUntil time.Time
-	jobRefusals  ownwrites.Refusals
+	jobRefusals  apierror.Refusals
 	// jobWritesFailingSince is zero unless the last write of a pull job failed.
 	jobWritesFailingSince time.Time
 }
@@ -69,7 +70,7 @@ type pass struct {
 	updater inplace.Updater
 	// collisionCount may rise while the update revision is stored.
 	collisionCount int32
-	wake           wake.Time
+	wake           timing.Alarm
 }
 
 func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {

@@ -10,11 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/berth-project/berth/internal/clonesetplan"
-	"github.com/berth-project/berth/internal/events"
-	"github.com/berth-project/berth/internal/ownwrites"
-	"github.com/berth-project/berth/internal/podedit"
+	"github.com/berth-project/berth/internal/kube/apierror"
+	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/pod/podedit"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 )
 
 // markIgnoredGrowth records which claims OpenKruise left smaller than their templates, in the snapshot too.
@@ -35,7 +35,7 @@ func (p *pass) markIgnoredGrowth(ctx context.Context, snapshot *clonesetplan.Sna
 	if len(names) > 0 {
 		slices.Sort(names)
 		p.events.Warning(p.set, "ClaimsNotGrown", "OpenKruise left these claims smaller than their templates, "+
-			"and they stay so until the size is edited: "+events.Sample(names))
+			"and they stay so until the size is edited: "+apiobject.SampleNames(names))
 	}
 	return nil
 }
@@ -66,4 +66,4 @@ func (p *pass) markSurgePod(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, 
 }
 
 // forGood reports whether a write would fail again.
-func forGood(err error) bool { return ownwrites.Refused(err) && !apierrors.IsConflict(err) }
+func forGood(err error) bool { return apierror.Refused(err) && !apierrors.IsConflict(err) }

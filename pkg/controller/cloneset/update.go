@@ -3,7 +3,7 @@ package cloneset
 import (
 	"context"
 
-	"github.com/berth-project/berth/internal/clonesetplan"
+	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 )
 
 // updateInPlace starts or advances one pod's update.

@@ -3,8 +3,8 @@ package cloneset
 import (
 	"context"
 
-	"github.com/berth-project/berth/internal/admission"
-	"github.com/berth-project/berth/internal/clonesetplan"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/admission"
+	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 )
 
 // verdict is what the API server has said of a set's pods.

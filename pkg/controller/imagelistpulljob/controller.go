@@ -11,9 +11,11 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
-	"github.com/berth-project/berth/internal/events"
-	"github.com/berth-project/berth/internal/loop"
-	"github.com/berth-project/berth/internal/owner"
+	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/reconcile/events"
+	"github.com/berth-project/berth/internal/reconcile/executor"
+	"github.com/berth-project/berth/internal/reconcile/loop"
+	"github.com/berth-project/berth/internal/reconcile/owner"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	berthinformers "github.com/berth-project/berth/pkg/client/informers/externalversions/apps/v1alpha1"
@@ -23,7 +25,7 @@ import (
 // Name identifies the controller in flags, logs and metrics.
 const Name = "imagelistpulljob"
 
-const kind = owner.Kind("ImageListPullJob")
+const kind = apiobject.Kind("ImageListPullJob")
 
 // Config is what the controller needs from its host.
 type Config struct {
@@ -43,9 +45,10 @@ type Config struct {
 
 // Controller reconciles ImageListPullJobs.
 type Controller struct {
-	config Config
-	lists  berthlisters.ImageListPullJobLister
-	jobs   cache.TypedIndexer[*v1alpha1.ImagePullJob]
+	executor executor.Executor
+	config   Config
+	lists    berthlisters.ImageListPullJobLister
+	jobs     cache.TypedIndexer[*v1alpha1.ImagePullJob]
 
 	loop     *loop.Loop
 	events   events.Recorder
@@ -62,10 +65,12 @@ func New(config Config) (*Controller, error) {
 	if err := owner.AddIndex(jobs, kind); err != nil {
 		return nil, err
 	}
-	c := &Controller{config: config, lists: config.Lists.Lister(), jobs: jobs.GetTypedIndexer()}
+	work := executor.For(config.Clock)
+	c := &Controller{executor: work, config: config, lists: config.Lists.Lister(), jobs: jobs.GetTypedIndexer()}
 	var err error
 	c.loop, err = loop.New(loop.Config{
-		Name: Name, Workers: config.Workers, Registerer: config.Registerer, Sync: c.sync,
+		Executor: c.executor,
+		Name:     Name, Workers: config.Workers, Registerer: config.Registerer, Sync: c.sync,
 		Sources: []loop.Source{
 			loop.WatchSelf(berthinformers.ToTypedImageListPullJobInformer(config.Lists).TypedInformer()),
 			owner.Watch(jobs, kind),
@@ -79,5 +84,5 @@ func (c *Controller) Name() string { return Name }
 
 // Run reconciles until ctx ends, and returns when its workers have stopped.
 func (c *Controller) Run(ctx context.Context) error {
-	return c.events.During(ctx, c.config.KubeClient.CoreV1(), "imagelistpulljob-controller", c.loop.Run)
+	return c.events.During(ctx, events.Source{Component: "imagelistpulljob-controller", Client: c.config.KubeClient.CoreV1(), Executor: c.executor}, c.loop.Run)
 }

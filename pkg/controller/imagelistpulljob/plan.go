@@ -13,12 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-project/berth/internal/events"
-	"github.com/berth-project/berth/internal/jobstatus"
-	"github.com/berth-project/berth/internal/objectname"
-	"github.com/berth-project/berth/internal/pulltask"
-	"github.com/berth-project/berth/internal/wake"
+	"github.com/berth-project/berth/internal/image/pulltask"
+	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/reconcile/timing"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/jobstatus"
 )
 
 type plan struct {
@@ -27,7 +26,7 @@ type plan struct {
 	status v1alpha1.ImageListPullJobStatus
 	// invalid says what is wrong with the spec.
 	invalid string
-	wake    wake.Time
+	wake    timing.Alarm
 }
 
 // validate returns what is wrong with a spec that the CRD's schema accepted, or "".
@@ -98,7 +97,7 @@ func digest(text string) string { return fmt.Sprintf("%.5x", sha256.Sum256([]byt
 func newChild(list *v1alpha1.ImageListPullJob, image, templateHash string) *v1alpha1.ImagePullJob {
 	return &v1alpha1.ImagePullJob{
 		ObjectMeta: metav1.ObjectMeta{
-			Name:            objectname.Join(list.Name, digest(string(list.UID)+templateHash+image)),
+			Name:            apiobject.JoinName(list.Name, digest(string(list.UID)+templateHash+image)),
 			Labels:          map[string]string{appsv1.ControllerRevisionHashLabelKey: templateHash},
 			OwnerReferences: []metav1.OwnerReference{kind.ControllerRef(list)},
 		},
@@ -144,7 +143,7 @@ func failureOf(child *v1alpha1.ImagePullJob) *v1alpha1.FailedImageStatus {
 	if len(s.Errors) > 0 {
 		cause = fmt.Sprintf("%d of %d nodes failed, first %s: %s", s.Failed, s.Desired, s.Errors[0].Node, s.Errors[0].Message)
 	}
-	return &v1alpha1.FailedImageStatus{ImagePullJob: child.Name, Name: child.Spec.Image, Message: events.Clip("see ImagePullJob " + child.Name + ": " + cause)}
+	return &v1alpha1.FailedImageStatus{ImagePullJob: child.Name, Name: child.Spec.Image, Message: apiobject.ClipMessage("see ImagePullJob " + child.Name + ": " + cause)}
 }
 
 func failureIn(status *v1alpha1.ImageListPullJobStatus, image string) *v1alpha1.FailedImageStatus {
@@ -201,7 +200,7 @@ func endReason(s *v1alpha1.ImageListPullJobStatus) string {
 func describe(s *v1alpha1.ImageListPullJobStatus) string {
 	message := fmt.Sprintf("%d of %d images succeeded", s.Succeeded, s.Desired)
 	if len(s.UnmatchedImages) > 0 {
-		message += "; no node matches for " + events.Sample(s.UnmatchedImages)
+		message += "; no node matches for " + apiobject.SampleNames(s.UnmatchedImages)
 	}
 	if len(s.FailedImageStatuses) > 0 {
 		message += fmt.Sprintf("; %s failed: %s", s.FailedImageStatuses[0].Name, s.FailedImageStatuses[0].Message)

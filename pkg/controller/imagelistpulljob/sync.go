@@ -12,11 +12,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/berth-project/berth/internal/jobstatus"
-	"github.com/berth-project/berth/internal/owner"
-	"github.com/berth-project/berth/internal/ownwrites"
-	"github.com/berth-project/berth/internal/wake"
+	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/reconcile/owner"
+	"github.com/berth-project/berth/internal/reconcile/ownwrites"
+	"github.com/berth-project/berth/internal/reconcile/timing"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/jobstatus"
 )
 
 // memory is what the controller keeps of a list between syncs.
@@ -31,7 +32,7 @@ type pass struct {
 	list   *v1alpha1.ImageListPullJob
 	memory *memory
 	now    time.Time
-	wake   wake.Time
+	wake   timing.Alarm
 }
 
 func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
@@ -57,7 +58,7 @@ func (p *pass) run(ctx context.Context) error {
 	if err := ownwrites.Refresh(ctx, &p.memory.list, &p.list, lists.List, p.now, &p.wake); err != nil {
 		return err
 	}
-	jobs := owner.Jobs{Client: p.config.Client.AppsV1alpha1().ImagePullJobs(p.list.Namespace), Ledger: p.memory.jobs}
+	jobs := owner.NewJobs(p.config.Client.AppsV1alpha1().ImagePullJobs(p.list.Namespace), p.memory.jobs)
 	if jobstatus.LacksConditions(p.list, &p.list.Status.JobProgress) {
 		children, err := jobs.Read(ctx, p.jobs, kind, p.list)
 		if err != nil {
@@ -69,7 +70,7 @@ func (p *pass) run(ctx context.Context) error {
 	}
 	if p.list.Status.CompletionTime != nil {
 		if jobstatus.Expired(p.list, &p.list.Status.JobProgress, &p.list.Spec.CompletionPolicy, p.now, &p.wake) {
-			return lists.Delete(ctx, p.list.Name, owner.IfUnchanged(p.list))
+			return lists.Delete(ctx, p.list.Name, apiobject.IfUnchanged(p.list))
 		}
 		return nil
 	}
@@ -105,13 +106,13 @@ func (p *pass) run(ctx context.Context) error {
 // act stops at the first error, since the next write would meet it too.
 func (p *pass) act(ctx context.Context, jobs owner.Jobs, plan plan) error {
 	for _, job := range plan.delete {
-		if err := jobs.Delete(ctx, job); err != nil {
+		if err := jobs.Remove(ctx, job); err != nil {
 			return fmt.Errorf("deleting the job for %s: %w", job.Spec.Image, err)
 		}
 		p.events.Normal(p.list, "Successful delete ImagePullJob", "Deleted ImagePullJob "+job.Name)
 	}
 	for _, job := range plan.create {
-		if err := jobs.Create(ctx, job); err != nil {
+		if _, err := jobs.Create(ctx, job); err != nil {
 			return fmt.Errorf("creating the job for %s: %w", job.Spec.Image, err)
 		}
 		p.events.Normal(p.list, "Successful create ImagePullJob", "Created ImagePullJob "+job.Name)

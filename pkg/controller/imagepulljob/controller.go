@@ -18,17 +18,18 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
-	"github.com/berth-project/berth/internal/events"
-	"github.com/berth-project/berth/internal/loop"
-	"github.com/berth-project/berth/internal/narrowwatch"
-	"github.com/berth-project/berth/internal/owner"
-	"github.com/berth-project/berth/internal/pace"
-	"github.com/berth-project/berth/internal/pullsecrets"
-	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/internal/image/pulltask"
+	"github.com/berth-project/berth/internal/reconcile/events"
+	"github.com/berth-project/berth/internal/reconcile/executor"
+	"github.com/berth-project/berth/internal/reconcile/loop"
+	"github.com/berth-project/berth/internal/reconcile/owner"
+	"github.com/berth-project/berth/internal/reconcile/pace"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	berthinformers "github.com/berth-project/berth/pkg/client/informers/externalversions/apps/v1alpha1"
 	berthlisters "github.com/berth-project/berth/pkg/client/listers/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/imagepulljob/internal/narrowwatch"
+	"github.com/berth-project/berth/pkg/controller/imagepulljob/internal/pullsecrets"
 	"github.com/berth-project/berth/pkg/controller/nodeimage"
 )
 
@@ -65,6 +66,7 @@ type Config struct {
 
 // Controller reconciles ImagePullJobs.
 type Controller struct {
+	executor   executor.Executor
 	config     Config
 	nodes      corelisters.NodeLister
 	nodeImages berthlisters.NodeImageLister
@@ -79,7 +81,7 @@ type Controller struct {
 	events   events.Recorder
 	roster   roster
 	turns    pace.Turns
-	counts   pace.Counts
+	statuses pace.Statuses
 	memories owner.Memories[memory]
 }
 
@@ -89,9 +91,11 @@ func New(config Config) (*Controller, error) {
 		return nil, errors.New("imagepulljob: Config needs both clients, all three informers and Requests")
 	}
 	config.Clock = cmp.Or[clock.PassiveClock](config.Clock, clock.RealClock{})
+	work := executor.For(config.Clock)
 	c := &Controller{
-		config: config, counts: pace.NewCounts(), nodes: config.Nodes.Lister(), nodeImages: config.NodeImages.Lister(), jobs: config.Jobs.Lister(),
-		pods: narrowwatch.Pods(config.KubeClient), secrets: narrowwatch.Secrets(config.KubeClient),
+		executor: work,
+		config:   config, statuses: pace.NewStatuses(), nodes: config.Nodes.Lister(), nodeImages: config.NodeImages.Lister(), jobs: config.Jobs.Lister(),
+		pods: narrowwatch.Pods(config.KubeClient, work), secrets: narrowwatch.Secrets(config.KubeClient, work),
 		copies: pullsecrets.NewCopies(config.KubeClient.CoreV1(), cmp.Or(config.DaemonNamespace, v1alpha1.DefaultDaemonNamespace)),
 	}
 	err := registerMetrics(config.Registerer, c.jobs)
@@ -99,7 +103,8 @@ func New(config Config) (*Controller, error) {
 		return nil, err
 	}
 	c.loop, err = loop.New(loop.Config{
-		Name: Name, Workers: config.Workers, Registerer: config.Registerer, Sync: c.sync,
+		Executor: c.executor,
+		Name:     Name, Workers: config.Workers, Registerer: config.Registerer, Sync: c.sync,
 		Sources: []loop.Source{
 			loop.Watch(berthinformers.ToTypedImagePullJobInformer(config.Jobs).TypedInformer(), c.jobChanged),
 			loop.Watch(berthinformers.ToTypedNodeImageInformer(config.NodeImages).TypedInformer(), c.nodeImageChanged),
@@ -122,7 +127,7 @@ func (c *Controller) Name() string { return Name }
 func (c *Controller) Run(ctx context.Context) error {
 	defer c.pods.Stop()
 	defer c.secrets.Stop()
-	return c.events.During(ctx, c.config.KubeClient.CoreV1(), "imagepulljob-controller", c.loop.Run)
+	return c.events.During(ctx, events.Source{Component: "imagepulljob-controller", Client: c.config.KubeClient.CoreV1(), Executor: c.executor}, c.loop.Run)
 }
 
 func (c *Controller) jobChanged(queue loop.Queue, before, after *v1alpha1.ImagePullJob) {

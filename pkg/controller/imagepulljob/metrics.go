@@ -5,7 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/berth-project/berth/internal/metrics"
+	"github.com/berth-project/berth/internal/process/metrics"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	berthlisters "github.com/berth-project/berth/pkg/client/listers/apps/v1alpha1"
 )

@@ -8,9 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
-	"github.com/berth-project/berth/internal/imageref"
-	"github.com/berth-project/berth/internal/pulltask"
-	"github.com/berth-project/berth/internal/wake"
+	"github.com/berth-project/berth/internal/image/imageref"
+	"github.com/berth-project/berth/internal/image/pulltask"
+	"github.com/berth-project/berth/internal/reconcile/timing"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -73,7 +73,7 @@ type planner struct {
 	demand     pulltask.Demand
 	// forever is a job with the completion policy Never.
 	forever bool
-	wake    wake.Time
+	wake    timing.Alarm
 	plan    plan
 }
 

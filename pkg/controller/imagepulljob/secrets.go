@@ -12,10 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/berth-project/berth/internal/narrowwatch"
-	"github.com/berth-project/berth/internal/ownwrites"
-	"github.com/berth-project/berth/internal/pullsecrets"
+	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/imagepulljob/internal/narrowwatch"
+	"github.com/berth-project/berth/pkg/controller/imagepulljob/internal/pullsecrets"
 )
 
 // The copies are not watched, so they are checked this often; sooner if one could not be made.

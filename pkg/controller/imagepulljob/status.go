@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-project/berth/internal/events"
-	"github.com/berth-project/berth/internal/jobstatus"
-	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/internal/image/pulltask"
+	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/jobstatus"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 )
 
 func (p *planner) invalidStatus() v1alpha1.ImagePullJobStatus {
-	message := events.Clip(p.invalid)
+	message := apiobject.ClipMessage(p.invalid)
 	return v1alpha1.ImagePullJobStatus{
 		JobProgress: jobstatus.Next(p.job, &p.job.Status.JobProgress, v1alpha1.ReasonInvalidSpec, message, p.now), Message: message,
 	}
@@ -59,7 +59,7 @@ func (p *planner) summarize(targets []*target, verdicts []verdict, unknown []str
 	case s.Desired == 0:
 		reason = v1alpha1.ReasonNoMatchingNodes
 	}
-	s.Message = events.Clip(strings.Join(append([]string{headline}, p.remarks(&s, unknown, obstructed, unfinished)...), "; "))
+	s.Message = apiobject.ClipMessage(strings.Join(append([]string{headline}, p.remarks(&s, unknown, obstructed, unfinished)...), "; "))
 
 	detail := s.Message
 	if len(s.Errors) > 0 {
@@ -109,7 +109,7 @@ func count(s *v1alpha1.ImagePullJobStatus, node string, v verdict) {
 			s.FailedNodes = append(s.FailedNodes, node)
 		}
 		if s.Failed <= mostErrors {
-			s.Errors = append(s.Errors, v1alpha1.NodeError{Node: node, Reason: v.failure.Reason, Message: events.Clip(v.failure.Message)})
+			s.Errors = append(s.Errors, v1alpha1.NodeError{Node: node, Reason: v.failure.Reason, Message: apiobject.ClipMessage(v.failure.Message)})
 		}
 	}
 }
@@ -123,7 +123,7 @@ func (p *planner) remarks(s *v1alpha1.ImagePullJobStatus, unknown []string, obst
 	case p.unreadable != "":
 		remarks = append(remarks, p.unreadable)
 	case len(unknown) > 0:
-		remarks = append(remarks, "no node that can pull matches the name "+events.Sample(unknown))
+		remarks = append(remarks, "no node that can pull matches the name "+apiobject.SampleNames(unknown))
 	case s.Desired == 0 && p.job.Spec.PodSelector != nil:
 		remarks = append(remarks, "no node matches: none runs a pod that podSelector selects")
 	case s.Desired == 0:
@@ -134,7 +134,7 @@ func (p *planner) remarks(s *v1alpha1.ImagePullJobStatus, unknown []string, obst
 	}
 	remarks = append(remarks, p.secretProblems...)
 	for _, cause := range slices.Sorted(maps.Keys(obstructed)) {
-		remarks = append(remarks, fmt.Sprintf("waiting for %s: %s", events.Sample(obstructed[cause]), cause))
+		remarks = append(remarks, fmt.Sprintf("waiting for %s: %s", apiobject.SampleNames(obstructed[cause]), cause))
 	}
 	return remarks
 }

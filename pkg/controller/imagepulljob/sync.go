@@ -14,22 +14,22 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/berth-project/berth/internal/jobstatus"
-	"github.com/berth-project/berth/internal/loop"
-	"github.com/berth-project/berth/internal/narrowwatch"
-	"github.com/berth-project/berth/internal/owner"
-	"github.com/berth-project/berth/internal/ownwrites"
-	"github.com/berth-project/berth/internal/pace"
-	"github.com/berth-project/berth/internal/podstate"
-	"github.com/berth-project/berth/internal/wake"
+	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/internal/reconcile/loop"
+	"github.com/berth-project/berth/internal/reconcile/ownwrites"
+	"github.com/berth-project/berth/internal/reconcile/pace"
+	"github.com/berth-project/berth/internal/reconcile/timing"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/imagepulljob/internal/narrowwatch"
+	"github.com/berth-project/berth/pkg/controller/internal/jobstatus"
 )
 
 const (
 	// restPerNode spaces a job's syncs, each of which reads every node.
 	restPerNode = 40 * time.Microsecond
 	// listKind deletes its own children, once it has noted how they ended.
-	listKind = owner.Kind("ImageListPullJob")
+	listKind = apiobject.Kind("ImageListPullJob")
 )
 
 // memory is what the controller keeps of a job between syncs.
@@ -53,7 +53,7 @@ type pass struct {
 	job    *v1alpha1.ImagePullJob
 	memory *memory
 	now    time.Time
-	wake   wake.Time
+	wake   timing.Alarm
 }
 
 func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
@@ -180,17 +180,13 @@ func (p *pass) writeStatus(ctx context.Context, status v1alpha1.ImagePullJobStat
 	if equality.Semantic.DeepEqual(&p.job.Status, &status) {
 		return nil
 	}
-	if status.CompletionTime == nil && status.ObservedGeneration == p.job.Status.ObservedGeneration {
-		if later := p.counts.Postpone(&p.memory.status, p.now); !later.IsZero() {
-			p.wake.At(later)
-			return nil
-		}
+	write := pace.StatusWrite{
+		Ticket:    &p.memory.status,
+		Milestone: status.CompletionTime != nil || status.ObservedGeneration != p.job.Status.ObservedGeneration,
+		Send:      func() error { return p.patch(ctx, "/status", status, "status") },
 	}
-	if err := p.patch(ctx, "/status", status, "status"); err != nil {
-		return fmt.Errorf("writing the status: %w", err)
-	}
-	p.memory.status.WrittenAt = p.now
-	return nil
+	_, err := p.statuses.Write(write, p.now, &p.wake)
+	return err
 }
 
 func (p *pass) patch(ctx context.Context, path string, value any, subresources ...string) error {
@@ -213,5 +209,5 @@ func (p *pass) cleanUp(ctx context.Context) error {
 	if listKind.ControllerOf(p.job) != nil || !jobstatus.Expired(p.job, &p.job.Status.JobProgress, &p.job.Spec.CompletionPolicy, p.now, &p.wake) {
 		return nil
 	}
-	return p.config.Client.AppsV1alpha1().ImagePullJobs(p.job.Namespace).Delete(ctx, p.job.Name, owner.IfUnchanged(p.job))
+	return p.config.Client.AppsV1alpha1().ImagePullJobs(p.job.Namespace).Delete(ctx, p.job.Name, apiobject.IfUnchanged(p.job))
 }

@@ -16,10 +16,11 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
-	"github.com/berth-project/berth/internal/events"
-	"github.com/berth-project/berth/internal/loop"
-	"github.com/berth-project/berth/internal/owner"
-	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/internal/image/pulltask"
+	"github.com/berth-project/berth/internal/reconcile/events"
+	"github.com/berth-project/berth/internal/reconcile/executor"
+	"github.com/berth-project/berth/internal/reconcile/loop"
+	"github.com/berth-project/berth/internal/reconcile/owner"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	berthinformers "github.com/berth-project/berth/pkg/client/informers/externalversions/apps/v1alpha1"
@@ -62,6 +63,7 @@ type Config struct {
 
 // Controller reconciles NodeImages.
 type Controller struct {
+	executor   executor.Executor
 	config     Config
 	nodes      corelisters.NodeLister
 	nodeImages berthlisters.NodeImageLister
@@ -85,13 +87,16 @@ func New(config Config) (*Controller, error) {
 		return nil, err
 	}
 
+	work := executor.For(config.Clock)
 	c := &Controller{
-		config: config, nodes: config.Nodes.Lister(), nodeImages: config.NodeImages.Lister(),
+		executor: work,
+		config:   config, nodes: config.Nodes.Lister(), nodeImages: config.NodeImages.Lister(),
 		byJob: nodeImages.GetTypedIndexer(), jobs: config.Jobs.Lister(),
 	}
 	var err error
 	c.loop, err = loop.New(loop.Config{
-		Name: Name, Workers: config.Workers, Registerer: config.Registerer, Sync: c.sync,
+		Executor: c.executor,
+		Name:     Name, Workers: config.Workers, Registerer: config.Registerer, Sync: c.sync,
 		Sources: []loop.Source{
 			loop.WatchSelf(nodeImages),
 			loop.Watch(coreinformers.ToTypedNodeInformer(config.Nodes).TypedInformer(), nodeChanged),
@@ -109,7 +114,7 @@ func (c *Controller) Name() string { return Name }
 
 // Run reconciles until ctx ends, and returns when its workers have stopped.
 func (c *Controller) Run(ctx context.Context) error {
-	return c.events.During(ctx, c.config.KubeClient.CoreV1(), "nodeimage-controller", c.loop.Run)
+	return c.events.During(ctx, events.Source{Component: "nodeimage-controller", Client: c.config.KubeClient.CoreV1(), Executor: c.executor}, c.loop.Run)
 }
 
 func jobUIDs(nodeImage *v1alpha1.NodeImage) (uids []string) {

@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/berth-project/berth/internal/imageref"
-	"github.com/berth-project/berth/internal/pulltask"
-	"github.com/berth-project/berth/internal/wake"
+	"github.com/berth-project/berth/internal/image/imageref"
+	"github.com/berth-project/berth/internal/image/pulltask"
+	"github.com/berth-project/berth/internal/reconcile/timing"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -51,7 +51,7 @@ type plan struct {
 	next *v1alpha1.NodeImage
 	// timedOut are the answers to give in the daemon's place.
 	timedOut map[imageref.Key]*v1alpha1.ImageTagStatus
-	wake     wake.Time
+	wake     timing.Alarm
 }
 
 func makePlan(s snapshot, now time.Time) plan {

@@ -12,17 +12,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/berth-project/berth/internal/jsonpatch"
-	"github.com/berth-project/berth/internal/owner"
-	"github.com/berth-project/berth/internal/ownwrites"
-	"github.com/berth-project/berth/internal/pulltask"
+	"github.com/berth-project/berth/internal/image/pulltask"
+	"github.com/berth-project/berth/internal/kube/apierror"
+	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/kube/jsonpatch"
+	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 // memory is what the controller keeps of a NodeImage between syncs.
 type memory struct {
 	ownwrites.Latest[*v1alpha1.NodeImage]
-	refusals ownwrites.Refusals
+	refusals apierror.Refusals
 }
 
 func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
@@ -87,7 +88,7 @@ func (c *Controller) delete(ctx context.Context, nodeImage *v1alpha1.NodeImage) 
 	} else if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
-	err = c.config.Client.AppsV1alpha1().NodeImages().Delete(ctx, nodeImage.Name, owner.IfUnchanged(nodeImage))
+	err = c.config.Client.AppsV1alpha1().NodeImages().Delete(ctx, nodeImage.Name, apiobject.IfUnchanged(nodeImage))
 	if apierrors.IsNotFound(err) {
 		return nil
 	}

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
-	"github.com/berth-project/berth/internal/jsonpatch"
+	"github.com/berth-project/berth/internal/kube/jsonpatch"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 

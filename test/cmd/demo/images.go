@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/berth-project/berth/internal/cri"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/test/cluster"
 	"github.com/berth-project/berth/test/observe"
@@ -34,13 +37,7 @@ func (d demo) showInContainerd(ctx context.Context, want bool) error {
 		return nil
 	}
 	const image = "web:v3"
-	runtime := cri.New([]string{cluster.RuntimeSocket})
-	defer runtime.Close()
-	version, err := runtime.Probe(ctx)
-	if err != nil {
-		return err
-	}
-	id, err := runtime.ImageID(ctx, image)
+	version, id, err := askRuntime(ctx, image)
 	if err != nil {
 		return err
 	}
@@ -53,6 +50,22 @@ func (d demo) showInContainerd(ctx context.Context, want bool) error {
 		return errors.New("that is not what the job says")
 	}
 	return nil
+}
+
+// askRuntime returns the real node's runtime, and its ID for the image; "" if it has none.
+func askRuntime(ctx context.Context, image string) (version, id string, err error) {
+	connection, err := grpc.NewClient("unix:"+cluster.RuntimeSocket, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		return "", "", err
+	}
+	defer connection.Close()
+	runtime, err := runtimeapi.NewRuntimeServiceClient(connection).Version(ctx, &runtimeapi.VersionRequest{})
+	if err != nil {
+		return "", "", err
+	}
+	request := &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: image}}
+	status, err := runtimeapi.NewImageServiceClient(connection).ImageStatus(ctx, request)
+	return runtime.RuntimeName + " " + runtime.RuntimeVersion, status.GetImage().GetId(), err
 }
 
 func (d demo) mistypeTag(ctx context.Context) error {

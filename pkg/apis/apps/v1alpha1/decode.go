@@ -10,7 +10,7 @@ import (
 
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/berth-project/berth/internal/quantities"
+	"github.com/berth-project/berth/internal/kube/quantities"
 )
 
 // A list that fails to decode stops an informer for every object in it. No schema rules out

@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// The limits of plan -f, each for the whole file. They keep a small file from taking minutes or gigabytes.
+const (
+	mebibyte = 1 << 20
+
+	mostFileBytes = 8 * mebibyte
+	mostListDepth = 8
+	mostSets      = 500
+	// The forecast holds a copy of every pod.
+	mostPods     = 10_000
+	mostPodBytes = 256 * mebibyte
+
+	// The forecast goes through all pods for each wave, so a large set gets fewer.
+	mostWaves          = 1000
+	mostPodsTimesWaves = 1_000_000
+)
+
+// readWithinLimit reads a file that is small enough, also as its YAML aliases would make it.
+func readWithinLimit(input io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(input, mostFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > mostFileBytes {
+		return nil, fmt.Errorf("it is too large: plan takes at most %d MiB", mostFileBytes/mebibyte)
+	}
+	if expandedSize(data) > mostFileBytes {
+		return nil, fmt.Errorf("it is too large once its YAML aliases are expanded: plan takes at most %d MiB",
+			mostFileBytes/mebibyte)
+	}
+	return data, nil
+}
+
+// expandedSize measures the documents up to the first that is not YAML, which their real reader reports.
+// It does not measure a file without aliases.
+func expandedSize(data []byte) int {
+	if !bytes.ContainsRune(data, '&') || !bytes.ContainsRune(data, '*') {
+		return 0
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	total := 0
+	for total <= mostFileBytes {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		if err != nil {
+			break
+		}
+		total += nodeSize(&document, map[*yaml.Node]int{})
+	}
+	return total
+}
+
+// nodeSize stops counting just beyond the limit.
+func nodeSize(node *yaml.Node, anchored map[*yaml.Node]int) int {
+	const tooLarge = mostFileBytes + 1
+	if node.Alias != nil {
+		size, measured := anchored[node.Alias]
+		if !measured { // the alias is within what it stands for
+			return tooLarge
+		}
+		return size
+	}
+	size := 1 + len(node.Value)
+	for _, child := range node.Content {
+		size = min(size+nodeSize(child, anchored), tooLarge)
+	}
+	if node.Anchor != "" {
+		anchored[node] = size
+	}
+	return size
+}
+
+// forecastLoad is what the sets of a file ask of the forecast.
+type forecastLoad struct {
+	pods, podBytes int
+}
+
+// add counts a set that has so many pods now, and returns how many of its waves to work out.
+func (l *forecastLoad) add(spec *v1alpha1.CloneSetSpec, livePods int) (waves int, err error) {
+	pods := max(int(ptr.Deref(spec.Replicas, 1)), livePods)
+	l.pods += pods
+	if l.pods > mostPods {
+		return 0, fmt.Errorf("it brings the file to %d pods, and plan takes at most %d", l.pods, mostPods)
+	}
+	template, err := json.Marshal(spec.Template)
+	if err != nil {
+		return 0, err
+	}
+	l.podBytes += pods * len(template)
+	if l.podBytes > mostPodBytes {
+		return 0, fmt.Errorf("it brings the file's pods to %d MiB, and plan takes at most %d MiB",
+			l.podBytes/mebibyte, mostPodBytes/mebibyte)
+	}
+	return min(mostWaves, mostPodsTimesWaves/max(pods, 1)), nil
+}

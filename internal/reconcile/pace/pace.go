@@ -1,0 +1,45 @@
+// Package pace keeps a controller's costs in proportion to its work, however large or many its objects are.
+package pace
+
+import (
+	"sync"
+	"time"
+)
+
+const longestRest = 5 * time.Second
+
+// Syncs spaces the syncs of one owner. Each reads all of the owner's objects, so one for
+// every few events would cost their number squared. The zero value is ready to use.
+type Syncs struct {
+	generation int64
+	next       time.Time
+}
+
+// Rest records a sync that began at a time, and how long its size calls for before the next.
+func (s *Syncs) Rest(generation int64, began time.Time, rest time.Duration) {
+	s.generation, s.next = generation, began.Add(min(rest, longestRest))
+}
+
+// Wait returns how long the next sync should be put off. An edit is never put off.
+func (s *Syncs) Wait(generation int64, now time.Time) time.Duration {
+	if generation != s.generation {
+		return 0
+	}
+	return max(s.next.Sub(now), 0)
+}
+
+// Turns makes owners that read the same objects rest one after another, so that many cost
+// no more than one. The zero value is ready to use.
+type Turns struct {
+	mu   sync.Mutex
+	ends time.Time
+}
+
+// Take returns how long a rest lasts behind those already taken.
+func (t *Turns) Take(now time.Time, rest time.Duration) time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	rest = min(max(t.ends.Sub(now), 0)+rest, longestRest)
+	t.ends = now.Add(rest)
+	return rest
+}

@@ -1,0 +1,152 @@
+package admission
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/berth-project/berth/internal/kube/apierror"
+	"github.com/berth-project/berth/internal/kube/jsonpatch"
+	"github.com/berth-project/berth/internal/pod/podedit"
+	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/internal/pod/podtemplate"
+	"github.com/berth-project/berth/internal/pod/revision"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/pkg/inplace"
+)
+
+var dryRun = []string{metav1.DryRunAll}
+
+// tryCreation returns the revision's pod as admission leaves it. A full quota is no error: it is the last
+// check, and no obstacle to updating in place or to deleting first. The result is then nil.
+func tryCreation(
+	ctx context.Context, client corev1client.CoreV1Interface, set *v1alpha1.CloneSet, r *revision.Revision, now time.Time,
+) (*corev1.PodTemplateSpec, error) {
+	creation, options := clonesetplan.Creation{Revision: r}, metav1.CreateOptions{DryRun: dryRun}
+	for _, claim := range creation.Claims(set, clonesetplan.TrialID) {
+		if _, err := client.PersistentVolumeClaims(set.Namespace).Create(ctx, claim, options); !acceptable(err) {
+			return nil, err
+		}
+	}
+	sent := creation.Pod(set, clonesetplan.TrialID, now)
+	pod, err := client.Pods(set.Namespace).Create(ctx, sent, options)
+	switch {
+	case err == nil:
+		if cause := clonesetplan.Disowned(set, sent, pod); cause != "" {
+			return nil, apierror.Overruled(cause)
+		}
+		return forComparison(pod, r), nil
+	case acceptable(err):
+		return nil, nil
+	default:
+		return nil, err
+	}
+}
+
+func acceptable(err error) bool {
+	return err == nil || apierrors.IsAlreadyExists(err) || apierror.ExceedsQuota(err)
+}
+
+// forComparison drops what differs between two pods for reasons other than their templates.
+func forComparison(pod *corev1.Pod, r *revision.Revision) *corev1.PodTemplateSpec {
+	for key := range inplace.DefaultRevisionLabels(r.Name) {
+		delete(pod.Labels, key)
+	}
+	delete(pod.Annotations, v1alpha1.LifecycleTimestampAnnotation)
+
+	// Claim templates are no part of a revision, and a new one must not cost a pod its claims.
+	spec := &pod.Spec
+	spec.Volumes = slices.DeleteFunc(spec.Volumes, func(volume corev1.Volume) bool {
+		return volume.PersistentVolumeClaim != nil
+	})
+	for i := range spec.Volumes {
+		spec.Volumes[i].Name = withoutRandomSuffix(spec.Volumes[i].Name)
+	}
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		for i := range container.VolumeMounts {
+			container.VolumeMounts[i].Name = withoutRandomSuffix(container.VolumeMounts[i].Name)
+		}
+	}
+	return &corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels, Annotations: pod.Annotations, Finalizers: pod.Finalizers},
+		Spec:       *spec,
+	}
+}
+
+func withoutRandomSuffix(volume string) string {
+	if strings.HasPrefix(volume, podtemplate.TokenVolumePrefix) {
+		return podtemplate.TokenVolumePrefix
+	}
+	return volume
+}
+
+// tryUpdate makes the writes that change a pod's spec and metadata, and checks what admission leaves of them.
+func tryUpdate(ctx context.Context, client corev1client.CoreV1Interface, set *v1alpha1.CloneSet, trial clonesetplan.Trial) error {
+	change := trial.Target.Change
+	if trial.Target.EffectOn(trial.Pod).Resizes {
+		resize := podedit.New(trial.Pod)
+		change.Resize(resize.Pod)
+		resized, err := tryPatch(ctx, client, resize, "resize")
+		if apierrors.IsNotFound(err) && !apierror.Stale(err) {
+			return fmt.Errorf("the cluster does not resize its resources: %w", err)
+		}
+		if err != nil {
+			return err
+		}
+		if change.EffectOn(resized, nil).Resizes {
+			return apierror.Overruled("admission sets other resources")
+		}
+	}
+
+	edit := podedit.New(trial.Pod)
+	change.ApplyTo(edit.Pod)
+	maps.Copy(edit.Pod.Labels, inplace.DefaultRevisionLabels(trial.Target.Revision))
+	metav1.SetMetaDataAnnotation(&edit.Pod.ObjectMeta, v1alpha1.InPlaceUpdateStateAnnotation, "{}")
+	patched, err := tryPatch(ctx, client, edit)
+	if err != nil {
+		return err
+	}
+	if cause := clonesetplan.Disowned(set, edit.Pod, patched); cause != "" {
+		return apierror.Overruled(cause)
+	}
+	return checkImages(trial, edit.Pod, patched)
+}
+
+func tryPatch(ctx context.Context, client corev1client.CoreV1Interface, edit *podedit.Edit, subresources ...string) (*corev1.Pod, error) {
+	data, err := edit.JSONPatch()
+	if err != nil {
+		return nil, err
+	}
+	name, options := edit.Pod.Name, metav1.PatchOptions{DryRun: dryRun}
+	patched, err := client.Pods(edit.Pod.Namespace).Patch(ctx, name, types.JSONPatchType, data, options, subresources...)
+	return patched, jsonpatch.AsConflict(err, corev1.Resource("pods"), name)
+}
+
+func checkImages(trial clonesetplan.Trial, sent, patched *corev1.Pod) error {
+	rewrites := false
+	for _, container := range podstate.LongRunning(&sent.Spec) {
+		kept := podstate.Container(&patched.Spec, container.Name)
+		if kept == nil || kept.Image == container.Image {
+			continue
+		}
+		_, planned := trial.Target.Change.Images[container.Name]
+		if trial.NewPodKnown || !planned {
+			return apierror.Overruled(fmt.Sprintf("admission gives container %s the image %s", container.Name, kept.Image))
+		}
+		rewrites = true
+	}
+	if !trial.NewPodKnown && trial.Rewritten && !rewrites {
+		return apierror.Overruled("admission rewrites the images of new pods only, and a full quota hides how")
+	}
+	return nil
+}

@@ -1,0 +1,146 @@
+// Package cri pulls images through a container runtime's CRI v1 socket.
+package cri
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/daemon/internal/credentials"
+)
+
+const (
+	probeTimeout = 5 * time.Second
+	largestReply = 16 << 20
+)
+
+// WellKnownSockets are those of containerd, k3s, CRI-O and cri-dockerd: on the host, or where a DaemonSet mounts its /run.
+func WellKnownSockets() (paths []string) {
+	for _, root := range []string{"/run/", "/hostvarrun/"} {
+		for _, socket := range []string{
+			"k3s/containerd/containerd.sock", "containerd/containerd.sock", "containerd.sock",
+			"crio/crio.sock", "crio.sock", "cri-dockerd.sock", "cri-dockerd/cri-dockerd.sock",
+		} {
+			paths = append(paths, root+socket)
+		}
+	}
+	return paths
+}
+
+// Runtime is a connection to the first of several sockets that answers. It is safe for concurrent use.
+type Runtime struct {
+	sockets []string
+
+	mu         sync.Mutex
+	connection *grpc.ClientConn
+}
+
+// New connects to nothing yet; Probe does.
+func New(sockets []string) *Runtime { return &Runtime{sockets: sockets} }
+
+// Close ends the connection.
+func (r *Runtime) Close() { r.use(nil) }
+
+func (r *Runtime) use(connection *grpc.ClientConn) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.connection != nil {
+		_ = r.connection.Close()
+	}
+	r.connection = connection
+}
+
+func (r *Runtime) current() *grpc.ClientConn {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.connection
+}
+
+// Probe returns the runtime's name and version, connecting afresh if it has gone. Only one goroutine may call it.
+func (r *Runtime) Probe(ctx context.Context) (string, error) {
+	// A runtime that is merely slow keeps its connection, and with it its pulls.
+	if connection := r.current(); connection != nil {
+		if version, err := probe(ctx, connection); err == nil || !Unavailable(err) {
+			return version, err
+		}
+		r.use(nil)
+	}
+	var problems []string
+	for _, socket := range r.sockets {
+		if _, err := os.Stat(socket); errors.Is(err, os.ErrNotExist) {
+			continue
+		}
+		connection, err := grpc.NewClient("unix:"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()),
+			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(largestReply)))
+		if err != nil {
+			return "", err
+		}
+		version, err := probe(ctx, connection)
+		if err == nil {
+			r.use(connection)
+			return version, nil
+		}
+		_ = connection.Close()
+		problems = append(problems, fmt.Sprintf("%s does not answer CRI v1: %s", socket, status.Convert(err).Message()))
+	}
+	if len(problems) == 0 {
+		return "", fmt.Errorf("there is no runtime socket at %s", strings.Join(r.sockets, ", "))
+	}
+	return "", errors.New(strings.Join(problems, "; "))
+}
+
+func probe(ctx context.Context, connection *grpc.ClientConn) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	version, err := runtimeapi.NewRuntimeServiceClient(connection).Version(ctx, &runtimeapi.VersionRequest{})
+	if err != nil {
+		return "", err
+	}
+	if _, err := runtimeapi.NewImageServiceClient(connection).ImageFsInfo(ctx, &runtimeapi.ImageFsInfoRequest{}); err != nil {
+		return "", err
+	}
+	return version.GetRuntimeName() + " " + version.GetRuntimeVersion(), nil
+}
+
+// ImageID returns the runtime's ID for an image, or "" if it does not have it.
+func (r *Runtime) ImageID(ctx context.Context, image string) (string, error) {
+	connection := r.current()
+	if connection == nil {
+		return "", errNotConnected
+	}
+	response, err := runtimeapi.NewImageServiceClient(connection).ImageStatus(ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: image}})
+	return response.GetImage().GetId(), err
+}
+
+// Pull returns when the runtime has the image. An empty credential pulls anonymously.
+func (r *Runtime) Pull(ctx context.Context, image string, credential credentials.Credential, sandbox *v1alpha1.SandboxConfig) error {
+	connection := r.current()
+	if connection == nil {
+		return errNotConnected
+	}
+	request := &runtimeapi.PullImageRequest{
+		Image:         &runtimeapi.ImageSpec{Image: image, UserSpecifiedImage: image},
+		SandboxConfig: &runtimeapi.PodSandboxConfig{Annotations: map[string]string{}},
+	}
+	if sandbox != nil {
+		request.SandboxConfig.Labels = sandbox.Labels
+		maps.Copy(request.SandboxConfig.Annotations, sandbox.Annotations)
+	}
+	request.SandboxConfig.Annotations["apps.kruise.io/pulling-image-by"] = "kruise-daemon"
+	if credential != (credentials.Credential{}) {
+		request.Auth = &runtimeapi.AuthConfig{Username: credential.Username, Password: credential.Password}
+	}
+	_, err := runtimeapi.NewImageServiceClient(connection).PullImage(ctx, request)
+	return err
+}

@@ -1,0 +1,64 @@
+package sim
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/berth-project/berth/internal/reconcile/executor"
+)
+
+// A process is a clock that is also an executor, which is how the controllers find it.
+var _ executor.Executor = &process{}
+
+// Now implements clock.PassiveClock.
+func (p *process) Now() time.Time { return p.world.Now() }
+
+// Since implements clock.PassiveClock.
+func (p *process) Since(t time.Time) time.Duration { return p.world.Since(t) }
+
+// RunLoop connects the loop to a queue that the timeline works on.
+func (p *process) RunLoop(_ context.Context, loop executor.Loop) error {
+	q := &queue{TypedRateLimiter: loop.Backoff, process: p, name: loop.Name, delayed: map[cache.ObjectName]time.Time{}}
+	q.sync = func(key cache.ObjectName) error { return loop.Process(q, key) }
+	for _, source := range loop.Sources {
+		if _, err := source.Attach(q); err != nil {
+			return err
+		}
+	}
+	loop.Started(q)
+	return nil
+}
+
+// StartInformer gives an informer that has its first list already.
+func (p *process) StartInformer(ctx context.Context, informer executor.Informer, _ *sync.WaitGroup) {
+	informer.Prepare(p.newInformer(ctx, informer.Example, informer.Namespace, informer.Selectors))
+}
+
+// StartRecorder discards events.
+func (p *process) StartRecorder(context.Context, executor.Events) (recorder record.EventRecorder, stop func()) {
+	return &record.FakeRecorder{}, func() {}
+}
+
+// Parallel makes the calls one after another, in an order that the history's seed decides.
+func (p *process) Parallel(ctx context.Context, _, count int, do func(i int)) {
+	for _, i := range p.world.chance.Perm(count) {
+		if ctx.Err() == nil {
+			do(i)
+		}
+	}
+}
+
+// RandomName never repeats a name.
+func (p *process) RandomName(length int) string {
+	const letters = "bcdfghjklmnpqrstvwxz"
+	p.world.names++
+	name := make([]byte, length)
+	for i, n := 0, p.world.names*7919; i < length; i, n = i+1, n/len(letters) {
+		name[i] = letters[n%len(letters)]
+	}
+	return string(name)
+}
