@@ -10,9 +10,13 @@ import (
 )
 
 func main() {
+	streams := genericiooptions.IOStreams{
+		In:     os.Stdin,
+		Out:    os.Stdout,
+		ErrOut: os.Stderr,
+	}
 	// An interrupt is not caught: there is nothing to clean up, and neither a forecast nor a read would heed it.
-	err := cli.New(genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}).Execute()
-	if err != nil {
+	if err := cli.New(streams).Execute(); err != nil {
 		os.Exit(1)
 	}
 }

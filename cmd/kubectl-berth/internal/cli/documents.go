@@ -13,38 +13,29 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
-	"github.com/berth-project/berth/pkg/controller/cloneset/preview"
 )
 
 // document is a CloneSet in a user's file.
 type document struct {
-	// place is such as "document 2, item 1".
-	place           string
-	namespace, name string
-	raw             json.RawMessage
+	// place is where the set stands in the file, such as "document 2, item 1".
+	place     string
+	namespace string
+	name      string
+	raw       json.RawMessage
 }
 
 // readCloneSets reads what kubectl does, and passes over other kinds.
-func readCloneSets(input io.Reader) (sets []document, err error) {
-	data, err := readWithinLimit(transform.NewReader(input, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+func readCloneSets(input io.Reader) ([]document, error) {
+	asUTF8 := transform.NewReader(input, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	data, err := readWithinLimit(asUTF8)
 	if err != nil {
 		return nil, err
 	}
-	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(data), 4096)
-	for number := 1; ; number++ {
-		var raw json.RawMessage
-		place := fmt.Sprint("document ", number)
-		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", place, err)
-		}
-		found, err := cloneSetsIn(raw, place, 0)
-		if err != nil {
-			return nil, err
-		}
-		sets = append(sets, found...)
+	sets, err := cloneSetsInFile(data)
+	if err != nil {
+		return nil, err
 	}
 	if len(sets) == 0 {
 		return nil, errors.New("it holds no CloneSet")
@@ -55,44 +46,88 @@ func readCloneSets(input io.Reader) (sets []document, err error) {
 	return sets, nil
 }
 
-// cloneSetsIn reads an object that is within depth Lists.
-func cloneSetsIn(raw json.RawMessage, place string, depth int) (sets []document, err error) {
+func cloneSetsInFile(data []byte) ([]document, error) {
+	// The decoder looks at so many bytes to tell JSON from YAML.
+	const sniffedBytes = 4096
+	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(data), sniffedBytes)
+	var sets []document
+	for number := 1; ; number++ {
+		place := fmt.Sprint("document ", number)
+		var raw json.RawMessage
+		err := decoder.Decode(&raw)
+		if errors.Is(err, io.EOF) {
+			return sets, nil
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", place, err)
+		}
+		found, err := cloneSetsInObject(raw, place, 0)
+		if err != nil {
+			return nil, err
+		}
+		sets = append(sets, found...)
+	}
+}
+
+// objectHeader is as much of an object as tells a CloneSet, a List and any other kind apart.
+type objectHeader struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   struct {
+		Namespace string `json:"namespace"`
+		Name      string `json:"name"`
+	} `json:"metadata"`
+	// Items make an object a List, whatever its kind, as they do for kubectl.
+	Items []json.RawMessage `json:"items"`
+}
+
+// cloneSetsInObject reads an object that lies within depth Lists.
+func cloneSetsInObject(raw json.RawMessage, place string, depth int) ([]document, error) {
 	if len(raw) == 0 || string(raw) == "null" {
 		return nil, nil
 	}
-	var object struct {
-		APIVersion string `json:"apiVersion"`
-		Kind       string `json:"kind"`
-		Metadata   struct {
-			Namespace string `json:"namespace"`
-			Name      string `json:"name"`
-		} `json:"metadata"`
-		Items []json.RawMessage `json:"items"`
-	}
-	switch err := utiljson.Unmarshal(raw, &object); {
-	case err != nil:
+	var header objectHeader
+	if err := utiljson.Unmarshal(raw, &header); err != nil {
 		return nil, fmt.Errorf("%s is not a Kubernetes object: %w", place, err)
-	case object.Kind == "" || object.APIVersion == "":
-		return nil, fmt.Errorf("%s lacks kind or apiVersion", place)
-	case object.Items != nil:
-		if depth == mostListDepth {
-			return nil, fmt.Errorf("%s: Lists are nested more than %d deep", place, mostListDepth)
-		}
-		for i, item := range object.Items {
-			found, err := cloneSetsIn(item, fmt.Sprintf("%s, item %d", place, i+1), depth+1)
-			if err != nil {
-				return nil, err
-			}
-			sets = append(sets, found...)
-		}
-		return sets, nil
-	case !strings.EqualFold(object.Kind, string(preview.Kind)):
-		return nil, nil
-	case object.Kind != string(preview.Kind) || object.APIVersion != v1alpha1.SchemeGroupVersion.String():
-		return nil, fmt.Errorf("%s is a %s of %s, not a CloneSet of %s", place, object.Kind, object.APIVersion, v1alpha1.SchemeGroupVersion)
-	case object.Metadata.Name == "":
-		return nil, fmt.Errorf("%s lacks metadata.name", place)
-	default:
-		return []document{{place, object.Metadata.Namespace, object.Metadata.Name, raw}}, nil
 	}
+	if header.Kind == "" || header.APIVersion == "" {
+		return nil, fmt.Errorf("%s lacks kind or apiVersion", place)
+	}
+	if header.Items != nil {
+		return cloneSetsInList(header.Items, place, depth)
+	}
+
+	// A kind such as "cloneset" is a mistake to report, and not another kind to pass over.
+	const kind = string(apiobject.CloneSet)
+	if !strings.EqualFold(header.Kind, kind) {
+		return nil, nil
+	}
+	if header.Kind != kind || header.APIVersion != v1alpha1.SchemeGroupVersion.String() {
+		return nil, fmt.Errorf("%s is a %s of %s, not a CloneSet of %s",
+			place, header.Kind, header.APIVersion, v1alpha1.SchemeGroupVersion)
+	}
+	if header.Metadata.Name == "" {
+		return nil, fmt.Errorf("%s lacks metadata.name", place)
+	}
+	return []document{{
+		place:     place,
+		namespace: header.Metadata.Namespace,
+		name:      header.Metadata.Name,
+		raw:       raw,
+	}}, nil
+}
+
+func cloneSetsInList(items []json.RawMessage, place string, depth int) ([]document, error) {
+	if depth == mostListDepth {
+		return nil, fmt.Errorf("%s: Lists are nested more than %d deep", place, mostListDepth)
+	}
+	var sets []document
+	for i, item := range items {
+		found, err := cloneSetsInObject(item, fmt.Sprintf("%s, item %d", place, i+1), depth+1)
+		if err != nil {
+			return nil, err
+		}
+		sets = append(sets, found...)
+	}
+	return sets, nil
 }

@@ -54,8 +54,7 @@ func expandedSize(data []byte) int {
 	total := 0
 	for total <= mostFileBytes {
 		var document yaml.Node
-		err := decoder.Decode(&document)
-		if err != nil {
+		if err := decoder.Decode(&document); err != nil {
 			break
 		}
 		total += nodeSize(&document, map[*yaml.Node]int{})
@@ -63,12 +62,16 @@ func expandedSize(data []byte) int {
 	return total
 }
 
-// nodeSize stops counting just beyond the limit.
+// nodeSize counts a byte for each node and for each byte of its value, and stops just beyond the limit. It keeps the
+// size of each anchored node in anchored, so an alias costs one look-up however much it stands for.
+//
+// In [&a [x, x], *a, *a] the inner list counts 1+2+2 = 5, and the whole 1+5+5+5 = 16.
 func nodeSize(node *yaml.Node, anchored map[*yaml.Node]int) int {
 	const tooLarge = mostFileBytes + 1
 	if node.Alias != nil {
 		size, measured := anchored[node.Alias]
-		if !measured { // the alias is within what it stands for
+		if !measured {
+			// The alias lies within the node that it stands for, so it expands without end.
 			return tooLarge
 		}
 		return size
@@ -85,24 +88,35 @@ func nodeSize(node *yaml.Node, anchored map[*yaml.Node]int) int {
 
 // forecastLoad is what the sets of a file ask of the forecast.
 type forecastLoad struct {
-	pods, podBytes int
+	pods     int
+	podBytes int
 }
 
-// add counts a set that has so many pods now, and returns how many of its waves to work out.
-func (l *forecastLoad) add(spec *v1alpha1.CloneSetSpec, livePods int) (waves int, err error) {
-	pods := max(int(ptr.Deref(spec.Replicas, 1)), livePods)
+// add counts a set, and fails if that takes the file beyond a limit.
+func (l *forecastLoad) add(set *v1alpha1.CloneSet) error {
+	pods := podsToForecast(set)
 	l.pods += pods
 	if l.pods > mostPods {
-		return 0, fmt.Errorf("it brings the file to %d pods, and plan takes at most %d", l.pods, mostPods)
+		return fmt.Errorf("it brings the file to %d pods, and plan takes at most %d", l.pods, mostPods)
 	}
-	template, err := json.Marshal(spec.Template)
+	template, err := json.Marshal(set.Spec.Template)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	l.podBytes += pods * len(template)
 	if l.podBytes > mostPodBytes {
-		return 0, fmt.Errorf("it brings the file's pods to %d MiB, and plan takes at most %d MiB",
+		return fmt.Errorf("it brings the file's pods to %d MiB, and plan takes at most %d MiB",
 			l.podBytes/mebibyte, mostPodBytes/mebibyte)
 	}
-	return min(mostWaves, mostPodsTimesWaves/max(pods, 1)), nil
+	return nil
+}
+
+// podsToForecast counts the pods that a set wants or those that it has, whichever are more.
+func podsToForecast(set *v1alpha1.CloneSet) int {
+	return int(max(ptr.Deref(set.Spec.Replicas, 1), set.Status.Replicas))
+}
+
+// waveLimit is how many of a set's waves to work out: 1,000 for up to 1,000 pods, 500 for 2,000 and 100 for 10,000.
+func waveLimit(set *v1alpha1.CloneSet) int {
+	return min(mostWaves, mostPodsTimesWaves/max(podsToForecast(set), 1))
 }

@@ -1,25 +1,62 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/berth-project/berth/internal/kube/jsonpatch"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 // fieldManager is the plugin's name in managedFields.
 const fieldManager = "kubectl-berth"
 
-// handBack returns the set's managedFields with the plugin's fields given to those who apply the set, or nil if
-// there is nothing to give. The entries in before are from before the plugin's write.
+// handFieldsBack gives the fields that a patch took to those who apply the set. That needs a write of its own: in the
+// write that changes a field, the API server gives it to the writer. It returns the set as it last saw it, also if it
+// fails.
+func (s *session) handFieldsBack(
+	ctx context.Context, before, patched *v1alpha1.CloneSet,
+) (latest *v1alpha1.CloneSet, err error) {
+	client := s.berth.AppsV1alpha1().CloneSets(before.Namespace)
+	// The patch has just woken the controller, whose status writes cause conflicts.
+	backoff := wait.Backoff{
+		Steps:    30,
+		Duration: 10 * time.Millisecond,
+		Factor:   1.1,
+		Jitter:   1,
+	}
+	latest = patched
+	err = retry.RetryOnConflict(backoff, func() error {
+		entries, err := withFieldsHandedBack(before.ManagedFields, latest)
+		if err != nil || entries == nil {
+			return err
+		}
+		patch := jsonpatch.For(before).AtVersion(latest.ResourceVersion).Replace("/metadata/managedFields", entries)
+		_, patchErr := jsonpatch.Send(ctx, client, patch)
+		if read, err := client.Get(ctx, before.Name, metav1.GetOptions{}); err == nil {
+			latest = read
+		}
+		return patchErr
+	})
+	return latest, err
+}
+
+// withFieldsHandedBack returns the set's managedFields with the plugin's fields given to those who apply the set, or
+// nil if there is nothing to give. The entries in before are from before the plugin's write.
 //
 // The API server makes the plugin the owner of all that it changes. Helm 4, which applies on the server, would then
 // get a conflict for each such field that its chart changes, and could not remove those that its chart lacks.
 // So a field returns to the appliers that had it, and a new one goes to the applier of the whole set.
-func handBack(before []metav1.ManagedFieldsEntry, set *v1alpha1.CloneSet) ([]metav1.ManagedFieldsEntry, error) {
+func withFieldsHandedBack(
+	before []metav1.ManagedFieldsEntry, set *v1alpha1.CloneSet,
+) ([]metav1.ManagedFieldsEntry, error) {
 	appliers, err := readAppliers(before)
 	if err != nil {
 		return nil, err
@@ -32,37 +69,46 @@ func handBack(before []metav1.ManagedFieldsEntry, set *v1alpha1.CloneSet) ([]met
 	if err != nil {
 		return nil, err
 	}
-
-	unclaimed := ours
-	for _, a := range appliers {
-		unclaimed = unclaimed.Difference(a.fields)
-	}
-	kept := unclaimed
-	mainIndex := slices.IndexFunc(appliers, applier.appliesWholeSet)
-	if mainIndex >= 0 {
-		kept = unclaimed.Intersection(outlastingUpgrades(set))
-	}
+	kept, shares := divideFields(ours, appliers, outlastingUpgrades(set))
 	if kept.Equals(ours) {
 		return nil, nil
 	}
 
+	// If the plugin keeps no field, the API server drops its entry.
 	entries := slices.Clone(set.ManagedFields)
 	entries[ourIndex], err = withFields(entries[ourIndex], kept)
 	if err != nil {
 		return nil, err
 	}
-	for i, a := range appliers {
-		given := ours.Intersection(a.fields)
-		if i == mainIndex {
-			given = given.Union(unclaimed.Difference(kept))
-		}
-		entries, err = give(entries, a.entry, given)
+	for i, receiver := range appliers {
+		entries, err = giveFields(entries, receiver.entry, shares[i])
 		if err != nil {
 			return nil, err
 		}
 	}
-	// The API server drops an entry that has no fields left.
 	return entries, nil
+}
+
+// divideFields splits the plugin's fields into those that it keeps, and a share for each applier.
+//
+// Say that the plugin owns the image, the partition and paused, and that Helm had the image. The image returns to
+// Helm. The partition is new, and goes to Helm as the applier of the whole set. Paused is new too, but is to outlast
+// upgrades, so the plugin keeps it.
+func divideFields(
+	ours *fieldpath.Set, appliers []applier, outlasting *fieldpath.Set,
+) (kept *fieldpath.Set, shares []*fieldpath.Set) {
+	newFields := ours
+	for _, previous := range appliers {
+		shares = append(shares, ours.Intersection(previous.fields))
+		newFields = newFields.Difference(previous.fields)
+	}
+	whole := slices.IndexFunc(appliers, applier.appliesWholeSet)
+	if whole < 0 {
+		return newFields, shares
+	}
+	kept = newFields.Intersection(outlasting)
+	shares[whole] = shares[whole].Union(newFields.Difference(kept))
+	return kept, shares
 }
 
 // outlastingUpgrades are the fields that an applier would remove if it owned them, and so resume or restart the set.
@@ -77,6 +123,7 @@ func outlastingUpgrades(set *v1alpha1.CloneSet) *fieldpath.Set {
 	return fields
 }
 
+// applier is a manager that applies the set on the server, with the fields that it had before the plugin's write.
 type applier struct {
 	entry  metav1.ManagedFieldsEntry
 	fields *fieldpath.Set
@@ -98,7 +145,10 @@ func readAppliers(entries []metav1.ManagedFieldsEntry) ([]applier, error) {
 		if err != nil {
 			return nil, err
 		}
-		appliers = append(appliers, applier{entry, fields})
+		appliers = append(appliers, applier{
+			entry:  entry,
+			fields: fields,
+		})
 	}
 	return appliers, nil
 }
@@ -107,8 +157,8 @@ func isPluginEntry(entry metav1.ManagedFieldsEntry) bool {
 	return entry.Manager == fieldManager && entry.Operation == metav1.ManagedFieldsOperationUpdate
 }
 
-// give adds fields to an applier's entry. That is gone if the plugin's write took all it had.
-func give(
+// giveFields adds fields to an applier's entry. It restores the entry if the plugin's write took all that it had.
+func giveFields(
 	entries []metav1.ManagedFieldsEntry, to metav1.ManagedFieldsEntry, fields *fieldpath.Set,
 ) ([]metav1.ManagedFieldsEntry, error) {
 	i := slices.IndexFunc(entries, func(entry metav1.ManagedFieldsEntry) bool {
@@ -131,8 +181,7 @@ func fieldsOf(entry metav1.ManagedFieldsEntry) (*fieldpath.Set, error) {
 	if entry.FieldsV1 == nil {
 		return fields, nil
 	}
-	err := fields.FromJSON(entry.FieldsV1.GetRawReader())
-	if err != nil {
+	if err := fields.FromJSON(entry.FieldsV1.GetRawReader()); err != nil {
 		return nil, fmt.Errorf("reading the managedFields of %s: %w", entry.Manager, err)
 	}
 	return fields, nil

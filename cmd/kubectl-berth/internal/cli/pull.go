@@ -1,15 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -17,142 +18,152 @@ import (
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
-// pullJobTTL leaves a job around long enough to look at.
-const pullJobTTL = 600
+// pullJobTTLSeconds leaves a job that has ended around long enough to look at.
+const pullJobTTLSeconds = 600
 
+// pullOptions are the flags of pull.
 type pullOptions struct {
-	nodes, secrets            []string
-	nodeSelector, podSelector string
-	parallelism               int32
-	always                    bool
-	timeout                   time.Duration
+	// At most one of nodes, nodeSelector and podSelector is set.
+	nodes        []string
+	nodeSelector string
+	podSelector  string
+
+	secrets     []string
+	parallelism int32
+	always      bool
+	timeout     time.Duration
 }
 
 func (s *session) pullCommand() *cobra.Command {
-	var o pullOptions
+	var options pullOptions
 	cmd := &cobra.Command{
-		Use: "pull IMAGE...", Short: "Pull images onto nodes, and wait", Args: cobra.MinimumNArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: s.connected(func(ctx context.Context, images []string) error { return s.pull(ctx, images, o) }),
+		Use:               "pull IMAGE...",
+		Short:             "Pull images onto nodes, and wait",
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: s.connected(func(ctx context.Context, images []string) error {
+			return s.pull(ctx, images, options)
+		}),
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVar(&o.nodes, "nodes", nil, "Node names. Default: all nodes.")
-	flags.StringVarP(&o.nodeSelector, "selector", "l", "", "A selector of node labels.")
-	flags.StringVar(&o.podSelector, "pod-selector", "", "A selector of this namespace's pods, whose nodes pull.")
-	flags.StringSliceVar(&o.secrets, "pull-secret", nil, "Docker config Secrets of this namespace.")
-	flags.Int32Var(&o.parallelism, "parallelism", 10, "Nodes that pull an image at once.")
-	flags.BoolVar(&o.always, "always", false, "Ask the registry even where a node has the tag.")
-	flags.DurationVar(&o.timeout, "timeout", 0, "Give up waiting after this long; 0 never does. The jobs go on.")
+	flags.StringSliceVar(&options.nodes, "nodes", nil, "Node names. Default: all nodes.")
+	flags.StringVarP(&options.nodeSelector, "selector", "l", "", "A selector of node labels.")
+	flags.StringVar(&options.podSelector, "pod-selector", "", "A selector of this namespace's pods, whose nodes pull.")
+	flags.StringSliceVar(&options.secrets, "pull-secret", nil, "Docker config Secrets of this namespace.")
+	flags.Int32Var(&options.parallelism, "parallelism", 10, "Nodes that pull an image at once.")
+	flags.BoolVar(&options.always, "always", false, "Ask the registry even where a node has the tag.")
+	flags.DurationVar(&options.timeout, "timeout", 0, "Give up waiting after this long; 0 never does. The jobs go on.")
 	cmd.MarkFlagsMutuallyExclusive("nodes", "selector", "pod-selector")
 	return cmd
 }
 
-func (o pullOptions) template() (v1alpha1.ImagePullJobTemplate, error) {
-	t := v1alpha1.ImagePullJobTemplate{
-		PullSecrets: o.secrets, Parallelism: new(intstr.FromInt32(o.parallelism)),
-		CompletionPolicy: v1alpha1.CompletionPolicy{TTLSecondsAfterFinished: new(int32(pullJobTTL))},
-	}
-	if o.always {
-		t.ImagePullPolicy = "Always"
-	}
-	selector, err := parseSelector(o.nodeSelector + o.podSelector)
-	switch {
-	case err != nil:
-		return t, err
-	case o.podSelector != "":
-		t.PodSelector = &v1alpha1.ImagePullJobPodSelector{LabelSelector: *selector}
-	default:
-		t.Selector = &v1alpha1.ImagePullJobNodeSelector{Names: o.nodes, LabelSelector: *selector}
-	}
-	return t, nil
-}
-
-var selectorOperators = map[selection.Operator]metav1.LabelSelectorOperator{
-	selection.Equals:       metav1.LabelSelectorOpIn,
-	selection.DoubleEquals: metav1.LabelSelectorOpIn,
-	selection.In:           metav1.LabelSelectorOpIn,
-	selection.NotEquals:    metav1.LabelSelectorOpNotIn,
-	selection.NotIn:        metav1.LabelSelectorOpNotIn,
-	selection.Exists:       metav1.LabelSelectorOpExists,
-	selection.DoesNotExist: metav1.LabelSelectorOpDoesNotExist,
-}
-
-// parseSelector stands in for metav1.ParseToLabelSelector, which refuses a!=b and reads a=b,a=c as a=c.
-func parseSelector(text string) (*metav1.LabelSelector, error) {
-	requirements, err := labels.ParseToRequirements(text)
+func (s *session) pull(ctx context.Context, images []string, options pullOptions) error {
+	jobs, err := options.jobsFor(images)
 	if err != nil {
-		return nil, fmt.Errorf("the selector %q: %w", text, err)
-	}
-	selector := &metav1.LabelSelector{MatchLabels: map[string]string{}}
-	for _, r := range requirements {
-		operator, known := selectorOperators[r.Operator()]
-		if !known {
-			return nil, fmt.Errorf("the selector %q: a job's selector cannot compare numbers", text)
-		}
-		values := r.Values().List()
-		isEquality := r.Operator() == selection.Equals || r.Operator() == selection.DoubleEquals
-		if _, repeated := selector.MatchLabels[r.Key()]; isEquality && !repeated {
-			selector.MatchLabels[r.Key()] = values[0]
-			continue
-		}
-		expression := metav1.LabelSelectorRequirement{Key: r.Key(), Operator: operator, Values: values}
-		selector.MatchExpressions = append(selector.MatchExpressions, expression)
-	}
-	return selector, nil
-}
-
-func (s *session) pull(ctx context.Context, images []string, o pullOptions) error {
-	template, err := o.template()
-	problems := []error{err}
-	for _, image := range images {
-		_, invalid := imageref.Parse(image)
-		problems = append(problems, invalid)
-	}
-	if err := utilerrors.NewAggregate(problems); err != nil {
 		return err
 	}
-	client, jobs := s.berth.AppsV1alpha1().ImagePullJobs(s.namespace), make([]*v1alpha1.ImagePullJob, len(images))
-	for i, image := range images {
-		job := &v1alpha1.ImagePullJob{ObjectMeta: metav1.ObjectMeta{GenerateName: "pull-"}, Spec: v1alpha1.ImagePullJobSpec{Image: image, ImagePullJobTemplate: template}}
-		if jobs[i], err = client.Create(ctx, job, metav1.CreateOptions{}); err != nil {
+	client := s.berth.AppsV1alpha1().ImagePullJobs(s.namespace)
+	for i, job := range jobs {
+		jobs[i], err = client.Create(ctx, job, metav1.CreateOptions{})
+		if err != nil {
 			return err
 		}
 	}
-	if err := poll(ctx, o.timeout, "the pulls", func(ctx context.Context) (done bool, _ error) {
-		done = true
-		for i, before := range jobs {
-			if before.Status.CompletionTime != nil {
-				continue
-			}
-			job, err := client.Get(ctx, before.Name, metav1.GetOptions{})
-			if err != nil {
-				return false, err
-			}
-			if s.output == "" && job.Status.Message != before.Status.Message {
-				s.printPullProgress(job)
-			}
-			job.ManagedFields = nil
-			jobs[i], done = job, done && job.Status.CompletionTime != nil
-		}
-		return done, nil
-	}); err != nil {
+	err = withTimeout(ctx, options.timeout, "the pulls", func(ctx context.Context) error {
+		return s.awaitPulls(ctx, jobs)
+	})
+	if err != nil {
 		return err
 	}
 	return s.reportPulls(jobs)
 }
 
+// jobsFor returns a job for each image, or else all that is wrong with the flags and the images.
+func (o pullOptions) jobsFor(images []string) ([]*v1alpha1.ImagePullJob, error) {
+	template, err := o.template()
+	problems := []error{err}
+	var jobs []*v1alpha1.ImagePullJob
+	for _, image := range images {
+		_, err := imageref.Parse(image)
+		problems = append(problems, err)
+		jobs = append(jobs, &v1alpha1.ImagePullJob{
+			ObjectMeta: metav1.ObjectMeta{GenerateName: "pull-"},
+			Spec: v1alpha1.ImagePullJobSpec{
+				Image:                image,
+				ImagePullJobTemplate: template,
+			},
+		})
+	}
+	if err := utilerrors.NewAggregate(problems); err != nil {
+		return nil, err
+	}
+	return jobs, nil
+}
+
+func (o pullOptions) template() (v1alpha1.ImagePullJobTemplate, error) {
+	selector, err := parseSelector(cmp.Or(o.nodeSelector, o.podSelector))
+	if err != nil {
+		return v1alpha1.ImagePullJobTemplate{}, err
+	}
+	template := v1alpha1.ImagePullJobTemplate{
+		PullSecrets:      o.secrets,
+		Parallelism:      new(intstr.FromInt32(o.parallelism)),
+		CompletionPolicy: v1alpha1.CompletionPolicy{TTLSecondsAfterFinished: new(int32(pullJobTTLSeconds))},
+	}
+	if o.always {
+		template.ImagePullPolicy = "Always"
+	}
+	if o.podSelector != "" {
+		template.PodSelector = &v1alpha1.ImagePullJobPodSelector{LabelSelector: *selector}
+	} else {
+		template.Selector = &v1alpha1.ImagePullJobNodeSelector{
+			Names:         o.nodes,
+			LabelSelector: *selector,
+		}
+	}
+	return template, nil
+}
+
+// awaitPulls shows the jobs' progress until all have ended, and replaces each with its latest version.
+func (s *session) awaitPulls(ctx context.Context, jobs []*v1alpha1.ImagePullJob) error {
+	client := s.berth.AppsV1alpha1().ImagePullJobs(s.namespace)
+	// printing keeps the lines of two jobs from mixing.
+	var printing sync.Mutex
+	group, ctx := errgroup.WithContext(ctx)
+	for i, created := range jobs {
+		handle := func(job *v1alpha1.ImagePullJob) (done bool) {
+			printing.Lock()
+			defer printing.Unlock()
+			if s.output == formatText && job.Status.Message != jobs[i].Status.Message {
+				s.printPullProgress(job)
+			}
+			jobs[i] = job
+			return job.Status.CompletionTime != nil
+		}
+		group.Go(func() error { return follow(ctx, client, created.Name, handle) })
+	}
+	return group.Wait()
+}
+
 func (s *session) printPullProgress(job *v1alpha1.ImagePullJob) {
 	status := &job.Status
-	_ = printText(s.Out, func(line func(string, ...any)) {
-		line("%s %s %d/%d nodes, %d failed: %s", job.Spec.Image, s.bar(status.Succeeded, max(status.Desired, 1)),
-			status.Succeeded, status.Desired, status.Failed, status.Message)
+	bar := s.progressBar(status.Succeeded, max(status.Desired, 1))
+	_ = printText(s.Out, func(out *textWriter) {
+		out.linef("%s %s %d/%d nodes, %d failed: %s",
+			job.Spec.Image, bar, status.Succeeded, status.Desired, status.Failed, status.Message)
 	})
 }
 
+// reportPulls prints the errors of jobs that have ended, and fails unless all have succeeded.
 func (s *session) reportPulls(jobs []*v1alpha1.ImagePullJob) error {
-	err := s.print(jobs, func(line func(string, ...any)) {
+	for _, job := range jobs {
+		job.ManagedFields = nil
+	}
+	err := s.print(jobs, func(out *textWriter) {
 		for _, job := range jobs {
 			for _, failure := range job.Status.Errors {
-				line("%s\t%s\t%s\t%s", job.Spec.Image, failure.Node, s.coloured(red, string(failure.Reason)), failure.Message)
+				reason := s.coloured(red, string(failure.Reason))
+				out.linef("%s\t%s\t%s\t%s", job.Spec.Image, failure.Node, reason, failure.Message)
 			}
 		}
 	})
@@ -165,7 +176,8 @@ func (s *session) reportPulls(jobs []*v1alpha1.ImagePullJob) error {
 
 // pullFailure is nil if a job that has ended put its image on all its nodes.
 func pullFailure(job *v1alpha1.ImagePullJob) error {
-	image, status := job.Spec.Image, &job.Status
+	image := job.Spec.Image
+	status := &job.Status
 	failed := meta.FindStatusCondition(status.Conditions, v1alpha1.JobFailed)
 	hasFailed := failed != nil && failed.Status == metav1.ConditionTrue
 	switch {

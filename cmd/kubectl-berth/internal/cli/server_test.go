@@ -20,9 +20,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
-	"github.com/berth-project/berth/pkg/controller/cloneset/preview"
 )
 
 // cannedServer answers the plugin with fixed objects, such as another release of the controller would leave.
@@ -72,7 +72,7 @@ func newCannedServer(t *testing.T) *cannedServer {
 }
 
 func (c *cannedServer) owned(name string) metav1.ObjectMeta {
-	owners := []metav1.OwnerReference{preview.Kind.ControllerRef(c.set)}
+	owners := []metav1.OwnerReference{apiobject.CloneSet.ControllerRef(c.set)}
 	return metav1.ObjectMeta{Namespace: "default", Name: name, OwnerReferences: owners}
 }
 
@@ -112,6 +112,8 @@ func (c *cannedServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch query := r.URL.Query(); {
 	case query.Has("sendInitialEvents"):
 		w.WriteHeader(http.StatusUnprocessableEntity)
+	case query.Has("watch") && query.Has("fieldSelector"):
+		w.WriteHeader(http.StatusForbidden)
 	case query.Has("watch"):
 		<-r.Context().Done()
 	default:

@@ -23,8 +23,7 @@ func spellLike(target *revision.Revision, stored json.RawMessage) (map[string]an
 		return nil, err
 	}
 	var model any
-	err = utiljson.Unmarshal(stored, &model)
-	if err != nil {
+	if err := utiljson.Unmarshal(stored, &model); err != nil {
 		return nil, err
 	}
 
@@ -34,13 +33,15 @@ func spellLike(target *revision.Revision, stored json.RawMessage) (map[string]an
 		if err != nil {
 			return false
 		}
-		return revision.Decode(&appsv1.ControllerRevision{Data: runtime.RawExtension{Raw: data}}).Holds(target.Template)
+		respelled := revision.Decode(&appsv1.ControllerRevision{Data: runtime.RawExtension{Raw: data}})
+		return respelled.Holds(target.Template)
 	}
 	respell(template, model, keepsMeaning)
 	return template, nil
 }
 
-// respell changes node in place. Each member takes the model's form, or else is left out, if that keeps the meaning.
+// respell changes node, a tree of decoded JSON, in place. Each member takes the form that it has in the model, or else
+// is left out, if that keeps the meaning.
 func respell(node, model any, keepsMeaning func() bool) {
 	switch node := node.(type) {
 	case map[string]any:
@@ -55,7 +56,7 @@ func respell(node, model any, keepsMeaning func() bool) {
 }
 
 func respellMembers(node, model map[string]any, keepsMeaning func() bool) {
-	// First what only the model has: its serviceAccount can make the node's serviceAccountName needless.
+	// What only the model has goes first: its serviceAccount can make the node's serviceAccountName needless.
 	for _, name := range slices.Sorted(maps.Keys(model)) {
 		if _, found := node[name]; found {
 			continue
@@ -66,20 +67,25 @@ func respellMembers(node, model map[string]any, keepsMeaning func() bool) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(node)) {
-		original := node[name]
-		if modelValue, found := model[name]; found {
-			node[name] = modelValue
-			if reflect.DeepEqual(original, modelValue) || keepsMeaning() {
-				continue
-			}
-		}
-		delete(node, name)
-		if keepsMeaning() {
-			continue
-		}
-		node[name] = original
-		respell(original, model[name], keepsMeaning)
+		respellMember(node, model, name, keepsMeaning)
 	}
+}
+
+// respellMember tries the model's value, then no value at all, and failing both respells the parts of its own value.
+func respellMember(node, model map[string]any, name string, keepsMeaning func() bool) {
+	original := node[name]
+	if modelValue, found := model[name]; found {
+		node[name] = modelValue
+		if reflect.DeepEqual(original, modelValue) || keepsMeaning() {
+			return
+		}
+	}
+	delete(node, name)
+	if keepsMeaning() {
+		return
+	}
+	node[name] = original
+	respell(original, model[name], keepsMeaning)
 }
 
 // counterpart returns the model's item of the same name or, for an item that has no name, at the same index.

@@ -135,7 +135,7 @@ func TestFieldsGoBackToThoseWhoApply(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			set := &v1alpha1.CloneSet{ObjectMeta: metav1.ObjectMeta{ManagedFields: entriesOf(test.after)}}
 			set.Spec.UpdateStrategy.Paused = true
-			got, err := handBack(entriesOf(test.before), set)
+			got, err := withFieldsHandedBack(entriesOf(test.before), set)
 			if diff := cmp.Diff(byManager(entriesOf(test.want)), byManager(got)); diff != "" || err != nil {
 				t.Errorf("%v: %s", err, diff)
 			}
