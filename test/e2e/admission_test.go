@@ -18,8 +18,8 @@ import (
 	"github.com/berth-project/berth/test/observe"
 )
 
-// forbidDrains returns a function that fails the test if any pod's gate has closed since this call.
-func (s *scene) forbidDrains() func() {
+// watchDrains returns a function that reports whether any pod's gate has closed since this call.
+func (s *scene) watchDrains() (stop func() (drained bool, seen observe.Extremes)) {
 	s.Helper()
 	var closed atomic.Bool
 	watch := get(observe.Pods(s.ctx, s.Kube, s.namespace, func(_, pod *corev1.Pod, _ int) {
@@ -27,10 +27,21 @@ func (s *scene) forbidDrains() func() {
 			closed.Store(true)
 		}
 	}))(s)
+	return func() (bool, observe.Extremes) {
+		s.Helper()
+		seen := get(watch.Stop())(s)
+		return closed.Load(), seen
+	}
+}
+
+// forbidDrains returns a function that fails the test if any pod's gate has closed since this call.
+func (s *scene) forbidDrains() func() {
+	s.Helper()
+	stop := s.watchDrains()
 	return func() {
 		s.Helper()
-		get(watch.Stop())(s)
-		if closed.Load() {
+		drained, _ := stop()
+		if drained {
 			s.Error("a pod was drained")
 		}
 	}
@@ -54,14 +65,16 @@ func (s *scene) setQuota(name corev1.ResourceName, amount string) {
 		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{name: resource.MustParse(amount)}},
 	}, metav1.CreateOptions{}))(s)
 	s.eventually(func() error {
-		return expect(len(get(quotas.Get(s.ctx, "quota", metav1.GetOptions{}))(s).Status.Used) > 0, "the quota is not counted yet")
+		quota := get(quotas.Get(s.ctx, "quota", metav1.GetOptions{}))(s)
+		return expect(len(quota.Status.Used) > 0, "the quota is not counted yet")
 	})
 }
 
 func TestUpdateThatValidationRefusesDrainsNoPod(t *testing.T) {
 	s := simulated(t)
 	web := s.runningSet(2, strategy("InPlaceOnly"))
-	before, verify := s.pods(), s.forbidDrains()
+	before := s.pods()
+	verify := s.forbidDrains()
 	web.edit(image("web:v2"), podAnnotation("container.apparmor.security.beta.kubernetes.io/web", "unconfined"))
 	web.awaitProgress(v1alpha1.ReasonInPlaceUpdateNotPossible, "spec.containers[0].securityContext")
 	web.edit(strategy("InPlaceIfPossible"))
@@ -76,11 +89,17 @@ func TestUpdateThatAWebhookRefusesOrOverrulesDrainsNoPod(t *testing.T) {
 		onUpdate func(*corev1.Pod) error
 		cause    string
 	}{
-		"refuses": {func(*corev1.Pod) error { return errors.New("images are immutable") }, "images are immutable"},
-		"overrules": {func(pod *corev1.Pod) error {
-			pod.Spec.Containers[0].Image = "web:v3"
-			return nil
-		}, "gives container web the image web:v3"},
+		"refuses": {
+			onUpdate: func(*corev1.Pod) error { return errors.New("images are immutable") },
+			cause:    "images are immutable",
+		},
+		"overrules": {
+			onUpdate: func(pod *corev1.Pod) error {
+				pod.Spec.Containers[0].Image = "web:v3"
+				return nil
+			},
+			cause: "gives container web the image web:v3",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := simulated(t)
@@ -212,7 +231,11 @@ func TestResizeBeyondTheQuotaDrainsNoPod(t *testing.T) {
 }
 
 func inject(pod *corev1.Pod, image string) {
-	pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "x-proxy", Image: image, Args: []string{"pause"}})
+	pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{
+		Name:  "x-proxy",
+		Image: image,
+		Args:  []string{"pause"},
+	})
 }
 
 func TestAnnotationThatSteersAnInjectorReplacesThePod(t *testing.T) {
@@ -305,7 +328,9 @@ func TestWebhookThatGoesDownInTheGracePeriodStrandsNoPod(t *testing.T) {
 	web := s.runningSet(1, grace(1))
 	web.edit(image("web:v2"))
 	s.eventually(func() error { return expect(down.Load(), "the update has not been written") })
-	s.awaitPod("back in service", func(pod *corev1.Pod) bool { return podstate.Is(pod, corev1.PodReady, corev1.ConditionTrue) })
+	s.awaitPod("back in service", func(pod *corev1.Pod) bool {
+		return podstate.Is(pod, corev1.PodReady, corev1.ConditionTrue)
+	})
 	web.awaitCounts(1, 1, 0)
 	s.expectRestarts(0)
 }

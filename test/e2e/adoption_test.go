@@ -34,7 +34,7 @@ func asBackedUp(meta metav1.ObjectMeta) metav1.ObjectMeta {
 
 func (s *scene) claims() []corev1.PersistentVolumeClaim {
 	s.Helper()
-	return get(s.Kube.CoreV1().PersistentVolumeClaims(s.namespace).List(s.ctx, metav1.ListOptions{}))(s).Items
+	return get(s.claimClient().List(s.ctx, metav1.ListOptions{}))(s).Items
 }
 
 func (s *scene) storedRevisions() []appsv1.ControllerRevision {
@@ -89,7 +89,8 @@ func TestAdoptionTakesOnlyTheSetsOwnObjects(t *testing.T) {
 	s.markPod(released, "labels", map[string]*string{"app": new("quarantine")})
 	s.eventually(func() error { return expect(len(s.pods()) == 4, "the pod is not replaced") })
 	web.awaitDone()
-	pods, claims := s.pods(), s.awaitClaims()
+	pods := s.pods()
+	claims := s.awaitClaims()
 
 	other.orphan()
 	s.apply(web.orphan())
@@ -120,7 +121,10 @@ func TestAdoptionTakesOnlyTheSetsOwnObjects(t *testing.T) {
 
 // backUp returns functions that create the set's objects, by kind, in another namespace.
 func (w set) backUp() map[string]func(*scene) {
-	object, pods, claims, revisions := w.object(), w.pods(), w.claims(), w.storedRevisions()
+	object := w.object()
+	pods := w.pods()
+	claims := w.claims()
+	revisions := w.storedRevisions()
 	options := metav1.CreateOptions{}
 	return map[string]func(*scene){
 		"set": func(s *scene) {
@@ -130,19 +134,21 @@ func (w set) backUp() map[string]func(*scene) {
 		"pods": func(s *scene) {
 			for _, pod := range pods {
 				restored := &corev1.Pod{ObjectMeta: asBackedUp(pod.ObjectMeta), Spec: pod.Spec}
-				_, _ = s.Kube.CoreV1().Pods(s.namespace).Create(s.ctx, restored, options) // it may exist by now
+				_, _ = s.podClient().Create(s.ctx, restored, options) // it may exist by now
 			}
 		},
 		"claims": func(s *scene) {
 			for _, claim := range claims {
 				restored := &corev1.PersistentVolumeClaim{ObjectMeta: asBackedUp(claim.ObjectMeta), Spec: claim.Spec}
-				get(s.Kube.CoreV1().PersistentVolumeClaims(s.namespace).Create(s.ctx, restored, options))(s)
+				get(s.claimClient().Create(s.ctx, restored, options))(s)
 			}
 		},
 		"revisions": func(s *scene) {
 			for _, r := range revisions {
 				restored := &appsv1.ControllerRevision{
-					ObjectMeta: asBackedUp(r.ObjectMeta), Data: r.Data, Revision: r.Revision,
+					ObjectMeta: asBackedUp(r.ObjectMeta),
+					Data:       r.Data,
+					Revision:   r.Revision,
 				}
 				_, _ = s.Kube.AppsV1().ControllerRevisions(s.namespace).Create(s.ctx, restored, options) // likewise
 			}
@@ -181,7 +187,8 @@ func TestRestoreInAnyOrderKeepsTheRestoredClaims(t *testing.T) {
 func TestPodThatCannotBeAdoptedIsNotDoubled(t *testing.T) {
 	s := simulated(t)
 	web := s.runningSet(2)
-	before, manifest := s.pods(), web.orphan()
+	before := s.pods()
+	manifest := web.orphan()
 	var allowed atomic.Bool
 	s.admitPods(func(pod *corev1.Pod, creating bool) error {
 		return expect(creating || allowed.Load() || len(pod.OwnerReferences) == 0, "no new owners")
@@ -219,7 +226,7 @@ func TestAdmissionThatDisownsNewPodsCausesNoRunaway(t *testing.T) {
 			// Whatever a runaway leaves would keep the shared cluster busy.
 			s.Cleanup(func() {
 				ctx := context.WithoutCancel(s.ctx)
-				pods := s.Kube.CoreV1().Pods(s.namespace)
+				pods := s.podClient()
 				s.must(pods.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 			})
 			web := s.newSet(1, s.claimTemplate("data", "1Gi"))

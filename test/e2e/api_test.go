@@ -40,8 +40,10 @@ func TestBadSpecsAreRefusedByName(t *testing.T) {
 	}
 	spec := func(line string) string { return manifest("bad", line, "") }
 	container := func(line string) string { return manifest("bad", "", line) }
+	podSpec := func(line string) string { return strings.Replace(spec(""), "nodeName: sim-0", line, 1) }
+	changedSelector := strings.Replace(plain, "{matchLabels: {app: web}}", "{matchLabels: {app: web, b: c}}", 1)
 
-	for _, c := range [][2]string{
+	for _, c := range []struct{ manifest, refusal string }{
 		{spec("replicas: -1"), "spec.replicas"},
 		{spec("replicas: 2147483647"), "150000"},
 		{spec("replicas: 2147483648"), "spec.replicas"},
@@ -58,13 +60,16 @@ func TestBadSpecsAreRefusedByName(t *testing.T) {
 		{spec("updateStrategy: {type: Recreate}"), "spec.updateStrategy.type"},
 		{spec("updateStrategy: {inPlaceUpdateStrategy: {gracePeriodSeconds: -1}}"), "gracePeriodSeconds"},
 		{spec("updateStrategy: {scatterStrategy: [{key: a, value: b}, {key: a, value: b}]}"), "scatterStrategy"},
-		{spec("updateStrategy: {priorityStrategy: {weightPriority: [{weight: 1, matchSelector: {}}]}}"), "matchSelector"},
+		{
+			spec("updateStrategy: {priorityStrategy: {weightPriority: [{weight: 1, matchSelector: {}}]}}"),
+			"matchSelector",
+		},
 		{spec("scaleStrategy: {maxUnavailable: -5%}"), "spec.scaleStrategy.maxUnavailable"},
 		{spec("scaleStrategy: {podsToDelete: [a, a]}"), "podsToDelete"},
 		{strings.Replace(spec(""), "{matchLabels: {app: bad}}", "{}", 1), "selector must not be empty"},
-		{strings.Replace(plain, "{matchLabels: {app: web}}", "{matchLabels: {app: web, b: c}}", 1), "selector is immutable"},
-		{strings.Replace(spec(""), "nodeName: sim-0", "restartPolicy: Never", 1), "spec.template.spec.restartPolicy"},
-		{strings.Replace(spec(""), "nodeName: sim-0", "activeDeadlineSeconds: 5", 1), "spec.template.spec.activeDeadlineSeconds"},
+		{changedSelector, "selector is immutable"},
+		{podSpec("restartPolicy: Never"), "spec.template.spec.restartPolicy"},
+		{podSpec("activeDeadlineSeconds: 5"), "spec.template.spec.activeDeadlineSeconds"},
 		{container("volumes: []"), "spec.template.spec.containers[0].volumes"},
 		{container("resources: {limits: {cpu: lots}}"), "resources.limits.cpu"},
 		{container("resources: {limits: {cpu: true}}"), "resources.limits.cpu"},
@@ -73,8 +78,9 @@ func TestBadSpecsAreRefusedByName(t *testing.T) {
 		{container("resources: {limits: {cpu: '1e-2000000000'}}"), "resources.limits.cpu"},
 		{container("readinessProbe: {httpGet: {port: 99999999999}}"), "httpGet.port"},
 	} {
-		if output, err := s.kubectl(c[0], "apply", "-f", "-"); err == nil || !strings.Contains(output, c[1]) {
-			s.Errorf("want a refusal that names %s, got %q for\n%s", c[1], output, c[0])
+		output, err := s.kubectl(c.manifest, "apply", "-f", "-")
+		if err == nil || !strings.Contains(output, c.refusal) {
+			s.Errorf("want a refusal that names %s, got %q for\n%s", c.refusal, output, c.manifest)
 		}
 	}
 }
@@ -88,15 +94,18 @@ func TestTemplateTakesWhatADeploymentTakesAndIsStoredAsWritten(t *testing.T) {
 	web := set{s, "web"}
 	web.awaitDone()
 
-	spec, c := web.object().Spec, s.pods()[0].Spec.Containers[0]
+	spec := web.object().Spec
+	c := s.pods()[0].Spec.Containers[0]
 	if stored := spec.Template.Spec.Containers[0]; stored.ImagePullPolicy != "" || stored.Ports[0].Protocol != "" {
 		s.Errorf("the template gained defaults: %+v", stored)
 	}
 	if c.ImagePullPolicy != corev1.PullAlways || c.Resources.Requests.Cpu().MilliValue() != 500 || len(c.Env) != 2 {
 		s.Errorf("the pod has %+v", c)
 	}
-	if u := spec.UpdateStrategy; *spec.Replicas != 1 || *spec.RevisionHistoryLimit != 10 || u.Type != "ReCreate" ||
-		u.MaxUnavailable.String() != "20%" || u.MaxSurge.String() != "0" || u.Partition.String() != "0" {
+	u := spec.UpdateStrategy
+	defaultCounts := *spec.Replicas == 1 && *spec.RevisionHistoryLimit == 10
+	defaultBudgets := u.MaxUnavailable.String() == "20%" && u.MaxSurge.String() == "0" && u.Partition.String() == "0"
+	if !defaultCounts || !defaultBudgets || u.Type != "ReCreate" {
 		s.Errorf("the defaults are %+v", spec)
 	}
 }
@@ -105,9 +114,12 @@ func TestKubectlKnowsCloneSets(t *testing.T) {
 	s := simulated(t)
 	get(s.kubectl(manifest("web", "replicas: 2", ""), "apply", "--server-side", "-f", "-"))(s)
 	get(s.kubectl("", "wait", "--for=condition=Available", "--timeout=2m", "clone/web"))(s)
-	s.must(containsAll(get(s.kubectl("", "get", "all", "-o", "wide"))(s), "cloneset.apps.kruise.io/web", "UPDATED_AVAILABLE", "web:v1", "app=web"))
-	s.must(containsAll(get(s.kubectl("", "explain", "cloneset.spec.template.spec.containers.image"))(s), "Container image name"))
-	if scale := get(s.sets().GetScale(s.ctx, "web", metav1.GetOptions{}))(s); scale.Status.Replicas != 2 || scale.Status.Selector != "app=web" {
+	table := get(s.kubectl("", "get", "all", "-o", "wide"))(s)
+	s.must(containsAll(table, "cloneset.apps.kruise.io/web", "UPDATED_AVAILABLE", "web:v1", "app=web"))
+	explanation := get(s.kubectl("", "explain", "cloneset.spec.template.spec.containers.image"))(s)
+	s.must(containsAll(explanation, "Container image name"))
+	scale := get(s.sets().GetScale(s.ctx, "web", metav1.GetOptions{}))(s)
+	if scale.Status.Replicas != 2 || scale.Status.Selector != "app=web" {
 		s.Errorf("the scale is %+v", scale)
 	}
 
@@ -123,8 +135,13 @@ func TestKubectlKnowsCloneSets(t *testing.T) {
 func TestWhatTheSchemaCannotJudgeHarmsNoPod(t *testing.T) {
 	t.Parallel()
 	for cause, spoil := range map[string]edit{
-		"does not match":              podLabel("app", "other"),
-		"volumeMounts[0].name":        container(func(c *corev1.Container) { c.VolumeMounts = []corev1.VolumeMount{{Name: "none", MountPath: "/x"}} }),
+		"does not match": podLabel("app", "other"),
+		"volumeMounts[0].name": container(func(c *corev1.Container) {
+			c.VolumeMounts = []corev1.VolumeMount{{
+				Name:      "none",
+				MountPath: "/x",
+			}}
+		}),
 		"spec.containers[0].image":    image(""),
 		"not a label!":                podLabel("bad", "not a label!"),
 		v1alpha1.SpecifiedDeleteLabel: podLabel(v1alpha1.SpecifiedDeleteLabel, "true"),
@@ -132,7 +149,8 @@ func TestWhatTheSchemaCannotJudgeHarmsNoPod(t *testing.T) {
 		t.Run(cause, func(t *testing.T) {
 			s := simulated(t)
 			web := s.runningSet(2)
-			good, before := web.object().Spec.Template, s.pods()
+			good := web.object().Spec.Template
+			before := s.pods()
 			verify := s.holdBudgets(2, 3)
 			web.edit(spoil)
 			web.awaitProgress(v1alpha1.ReasonInvalidSpec, cause)
@@ -166,10 +184,10 @@ func TestUndecodableSetStopsNoOther(t *testing.T) {
 	verify := s.holdBudgets(1, 3)
 	// The schema's date-time is looser than Go's.
 	const time = `"2024-01-01t00:00:00z"`
-	get(s.sets().Patch(s.ctx, "bad", types.MergePatchType,
-		[]byte(`{"status":{"conditions":[{"type":"X","status":"True","lastUpdateTime":`+time+`}]}}`), metav1.PatchOptions{}, "status"))(s)
-	get(s.sets().Patch(s.ctx, "bad", types.MergePatchType,
-		[]byte(`{"spec":{"template":{"metadata":{"creationTimestamp":`+time+`}}}}`), metav1.PatchOptions{}))(s)
+	badStatus := []byte(`{"status":{"conditions":[{"type":"X","status":"True","lastUpdateTime":` + time + `}]}}`)
+	get(s.sets().Patch(s.ctx, "bad", types.MergePatchType, badStatus, metav1.PatchOptions{}, "status"))(s)
+	badSpec := []byte(`{"spec":{"template":{"metadata":{"creationTimestamp":` + time + `}}}}`)
+	get(s.sets().Patch(s.ctx, "bad", types.MergePatchType, badSpec, metav1.PatchOptions{}))(s)
 	bad.awaitProgress(v1alpha1.ReasonInvalidSpec, "cannot be decoded", "2024-01-01t")
 	s.runningSet(2)
 	verify()
@@ -181,7 +199,10 @@ func TestUndecodableSetStopsNoOther(t *testing.T) {
 
 func TestExamplesRun(t *testing.T) {
 	s := onRealNode(t)
-	get(s.kubectl("", "apply", "-f", "examples/cloneset.yaml", "-f", "examples/cloneset-canary.yaml", "-f", "examples/imagelistpulljob.yaml"))(s)
+	get(s.kubectl("", "apply",
+		"-f", "examples/cloneset.yaml",
+		"-f", "examples/cloneset-canary.yaml",
+		"-f", "examples/imagelistpulljob.yaml"))(s)
 	set{s, "web"}.awaitDone()
 	canary := set{s, "canary"}
 	canary.awaitDone()

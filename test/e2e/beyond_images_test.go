@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -15,10 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/test/cluster"
-	"github.com/berth-project/berth/test/observe"
 )
 
 func initContainer(i int, image string) edit {
@@ -30,7 +27,12 @@ func TestSidecarGoesInPlaceAndARunOnceInitContainerDoesNot(t *testing.T) {
 	web := s.runningSet(1, pullFirst, func(c *v1alpha1.CloneSet) {
 		c.Spec.Template.Spec.InitContainers = []corev1.Container{
 			{Name: "once", Image: "web:v1", Args: []string{"sleep", "0"}},
-			{Name: "side", Image: "web:v1", Args: []string{"pause"}, RestartPolicy: new(corev1.ContainerRestartPolicyAlways)},
+			{
+				Name:          "side",
+				Image:         "web:v1",
+				Args:          []string{"pause"},
+				RestartPolicy: new(corev1.ContainerRestartPolicyAlways),
+			},
 		}
 	})
 	before := s.pods()
@@ -44,7 +46,8 @@ func TestSidecarGoesInPlaceAndARunOnceInitContainerDoesNot(t *testing.T) {
 		restarts = 0
 		s.awaitEvent("SuccessfulUpdatePodReCreate", "spec.initContainers[1].image", "1.34")
 	}
-	if side := s.pods()[0].Status.InitContainerStatuses[1]; side.RestartCount != restarts || !strings.HasSuffix(side.ImageID, s.Registry.Digest("web:v2")) {
+	side := s.pods()[0].Status.InitContainerStatuses[1]
+	if side.RestartCount != restarts || !s.runs(side, "web:v2") {
 		s.Errorf("the sidecar is %+v", side)
 	}
 	web.edit(initContainer(0, "web:v2"))
@@ -55,16 +58,12 @@ func TestSidecarGoesInPlaceAndARunOnceInitContainerDoesNot(t *testing.T) {
 func TestNoDrainContainerKeepsTheGateOpen(t *testing.T) {
 	s := onRealNode(t)
 	web := s.runningSet(2, grace(3600), annotation(v1alpha1.NoDrainContainersAnnotation, "web"))
-	var closed atomic.Bool
-	watch := get(observe.Pods(s.ctx, s.Kube, s.namespace, func(_, pod *corev1.Pod, _ int) {
-		if podstate.Is(pod, v1alpha1.InPlaceUpdateReady, corev1.ConditionFalse) {
-			closed.Store(true)
-		}
-	}))(s)
+	stop := s.watchDrains()
 	web.edit(image("web:v2"))
 	web.awaitDone()
-	if seen := get(watch.Stop())(s); closed.Load() || seen.FewestServing < 1 {
-		s.Errorf("a gate closed: %v; saw %+v", closed.Load(), seen)
+	drained, seen := stop()
+	if drained || seen.FewestServing < 1 {
+		s.Errorf("a gate closed: %v; saw %+v", drained, seen)
 	}
 	s.expectRunning("web:v2", "v2")
 }
@@ -72,7 +71,10 @@ func TestNoDrainContainerKeepsTheGateOpen(t *testing.T) {
 func requests(cpu, memory string) edit {
 	return container(func(c *corev1.Container) {
 		c.Resources.Requests = corev1.ResourceList{"cpu": resource.MustParse(cpu), "memory": resource.MustParse(memory)}
-		c.ResizePolicy = []corev1.ContainerResizePolicy{{ResourceName: "memory", RestartPolicy: corev1.RestartContainer}}
+		c.ResizePolicy = []corev1.ContainerResizePolicy{{
+			ResourceName:  "memory",
+			RestartPolicy: corev1.RestartContainer,
+		}}
 	})
 }
 
@@ -142,7 +144,8 @@ func TestInfeasibleResize(t *testing.T) {
 }
 
 func envFromAnnotation(c *corev1.Container) {
-	c.Env = []corev1.EnvVar{{Name: "NOTE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['note']"}}}}
+	field := &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['note']"}
+	c.Env = []corev1.EnvVar{{Name: "NOTE", ValueFrom: &corev1.EnvVarSource{FieldRef: field}}}
 }
 
 func TestEachChangeOfEnvironmentRestartsOnce(t *testing.T) {
@@ -170,17 +173,29 @@ func TestRestartHonoursPreStop(t *testing.T) {
 	port := server.Listener.Addr().(*net.TCPAddr).Port
 	web := s.runningSet(1, func(c *v1alpha1.CloneSet) {
 		spec := &c.Spec.Template.Spec
-		spec.Containers[0].Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"/web", "sleep", "4"}}}}
-		spec.Containers = append(spec.Containers, corev1.Container{Name: "x", Image: "web:v1", Args: []string{"pause"}, Lifecycle: &corev1.Lifecycle{
-			PreStop: &corev1.LifecycleHandler{HTTPGet: &corev1.HTTPGetAction{Host: "127.0.0.1", Port: intstr.FromInt(port)}},
-		}})
+		spec.Containers[0].Lifecycle = &corev1.Lifecycle{
+			PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"/web", "sleep", "4"}}},
+		}
+		spec.Containers = append(spec.Containers, corev1.Container{
+			Name:  "x",
+			Image: "web:v1",
+			Args:  []string{"pause"},
+			Lifecycle: &corev1.Lifecycle{
+				PreStop: &corev1.LifecycleHandler{HTTPGet: &corev1.HTTPGetAction{
+					Host: "127.0.0.1",
+					Port: intstr.FromInt(port),
+				}},
+			},
+		})
 	})
 	asked := time.Now().Truncate(time.Second)
 	web.edit(podAnnotation(v1alpha1.RestartedAtAnnotation, "now"))
 	web.awaitDone()
 	statuses := s.pods()[0].Status.ContainerStatuses
-	if stopped := statuses[0].LastTerminationState.Terminated.FinishedAt; stopped.Sub(asked) < 4*time.Second || calls.Load() != 1 ||
-		statuses[0].RestartCount != 1 || statuses[1].RestartCount != 1 {
+	stopped := statuses[0].LastTerminationState.Terminated.FinishedAt
+	hooksRan := stopped.Sub(asked) >= 4*time.Second && calls.Load() == 1
+	restartedOnce := statuses[0].RestartCount == 1 && statuses[1].RestartCount == 1
+	if !hooksRan || !restartedOnce {
 		s.Errorf("asked at %v, with %d calls of the hook: %+v", asked, calls.Load(), statuses)
 	}
 	s.awaitEvent("Killing", "in-place update")
@@ -200,7 +215,8 @@ func TestContainersStartAndRestartInOrder(t *testing.T) {
 	s := onRealNode(t)
 	both := func(image string) edit {
 		return func(c *v1alpha1.CloneSet) {
-			c.Spec.Template.Spec.Containers[0].Image, c.Spec.Template.Spec.Containers[1].Image = image, image
+			c.Spec.Template.Spec.Containers[0].Image = image
+			c.Spec.Template.Spec.Containers[1].Image = image
 		}
 	}
 	web := s.runningSet(1, podAnnotation(v1alpha1.LaunchPriorityAnnotation, "Ordered"), func(c *v1alpha1.CloneSet) {
@@ -211,7 +227,8 @@ func TestContainersStartAndRestartInOrder(t *testing.T) {
 	expectOrder := func(image string) {
 		s.Helper()
 		statuses := s.pods()[0].Status.ContainerStatuses
-		if statuses[1].State.Running.StartedAt.Sub(statuses[0].State.Running.StartedAt.Time) < 2*time.Second || !strings.HasSuffix(statuses[1].ImageID, s.Registry.Digest(image)) {
+		lead := statuses[1].State.Running.StartedAt.Sub(statuses[0].State.Running.StartedAt.Time)
+		if lead < 2*time.Second || !s.runs(statuses[1], image) {
 			s.Errorf("the containers are %+v", statuses)
 		}
 	}
@@ -221,7 +238,7 @@ func TestContainersStartAndRestartInOrder(t *testing.T) {
 	web.edit(image("web:v3"))
 	web.awaitDone()
 	s.expectRunning("web:v3", "v3")
-	if second := s.pods()[0].Status.ContainerStatuses[1]; !strings.HasSuffix(second.ImageID, s.Registry.Digest("web:v2")) {
+	if second := s.pods()[0].Status.ContainerStatuses[1]; !s.runs(second, "web:v2") {
 		s.Errorf("the second container is %+v", second)
 	}
 	web.edit(both("web:v1"))

@@ -20,14 +20,25 @@ func (s *scene) claimTemplate(name, size string) edit {
 	return func(c *v1alpha1.CloneSet) {
 		c.Spec.Template.Spec.NodeName = simnode.Name(0)
 		c.Spec.Template.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: name, MountPath: "/data"}}
-		c.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PersistentVolumeClaimSpec{
-			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, StorageClassName: &s.namespace,
-			Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{"storage": resource.MustParse(size)}},
-		}}}
+		c.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{
+			ObjectMeta: metav1.ObjectMeta{Name: name},
+			Spec: corev1.PersistentVolumeClaimSpec{
+				AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+				StorageClassName: &s.namespace,
+				Resources: corev1.VolumeResourceRequirements{
+					Requests: corev1.ResourceList{"storage": resource.MustParse(size)},
+				},
+			},
+		}}
 	}
 }
 
 func noReuse(c *v1alpha1.CloneSet) { c.Spec.ScaleStrategy.DisablePVCReuse = true }
+
+func (s *scene) claim(name string) *corev1.PersistentVolumeClaim {
+	s.Helper()
+	return get(s.claimClient().Get(s.ctx, name, metav1.GetOptions{}))(s)
+}
 
 // awaitClaims waits until the claims are exactly those of the pods, and returns their UIDs.
 func (s *scene) awaitClaims() (uids []string) {
@@ -35,8 +46,9 @@ func (s *scene) awaitClaims() (uids []string) {
 	s.eventually(func() error {
 		var have, want []string
 		uids = nil
-		for _, claim := range get(s.Kube.CoreV1().PersistentVolumeClaims(s.namespace).List(s.ctx, metav1.ListOptions{}))(s).Items {
-			have, uids = append(have, claim.Name), append(uids, string(claim.UID))
+		for _, claim := range s.claims() {
+			have = append(have, claim.Name)
+			uids = append(uids, string(claim.UID))
 			if claim.DeletionTimestamp != nil {
 				return fmt.Errorf("claim %s is terminating", claim.Name)
 			}
@@ -55,7 +67,8 @@ func (w set) awaitReplacement(old corev1.Pod) {
 	w.Helper()
 	w.eventually(func() error {
 		pods := w.pods()
-		return expect(len(pods) >= int(*w.object().Spec.Replicas) && !slices.Contains(uids(pods), old.UID), "pod %s is not replaced", old.Name)
+		replaced := len(pods) >= int(*w.object().Spec.Replicas) && !slices.Contains(uids(pods), old.UID)
+		return expect(replaced, "pod %s is not replaced", old.Name)
 	})
 	w.resync()
 	w.awaitDone()
@@ -64,9 +77,10 @@ func (w set) awaitReplacement(old corev1.Pod) {
 func TestLostPodsNameAndClaimsAreReused(t *testing.T) {
 	s := simulated(t)
 	web := s.runningSet(2, s.claimTemplate("data", "1Gi"))
-	claims, pods := s.awaitClaims(), s.pods()
+	claims := s.awaitClaims()
+	pods := s.pods()
 	s.behave(simnode.Behaviour{Frozen: true})
-	s.must(s.Kube.CoreV1().Pods(s.namespace).Delete(s.ctx, pods[0].Name, metav1.DeleteOptions{}))
+	s.must(s.podClient().Delete(s.ctx, pods[0].Name, metav1.DeleteOptions{}))
 	web.awaitProgress(v1alpha1.ReasonCloneSetUpdated, "waiting for pod "+pods[0].Name+" to go")
 	s.behave(simnode.Behaviour{Reject: func(pod *corev1.Pod) bool { return pod.UID == pods[1].UID }})
 	web.awaitReplacement(pods[0])
@@ -88,18 +102,18 @@ func TestClaimsThatAreNotReusedOutliveTheirUse(t *testing.T) {
 	web := s.runningSet(2, s.claimTemplate("data", "1Gi"), noReuse)
 	pods := s.pods()
 	s.behave(simnode.Behaviour{Frozen: true})
-	s.must(s.Kube.CoreV1().Pods(s.namespace).Delete(s.ctx, pods[0].Name, metav1.DeleteOptions{}))
+	s.must(s.podClient().Delete(s.ctx, pods[0].Name, metav1.DeleteOptions{}))
 	s.markPod(pods[1].Name, "labels", map[string]*string{v1alpha1.InstanceIDLabel: nil})
 	s.eventually(func() error { return expect(len(s.pods()) == 3, "the pods are not replaced") })
 	web.resync()
 	for _, pod := range pods {
-		if claim := get(s.Kube.CoreV1().PersistentVolumeClaims(s.namespace).Get(s.ctx, "data-"+pod.Name, metav1.GetOptions{}))(s); claim.DeletionTimestamp != nil {
+		if claim := s.claim("data-" + pod.Name); claim.DeletionTimestamp != nil {
 			s.Errorf("claim %s was deleted while in use", claim.Name)
 		}
 	}
 	s.behave(simnode.Behaviour{})
 	s.awaitClaims()
-	s.must(s.Kube.CoreV1().Pods(s.namespace).Delete(s.ctx, pods[1].Name, metav1.DeleteOptions{}))
+	s.must(s.podClient().Delete(s.ctx, pods[1].Name, metav1.DeleteOptions{}))
 	s.awaitClaims()
 }
 
@@ -108,8 +122,10 @@ func TestRetainHandsClaimsToTheReplacement(t *testing.T) {
 	for name, edit := range map[string]edit{"with a surge": budgets("0", "1"), "without reuse": noReuse} {
 		t.Run(name, func(t *testing.T) {
 			s := simulated(t)
-			web := s.runningSet(3, s.claimTemplate("data", "1Gi"), annotation(v1alpha1.PVCRetentionAnnotation, "Retain"), edit)
-			claims, verify := s.awaitClaims(), s.holdBudgets(2, 4)
+			retain := annotation(v1alpha1.PVCRetentionAnnotation, "Retain")
+			web := s.runningSet(3, s.claimTemplate("data", "1Gi"), retain, edit)
+			claims := s.awaitClaims()
+			verify := s.holdBudgets(2, 4)
 			web.edit(env("A", "1"))
 			web.awaitDone()
 			verify()
@@ -144,7 +160,11 @@ allowVolumeExpansion: EXPANDABLE
 kind: PersistentVolume
 apiVersion: v1
 metadata: {name: NAME}
-spec: {storageClassName: NAME, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], csi: {driver: test.berth.dev, volumeHandle: a}}
+spec:
+  storageClassName: NAME
+  capacity: {storage: 1Gi}
+  accessModes: [ReadWriteOnce]
+  csi: {driver: test.berth.dev, volumeHandle: a}
 `), "apply", "-f", "-"))(s)
 }
 
@@ -154,10 +174,11 @@ func TestClaimsGrow(t *testing.T) {
 	web := s.runningSet(1, s.claimTemplate("data", "1Gi"))
 	before := s.pods()
 	web.edit(s.claimTemplate("data", "2Gi"))
-	web.awaitCondition(v1alpha1.CloneSetConditionFailedUpdate, v1alpha1.ReasonFailedUpdate, "growing claim data-"+before[0].Name)
+	name := "data-" + before[0].Name
+	web.awaitCondition(v1alpha1.CloneSetConditionFailedUpdate, v1alpha1.ReasonFailedUpdate, "growing claim "+name)
 	s.storage("true")
 	web.awaitDone()
-	if claim := get(s.Kube.CoreV1().PersistentVolumeClaims(s.namespace).Get(s.ctx, "data-"+before[0].Name, metav1.GetOptions{}))(s); claim.Spec.Resources.Requests.Storage().String() != "2Gi" {
+	if claim := s.claim(name); claim.Spec.Resources.Requests.Storage().String() != "2Gi" {
 		s.Errorf("the claim asks for %v", claim.Spec.Resources.Requests)
 	}
 	s.expectSamePods(before)
@@ -172,15 +193,17 @@ func TestPendingPodThatLosesAClaimIsReplaced(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := onRealNode(t)
 			// No volume is provided, so the pod cannot start.
-			web := s.newSet(1, s.claimTemplate("data", "1Gi"), noReuse, budgets("0", "1"), func(set *v1alpha1.CloneSet) {
+			withSecondClaim := func(set *v1alpha1.CloneSet) {
 				set.Spec.Template.Spec.NodeName = c.node
 				kept := set.Spec.VolumeClaimTemplates[0].DeepCopy()
 				kept.Name = "kept"
 				set.Spec.VolumeClaimTemplates = append(set.Spec.VolumeClaimTemplates, *kept)
-			})
+			}
+			web := s.newSet(1, s.claimTemplate("data", "1Gi"), noReuse, budgets("0", "1"), withSecondClaim)
 			web.awaitCounts(1, 0, 1)
-			pod, before := s.pods()[0], s.claims()
-			s.must(s.Kube.CoreV1().PersistentVolumeClaims(s.namespace).Delete(s.ctx, before[0].Name, metav1.DeleteOptions{}))
+			pod := s.pods()[0]
+			before := s.claims()
+			s.must(s.claimClient().Delete(s.ctx, before[0].Name, metav1.DeleteOptions{}))
 
 			s.awaitPod("in its place", func(next *corev1.Pod) bool { return next.UID != pod.UID })
 			after := s.claims()
@@ -195,7 +218,7 @@ func TestRunningPodKeepsATerminatingClaim(t *testing.T) {
 	s := simulated(t)
 	web := s.runningSet(1, s.claimTemplate("data", "1Gi"))
 	before := s.pods()
-	s.must(s.Kube.CoreV1().PersistentVolumeClaims(s.namespace).Delete(s.ctx, s.claims()[0].Name, metav1.DeleteOptions{}))
+	s.must(s.claimClient().Delete(s.ctx, s.claims()[0].Name, metav1.DeleteOptions{}))
 	web.resync()
 	web.awaitDone()
 	s.expectSamePods(before)

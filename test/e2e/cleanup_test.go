@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -18,6 +19,19 @@ func glob(patterns ...string) (paths []string) {
 	return paths
 }
 
+// containerProcesses returns the /proc folders of the containers that run in the cgroups.
+func containerProcesses(cgroups []string) (processes []string) {
+	for _, cgroup := range cgroups {
+		for _, list := range glob(cgroup + "/kubepods/*/pod*/*/cgroup.procs") {
+			pids, _ := os.ReadFile(list)
+			for pid := range strings.FieldsSeq(string(pids)) {
+				processes = append(processes, "/proc/"+pid)
+			}
+		}
+	}
+	return processes
+}
+
 // Runs one of these tests in a second sandbox, and ends that once it has containers.
 func TestInterruptedRunLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
@@ -25,7 +39,8 @@ func TestInterruptedRunLeavesNothingBehind(t *testing.T) {
 		t.Run(signal.String(), func(t *testing.T) {
 			s := newScene(t, shared, true)
 			scratch := get(os.MkdirTemp(s.Sandbox.Dir, ""))(s)
-			victim := exec.CommandContext(s.ctx, get(os.Executable())(s), "-test.run=^TestExamplesRun$", "-test.count=100")
+			self := get(os.Executable())(s)
+			victim := exec.CommandContext(s.ctx, self, "-test.run=^TestExamplesRun$", "-test.count=100")
 			victim.Env = append(os.Environ(), "TMPDIR="+scratch)
 			s.must(victim.Start())
 
@@ -34,14 +49,7 @@ func TestInterruptedRunLeavesNothingBehind(t *testing.T) {
 				for _, dir := range glob(scratch + "/berth-*") {
 					cgroups = glob("/sys/fs/cgroup/"+filepath.Base(dir), "/sys/fs/cgroup/*/"+filepath.Base(dir))
 				}
-				for _, cgroup := range cgroups {
-					for _, list := range glob(cgroup + "/kubepods/*/pod*/*/cgroup.procs") {
-						pids, _ := os.ReadFile(list)
-						for pid := range strings.FieldsSeq(string(pids)) {
-							processes = append(processes, "/proc/"+pid)
-						}
-					}
-				}
+				processes = containerProcesses(cgroups)
 				return expect(len(processes) > 0, "no container runs in %v", cgroups)
 			})
 
@@ -50,7 +58,7 @@ func TestInterruptedRunLeavesNothingBehind(t *testing.T) {
 				s.Errorf("an interrupted run ended with %v", err)
 			}
 			s.eventually(func() error {
-				left := glob(append(append(cgroups, processes...), scratch+"/*")...)
+				left := glob(slices.Concat(cgroups, processes, []string{scratch + "/*"})...)
 				mounted := strings.Contains(string(get(os.ReadFile("/proc/self/mounts"))(s)), scratch)
 				return expect(len(left) == 0 && !mounted, "%v are left; mounts: %v", left, mounted)
 			})

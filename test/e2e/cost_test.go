@@ -29,9 +29,11 @@ func (s *scene) countRequests() map[string]int {
 // expectCost checks the requests since an earlier count. Refused ones count too.
 func (s *scene) expectCost(since map[string]int, podWrites, others int) map[string]int {
 	s.Helper()
-	now, spent := s.countRequests(), map[string]int{}
+	now := s.countRequests()
+	spent := map[string]int{}
 	for request, count := range now {
-		if count -= since[request]; count == 0 {
+		count -= since[request]
+		if count == 0 {
 			continue
 		}
 		spent[request] = count
@@ -57,7 +59,11 @@ func TestWritesPerPod(t *testing.T) {
 		real  bool
 		pods  int32
 		grace int32
-	}{"simulated": {false, 100, 0}, "simulated with grace": {false, 20, 1}, "real": {true, 8, 0}} {
+	}{
+		"simulated":            {pods: 100},
+		"simulated with grace": {pods: 20, grace: 1},
+		"real":                 {real: true, pods: 8},
+	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, shared, c.real)
 			web := s.runningSet(c.pods, budgets("25%", "0"), grace(c.grace))
@@ -74,7 +80,8 @@ func TestWritesPerNode(t *testing.T) {
 	f := simulated(t).newFleet(nodes)
 	specWrites := func() (count int) {
 		for _, r := range get(f.Requests(""))(f.scene) {
-			if r.User == cluster.Controller && r.Verb == "patch" && r.Resource == "nodeimages" && slices.Contains(f.nodes, r.Name) {
+			writesSpec := r.User == cluster.Controller && r.Verb == "patch" && r.Resource == "nodeimages"
+			if writesSpec && slices.Contains(f.nodes, r.Name) {
 				count++
 			}
 		}

@@ -114,9 +114,12 @@ func (s *scene) storeBadValues(schema crdfields.Schema) {
 func (s *scene) storeBadMetadata(schema crdfields.Schema) {
 	object := idleObject(schema, schema.Version+"-metadata")
 	entry := map[string]any{
-		"manager": "other", "operation": "Apply", "apiVersion": object.GetAPIVersion(),
-		"time": "9999-12-31T23:59:59-01:00", "fieldsType": "FieldsV1",
-		"fieldsV1": map[string]any{"f:metadata": map[string]any{"f:labels": map[string]any{"f:a": map[string]any{}}}},
+		"manager":    "other",
+		"operation":  "Apply",
+		"apiVersion": object.GetAPIVersion(),
+		"time":       "9999-12-31T23:59:59-01:00",
+		"fieldsType": "FieldsV1",
+		"fieldsV1":   map[string]any{"f:metadata": map[string]any{"f:labels": map[string]any{"f:a": map[string]any{}}}},
 	}
 	s.must(unstructured.SetNestedSlice(object.Object, []any{entry}, "metadata", "managedFields"))
 	get(s.resourceOf(schema).Create(s.ctx, object, metav1.CreateOptions{}))(s)

@@ -42,7 +42,8 @@ func (s *scene) expectDeployed(image, version string) {
 func TestHelmWaitsForThePodsAndRollsBackAMissingTag(t *testing.T) {
 	s := onRealNode(t)
 	// The daemon believes "not found" only of a repository in which it knows another image.
-	first, second := s.push("first", "v1"), s.push("second", "v2")
+	first := s.push("first", "v1")
+	second := s.push("second", "v2")
 	missing := "--set=image=" + s.Registry.Image(s.namespace+":missing")
 	const rollBack, impatient = "--rollback-on-failure", "--set=progressDeadlineSeconds=3"
 

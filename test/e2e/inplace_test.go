@@ -30,9 +30,12 @@ func TestImageUpdateKeepsPodsAndBudgets(t *testing.T) {
 		s.expectRunning("web:v2", "v2")
 		s.expectRestarts(1)
 		for i, pod := range s.pods() {
-			if _, old := pod.Labels["old"]; old || pod.Labels["version"] != "v2" || pod.Annotations["a/b"] != `"quoted" \ ~0 %s` ||
-				pod.Labels["controller-revision-hash"] != status.UpdateRevision || pod.Labels[v1alpha1.LifecycleStateLabel] != "Normal" ||
-				pod.Status.PodIP != before[i].Status.PodIP || inGracePeriod(&pod) {
+			_, keptOldLabel := pod.Labels["old"]
+			followsTemplate := !keptOldLabel && pod.Labels["version"] == "v2" &&
+				pod.Annotations["a/b"] == `"quoted" \ ~0 %s`
+			updateEnded := pod.Labels["controller-revision-hash"] == status.UpdateRevision &&
+				pod.Labels[v1alpha1.LifecycleStateLabel] == "Normal" && !inGracePeriod(&pod)
+			if !followsTemplate || !updateEnded || pod.Status.PodIP != before[i].Status.PodIP {
 				s.Errorf("pod %s ended with %v, %v, IP %s", pod.Name, pod.Labels, pod.Annotations, pod.Status.PodIP)
 			}
 		}
@@ -66,7 +69,8 @@ func TestNewNameForTheSameContentCompletes(t *testing.T) {
 	t.Parallel()
 	t.Run("tag", func(t *testing.T) {
 		onBoth(t, func(s *scene) {
-			first, second := s.push("a", s.namespace), s.push("b", s.namespace)
+			first := s.push("a", s.namespace)
+			second := s.push("b", s.namespace)
 			web := s.runningSet(1, image(first))
 			web.edit(image(second))
 			web.awaitDone()
@@ -146,7 +150,9 @@ func TestRevertThatTheKubeletNeverSaw(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := simulated(t)
 			s.behave(simnode.Behaviour{NoObservedGeneration: older})
-			web := s.runningSet(1, func(c *v1alpha1.CloneSet) { c.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(0)) })
+			web := s.runningSet(1, func(c *v1alpha1.CloneSet) {
+				c.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(0))
+			})
 			s.behave(simnode.Behaviour{Frozen: true})
 			web.edit(image("web:v2"))
 			s.awaitPod("with the new image", hasImage("web:v2"))
@@ -198,9 +204,12 @@ func TestDamagedAnnotationsDoNotStopAnUpdate(t *testing.T) {
 		when   func(*corev1.Pod) bool
 		damage map[string]*string
 	}{
-		"wiped in the grace period":   {inGracePeriod, map[string]*string{state: nil, parked: nil}},
-		"garbled in the grace period": {inGracePeriod, map[string]*string{state: new("[1"), parked: new(`{"revision":7}`)}},
-		"wiped after the change":      {hasImage("web:v2"), map[string]*string{state: nil, "note": nil}},
+		"wiped in the grace period": {inGracePeriod, map[string]*string{state: nil, parked: nil}},
+		"garbled in the grace period": {inGracePeriod, map[string]*string{
+			state:  new("[1"),
+			parked: new(`{"revision":7}`),
+		}},
+		"wiped after the change": {hasImage("web:v2"), map[string]*string{state: nil, "note": nil}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBoth(t, func(s *scene) {
@@ -258,7 +267,8 @@ func TestInPlaceOnlyNamesTheFieldAndTouchesNothing(t *testing.T) {
 	web := s.runningSet(2, strategy("InPlaceOnly"), env("A", "1"))
 	verify := s.holdBudgets(2, 2)
 	web.edit(env("A", "2"))
-	web.awaitCondition(v1alpha1.CloneSetConditionFailedUpdate, v1alpha1.ReasonInPlaceUpdateNotPossible, "pod web-", "spec.containers[0].env[0].value")
+	web.awaitCondition(v1alpha1.CloneSetConditionFailedUpdate, v1alpha1.ReasonInPlaceUpdateNotPossible,
+		"pod web-", "spec.containers[0].env[0].value")
 	s.awaitEvent(v1alpha1.ReasonInPlaceUpdateNotPossible, "spec.containers[0].env[0].value")
 	verify()
 
@@ -267,41 +277,60 @@ func TestInPlaceOnlyNamesTheFieldAndTouchesNothing(t *testing.T) {
 	s.expectRestarts(1)
 }
 
+// containerReport is what a kubelet says of a container, compared with what it said before the image changed.
+type containerReport struct {
+	running, ready, sameInstance, sameContent bool
+	restarts                                  int32
+}
+
+func reportSince(old corev1.ContainerStatus, pod *corev1.Pod) containerReport {
+	now := pod.Status.ContainerStatuses[0]
+	return containerReport{
+		running:      now.State.Running != nil,
+		ready:        now.Ready,
+		sameInstance: now.ContainerID == old.ContainerID,
+		sameContent:  now.ImageID == old.ImageID,
+		restarts:     now.RestartCount - old.RestartCount,
+	}
+}
+
+// reportsOfImageChanges edits one pod's image by hand, three times. For each change it returns what the first version
+// of the pod with the new image says, and what the pod says once it has settled.
+func (s *scene) reportsOfImageChanges() (reports []containerReport) {
+	first := s.push("a", s.namespace)
+	alias := s.push("b", s.namespace)
+	web := s.runningSet(1, image(first))
+	pod := &s.pods()[0]
+	web.edit(strategy("OnDelete"))
+	for _, next := range []string{alias, "web:typo", "web:v2"} {
+		old := pod.Status.ContainerStatuses[0]
+		versions := make(chan *corev1.Pod, 100)
+		record := func(_, after *corev1.Pod, _ int) { versions <- after }
+		watch := get(observe.Pods(s.ctx, s.Kube, s.namespace, record))(s)
+		get(s.kubectl("", "set", "image", "pod/"+pod.Name, "web="+next))(s)
+		pod = s.awaitPod("that has settled", func(p *corev1.Pod) bool {
+			c := p.Status.ContainerStatuses[0]
+			failedToPull := next == "web:typo" && c.State.Waiting != nil
+			restarted := c.Ready && c.ContainerID != old.ContainerID
+			return hasImage(next)(p) && (failedToPull || restarted)
+		})
+		for version := range versions {
+			if hasImage(next)(version) {
+				reports = append(reports, reportSince(old, version), reportSince(old, pod))
+				break
+			}
+		}
+		get(watch.Stop())(s)
+	}
+	return reports
+}
+
 // The simulation is worth only as much as its likeness to the real thing.
 func TestSimulatedKubeletReportsAsTheRealOneDoes(t *testing.T) {
 	t.Parallel()
-	type report struct {
-		running, ready, sameInstance, sameContent bool
-		restarts                                  int32
-	}
-	run := func(s *scene) (reports []report) {
-		first, alias := s.push("a", s.namespace), s.push("b", s.namespace)
-		web := s.runningSet(1, image(first))
-		pod := &s.pods()[0]
-		web.edit(strategy("OnDelete"))
-		for _, next := range []string{alias, "web:typo", "web:v2"} {
-			old, acknowledged := pod.Status.ContainerStatuses[0], make(chan *corev1.Pod, 100)
-			describe := func(p *corev1.Pod) report {
-				c := p.Status.ContainerStatuses[0]
-				return report{c.State.Running != nil, c.Ready, c.ContainerID == old.ContainerID, c.ImageID == old.ImageID, c.RestartCount - old.RestartCount}
-			}
-			watch := get(observe.Pods(s.ctx, s.Kube, s.namespace, func(_, after *corev1.Pod, _ int) { acknowledged <- after }))(s)
-			get(s.kubectl("", "set", "image", "pod/"+pod.Name, "web="+next))(s)
-			pod = s.awaitPod("that has settled", func(p *corev1.Pod) bool {
-				c := p.Status.ContainerStatuses[0]
-				return hasImage(next)(p) && ((next == "web:typo" && c.State.Waiting != nil) || (c.Ready && c.ContainerID != old.ContainerID))
-			})
-			for p := range acknowledged {
-				if hasImage(next)(p) {
-					reports = append(reports, describe(p), describe(pod))
-					break
-				}
-			}
-			get(watch.Stop())(s)
-		}
-		return reports
-	}
-	if real, simulated := run(newScene(t, shared, true)), run(newScene(t, shared, false)); !slices.Equal(real, simulated) {
+	real := newScene(t, shared, true).reportsOfImageChanges()
+	simulated := newScene(t, shared, false).reportsOfImageChanges()
+	if !slices.Equal(real, simulated) {
 		t.Errorf("the real kubelet reports\n%+v\nand the simulated one\n%+v", real, simulated)
 	}
 }

@@ -29,7 +29,8 @@ import (
 func (s *scene) berthPods(component string) []corev1.Pod {
 	s.Helper()
 	return get(s.Kube.CoreV1().Pods("").List(s.ctx, metav1.ListOptions{
-		LabelSelector: "app.kubernetes.io/component=" + component, FieldSelector: "spec.nodeName=" + cluster.RealNodeName,
+		LabelSelector: "app.kubernetes.io/component=" + component,
+		FieldSelector: "spec.nodeName=" + cluster.RealNodeName,
 	}))(s).Items
 }
 
@@ -46,7 +47,8 @@ func TestInstalledFromTheManifests(t *testing.T) {
 
 	// The leader's pod goes mid-rollout.
 	web := s.runningSet(3, pullFirst, grace(1))
-	before, verify := s.pods(), s.holdBudgets(2, 3)
+	before := s.pods()
+	verify := s.holdBudgets(2, 3)
 	web.edit(image("web:v2"))
 	s.awaitPod("with the new image", hasImage("web:v2"))
 	lease := get(s.Kube.CoordinationV1().Leases("berth-system").Get(s.ctx, "berth-controller", metav1.GetOptions{}))(s)
@@ -59,10 +61,11 @@ func TestInstalledFromTheManifests(t *testing.T) {
 	t.Run("prometheus", func(t *testing.T) { checkPrometheus(newScene(t, shared, true)) })
 
 	// Even the careless way to uninstall keeps the workloads.
-	if output, _ := s.Kubectl(s.ctx, "", "delete", "-k", "manifests/", "--wait=false"); !strings.Contains(output, guardRefusal) {
+	output, _ := s.Kubectl(s.ctx, "", "delete", "-k", "manifests/", "--wait=false")
+	if !strings.Contains(output, guardRefusal) {
 		s.Errorf("deleting the CRDs was not refused: %s", output)
 	}
-	get(s.Kubectl(s.ctx, "", "delete", "-k", "manifests/", "-l", "app.kubernetes.io/name=berth", "--ignore-not-found"))(s)
+	s.kubectlOK("delete", "-k", "manifests/", "-l", "app.kubernetes.io/name=berth", "--ignore-not-found")
 	s.expectSamePods(before)
 	s.expectRunning("web:v2", "v2")
 
@@ -74,9 +77,16 @@ func TestInstalledFromTheManifests(t *testing.T) {
 // as returns clients with the token that a pod has.
 func (s *scene) as(pod corev1.Pod) (kubernetes.Interface, versioned.Interface) {
 	s.Helper()
-	token := get(s.Kube.CoreV1().ServiceAccounts(pod.Namespace).CreateToken(s.ctx, pod.Spec.ServiceAccountName, &authenticationv1.TokenRequest{
-		Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: &authenticationv1.BoundObjectReference{Kind: "Pod", APIVersion: "v1", Name: pod.Name, UID: pod.UID}},
-	}, metav1.CreateOptions{}))(s)
+	request := &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: &authenticationv1.BoundObjectReference{
+			Kind:       "Pod",
+			APIVersion: "v1",
+			Name:       pod.Name,
+			UID:        pod.UID,
+		}},
+	}
+	accounts := s.Kube.CoreV1().ServiceAccounts(pod.Namespace)
+	token := get(accounts.CreateToken(s.ctx, pod.Spec.ServiceAccountName, request, metav1.CreateOptions{}))(s)
 	config := rest.AnonymousClientConfig(s.Config)
 	config.BearerToken = token.Status.Token
 	return get(kubernetes.NewForConfig(config))(s), get(versioned.NewForConfig(config))(s)
@@ -85,10 +95,21 @@ func (s *scene) as(pod corev1.Pod) (kubernetes.Interface, versioned.Interface) {
 func errorOf[T any](_ T, err error) error { return err }
 
 func checkPermissions(s *scene) {
+	checkDaemonPermissions(s)
+	checkRoles(s)
+}
+
+func checkDaemonPermissions(s *scene) {
 	kube, berth := s.as(s.berthPods("daemon")[0])
+	nodeImages := berth.AppsV1alpha1().NodeImages()
 	patch := func(node string, subresources ...string) error {
-		return errorOf(berth.AppsV1alpha1().NodeImages().Patch(s.ctx, node, types.MergePatchType, []byte(`{"status":{"desired":1}}`),
-			metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}, subresources...))
+		data := []byte(`{"status":{"desired":1}}`)
+		dryRun := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
+		return errorOf(nodeImages.Patch(s.ctx, node, types.MergePatchType, data, dryRun, subresources...))
+	}
+	patchPod := func() error {
+		pods := kube.CoreV1().Pods(s.namespace)
+		return errorOf(pods.Patch(s.ctx, "none", types.MergePatchType, []byte("{}"), metav1.PatchOptions{}))
 	}
 	copies := kube.CoreV1().Secrets(v1alpha1.DefaultDaemonNamespace)
 	if err := errorOf(copies.Get(s.ctx, "none", metav1.GetOptions{})); !apierrors.IsNotFound(err) {
@@ -100,20 +121,32 @@ func checkPermissions(s *scene) {
 		"write its own spec":      patch(cluster.RealNodeName),
 		"list the copies":         errorOf(copies.List(s.ctx, metav1.ListOptions{})),
 		"read a tenant's Secret":  errorOf(kube.CoreV1().Secrets(s.namespace).Get(s.ctx, "none", metav1.GetOptions{})),
-		"write a pod":             errorOf(kube.CoreV1().Pods(s.namespace).Patch(s.ctx, "none", types.MergePatchType, []byte("{}"), metav1.PatchOptions{})),
+		"write a pod":             patchPod(),
 	} {
 		if !apierrors.IsForbidden(err) {
 			s.Errorf("the daemon may %s: %v", what, err)
 		}
 	}
-	for _, c := range [][2]string{{"view", "list clonesets"}, {"edit", "create imagepulljobs"}, {"admin", "delete clonesets"}} {
-		get(s.kubectl("", "create", "rolebinding", c[0], "--clusterrole="+c[0], "--user="+c[0]))(s)
-		s.eventually(func() error {
-			return errorOf(s.kubectl("", append([]string{"auth", "can-i", "--as", c[0]}, strings.Fields(c[1])...)...))
-		})
+}
+
+func checkRoles(s *scene) {
+	canI := func(question string) (string, error) {
+		return s.kubectl("", append([]string{"auth", "can-i"}, strings.Fields(question)...)...)
 	}
-	for _, refused := range []string{"--as view create clonesets", "--as admin patch nodeimages", "--as system:serviceaccount:berth-system:berth-controller create secrets"} {
-		if answer, _ := s.kubectl("", append([]string{"auth", "can-i"}, strings.Fields(refused)...)...); !strings.HasSuffix(answer, "no\n") {
+	for _, c := range []struct{ role, allowed string }{
+		{"view", "list clonesets"},
+		{"edit", "create imagepulljobs"},
+		{"admin", "delete clonesets"},
+	} {
+		get(s.kubectl("", "create", "rolebinding", c.role, "--clusterrole="+c.role, "--user="+c.role))(s)
+		s.eventually(func() error { return errorOf(canI("--as " + c.role + " " + c.allowed)) })
+	}
+	for _, refused := range []string{
+		"--as view create clonesets",
+		"--as admin patch nodeimages",
+		"--as system:serviceaccount:berth-system:berth-controller create secrets",
+	} {
+		if answer, _ := canI(refused); !strings.HasSuffix(answer, "no\n") {
 			s.Errorf("can-i %s: %s", refused, answer)
 		}
 	}
@@ -124,11 +157,16 @@ func (s *scene) objects(text string) map[string]*unstructured.Unstructured {
 	s.Helper()
 	objects := map[string]*unstructured.Unstructured{}
 	// Helm remarks on the chart's symbolic link first.
-	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(text[max(strings.Index(text, "apiVersion:"), 0):])); ; {
+	start := max(strings.Index(text, "apiVersion:"), 0)
+	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(text[start:]))
+	for {
 		object := &unstructured.Unstructured{}
-		if err := decoder.Decode(&object.Object); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&object.Object)
+		if errors.Is(err, io.EOF) {
 			return objects
-		} else if s.must(err); object.GetKind() != "" {
+		}
+		s.must(err)
+		if object.GetKind() != "" {
 			objects[object.GetKind()+"/"+object.GetNamespace()+"/"+object.GetName()] = object
 		}
 	}
@@ -136,14 +174,24 @@ func (s *scene) objects(text string) map[string]*unstructured.Unstructured {
 
 func TestChartGivesWhatKustomizeDoes(t *testing.T) {
 	s := simulated(t)
-	for dir, value := range map[string]string{"manifests": "images=true", "manifests/cloneset-only": "images=false", "manifests/images-only": "cloneSet=false"} {
+	for dir, value := range map[string]string{
+		"manifests":               "images=true",
+		"manifests/cloneset-only": "images=false",
+		"manifests/images-only":   "cloneSet=false",
+	} {
 		want := s.objects(get(s.Kubectl(s.ctx, "", "kustomize", dir))(s))
 		delete(want, "Namespace//berth-system") // Helm needs it beforehand
-		got := s.objects(get(s.tool("helm", "", "template", "berth", "charts/berth", "--namespace=berth-system", "--set", value))(s))
+		args := []string{"template", "berth", "charts/berth", "--namespace=berth-system", "--set", value}
+		got := s.objects(get(s.tool("helm", "", args...))(s))
 		if diff := cmp.Diff(want, got); diff != "" || len(got) < 10 {
 			s.Errorf("%s differs from the chart's %d objects:\n%s", dir, len(got), diff)
 		}
 	}
+}
+
+func isJSONLines(log string) bool {
+	lines := strings.Split(strings.TrimSpace(log), "\n")
+	return !slices.ContainsFunc(lines, func(line string) bool { return !json.Valid([]byte(line)) })
 }
 
 // The controller checks its permissions and CRDs at start, so getting ready shows that each part has its own.
@@ -151,23 +199,25 @@ func TestEitherHalfInstallsAlone(t *testing.T) {
 	t.Parallel()
 	s := ownCluster(t, cluster.Options{Bare: true, SimulatedNodes: 1})
 	for _, half := range []struct{ dir, controllers, crds string }{
-		{"manifests/cloneset-only", "cloneset", "clonesets"}, {"manifests/images-only", "-cloneset", "imagelistpulljobs imagepulljobs nodeimages"},
+		{"manifests/cloneset-only", "cloneset", "clonesets"},
+		{"manifests/images-only", "-cloneset", "imagelistpulljobs imagepulljobs nodeimages"},
 	} {
 		get(s.Kubectl(s.ctx, "", "apply", "-k", half.dir))(s)
 		get(s.Kubectl(s.ctx, "", "wait", "--for=condition=Established", "crd", "--all"))(s)
-		if crds := get(s.Kubectl(s.ctx, "", "get", "crds", "-o", "jsonpath={.items[*].spec.names.plural}"))(s); crds != half.crds {
+		if crds := s.kubectlOK("get", "crds", "-o", "jsonpath={.items[*].spec.names.plural}"); crds != half.crds {
 			s.Errorf("%s installs %s", half.dir, crds)
 		}
-		token := strings.TrimSpace(get(s.Kubectl(s.ctx, "", "create", "token", "berth-controller", "--namespace=berth-system"))(s))
-		get(s.Kubectl(s.ctx, "", "--kubeconfig", s.Kubeconfig(cluster.Nobody), "config", "set-credentials", "nobody", "--token", token))(s)
-		controller := get(s.StartController(s.ctx, "--kubeconfig="+s.Kubeconfig(cluster.Nobody), "--controllers="+half.controllers,
+		token := strings.TrimSpace(s.kubectlOK("create", "token", "berth-controller", "--namespace=berth-system"))
+		kubeconfig := s.Kubeconfig(cluster.Nobody)
+		s.kubectlOK("--kubeconfig", kubeconfig, "config", "set-credentials", "nobody", "--token", token)
+		controller := get(s.StartController(s.ctx, "--kubeconfig="+kubeconfig, "--controllers="+half.controllers,
 			"--leader-elect-resource-name=berth-controller", "--logging-format=json"))(s)
 		if half.controllers == "cloneset" {
 			s.runningSet(1)
 		} else {
 			s.newJob("job", "web:v1").awaitEnd(v1alpha1.JobComplete)
 		}
-		if lines := strings.Split(strings.TrimSpace(controller.Log()), "\n"); slices.ContainsFunc(lines, func(line string) bool { return !json.Valid([]byte(line)) }) {
+		if !isJSONLines(controller.Log()) {
 			s.Errorf("the log is not JSON:\n%s", controller.Log())
 		}
 		if half.controllers == "cloneset" {
@@ -185,7 +235,8 @@ func TestLeaderThatLosesItsLeaseExits(t *testing.T) {
 	s := ownCluster(t, cluster.Options{})
 	leader := get(s.StartController(s.ctx, "--leader-elect-retry-period=500ms"))(s)
 	s.runningSet(0)
-	get(s.Kubectl(s.ctx, "", "patch", "lease/berth-controller", "--namespace=berth-system", "-p", `{"spec":{"holderIdentity":"other","leaseDurationSeconds":3600}}`))(s)
+	const takeLease = `{"spec":{"holderIdentity":"other","leaseDurationSeconds":3600}}`
+	s.kubectlOK("patch", "lease/berth-controller", "--namespace=berth-system", "-p", takeLease)
 	if code := get(leader.Wait(s.ctx))(s); code != 1 || !strings.Contains(leader.Tail(), "lost the leader lease") {
 		s.Errorf("it exited with %d:\n%s", code, leader.Tail())
 	}

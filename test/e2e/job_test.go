@@ -52,7 +52,8 @@ func (s *scene) jobTemplate(edits ...jobEdit) v1alpha1.ImagePullJobTemplate {
 func (s *scene) newJob(name, image string, edits ...jobEdit) job {
 	s.Helper()
 	get(s.jobs().Create(s.ctx, &v1alpha1.ImagePullJob{
-		ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.ImagePullJobSpec{Image: image, ImagePullJobTemplate: s.jobTemplate(edits...)},
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec:       v1alpha1.ImagePullJobSpec{Image: image, ImagePullJobTemplate: s.jobTemplate(edits...)},
 	}, metav1.CreateOptions{}))(s)
 	return job{s, name}
 }
@@ -67,7 +68,8 @@ func (j job) await(check func(*v1alpha1.ImagePullJobStatus) error) (status *v1al
 	j.eventually(func() error {
 		object := j.object()
 		status = &object.Status
-		if err := cmp.Or(expect(status.ObservedGeneration == object.Generation, "not observed"), check(status)); err != nil {
+		observed := expect(status.ObservedGeneration == object.Generation, "not observed")
+		if err := cmp.Or(observed, check(status)); err != nil {
 			return fmt.Errorf("job %s: %w in %+v", j.name, err, *status)
 		}
 		return nil
@@ -79,15 +81,19 @@ func (j job) await(check func(*v1alpha1.ImagePullJobStatus) error) (status *v1al
 func (j job) awaitCounts(counts [4]int32, parts ...string) *v1alpha1.ImagePullJobStatus {
 	j.Helper()
 	return j.await(func(s *v1alpha1.ImagePullJobStatus) error {
-		return cmp.Or(expect([4]int32{s.Desired, s.Active, s.Succeeded, s.Failed} == counts, "want counts %v", counts), containsAll(s.Message, parts...))
+		got := [4]int32{s.Desired, s.Active, s.Succeeded, s.Failed}
+		return cmp.Or(expect(got == counts, "want counts %v", counts), containsAll(s.Message, parts...))
 	})
 }
 
 // awaitEnd checks which condition the job ends with, and parts of its message.
 func (j job) awaitEnd(conditionType string, parts ...string) *v1alpha1.ImagePullJobStatus {
 	j.Helper()
-	status := j.await(func(s *v1alpha1.ImagePullJobStatus) error { return expect(s.CompletionTime != nil, "not ended") })
-	if !meta.IsStatusConditionTrue(status.Conditions, conditionType) || status.Conditions[0].Status == status.Conditions[1].Status {
+	status := j.await(func(s *v1alpha1.ImagePullJobStatus) error {
+		return expect(s.CompletionTime != nil, "not ended")
+	})
+	endedAsWanted := meta.IsStatusConditionTrue(status.Conditions, conditionType)
+	if !endedAsWanted || status.Conditions[0].Status == status.Conditions[1].Status {
 		j.Fatalf("job %s should end as %s: %+v", j.name, conditionType, status)
 	}
 	j.must(containsAll(status.Conditions[0].Message, parts...))
@@ -146,7 +152,10 @@ func (s *scene) entry(node, image string) *v1alpha1.ImageTagSpec {
 // login stores or replaces a pull secret for the test registry.
 func (s *scene) login(name, password string) {
 	s.Helper()
-	config := get(json.Marshal(map[string]map[string]map[string]string{"auths": {s.Registry.Host: {"username": "user", "password": password}}}))(s)
+	config := get(json.Marshal(map[string]map[string]map[string]string{"auths": {s.Registry.Host: {
+		"username": "user",
+		"password": password,
+	}}}))(s)
 	secret := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"private": "label"}},
 		Type:       corev1.SecretTypeDockerConfigJson,
@@ -162,7 +171,8 @@ func (s *scene) login(name, password string) {
 // containerd is the real node's image service.
 func (s *scene) containerd() runtimeapi.ImageServiceClient {
 	s.Helper()
-	connection := get(grpc.NewClient("unix:"+cluster.RuntimeSocket, grpc.WithTransportCredentials(insecure.NewCredentials())))(s)
+	plaintext := grpc.WithTransportCredentials(insecure.NewCredentials())
+	connection := get(grpc.NewClient("unix:"+cluster.RuntimeSocket, plaintext))(s)
 	s.Cleanup(func() { _ = connection.Close() })
 	return runtimeapi.NewImageServiceClient(connection)
 }
@@ -170,7 +180,8 @@ func (s *scene) containerd() runtimeapi.ImageServiceClient {
 // idOnNode returns containerd's ID for an image, or "".
 func (s *scene) idOnNode(image string) string {
 	s.Helper()
-	return get(s.containerd().ImageStatus(s.ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: image}}))(s).GetImage().GetId()
+	request := &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: image}}
+	return get(s.containerd().ImageStatus(s.ctx, request))(s).GetImage().GetId()
 }
 
 // fleet is a test's own simulated nodes, whose daemons' pulls it counts and can hold.
@@ -188,7 +199,12 @@ type fleet struct {
 
 func (s *scene) newFleet(count int) *fleet {
 	s.Helper()
-	f := &fleet{scene: s, runtimes: map[string]*simnode.Runtime{}, stops: map[string]func(){}, held: map[string]chan struct{}{}}
+	f := &fleet{
+		scene:    s,
+		runtimes: map[string]*simnode.Runtime{},
+		stops:    map[string]func(){},
+		held:     map[string]chan struct{}{},
+	}
 	for range count {
 		f.startDaemon(f.addNode())
 	}
@@ -210,30 +226,38 @@ func (f *fleet) addNode() string {
 
 func (f *fleet) startDaemon(node string) {
 	f.Helper()
-	f.runtimes[node] = &simnode.Runtime{Resolve: f.Registry.Digest, Pulling: func(ctx context.Context, request *runtimeapi.PullImageRequest) error {
-		image, err := imageref.Parse(request.GetImage().GetImage())
-		if err != nil {
-			return err
-		}
-		f.mu.Lock()
-		f.pulls++
-		f.pulling++
-		f.most = max(f.most, f.pulling)
-		released := cmp.Or(f.held[node], f.held[image.String()])
-		f.mu.Unlock()
-		if released != nil {
-			select {
-			case <-released:
-			case <-ctx.Done():
-			}
-		}
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.pulling--
-		return ctx.Err()
-	}}
+	f.runtimes[node] = &simnode.Runtime{
+		Resolve: f.Registry.Digest,
+		Pulling: func(ctx context.Context, request *runtimeapi.PullImageRequest) error {
+			return f.pull(ctx, node, request)
+		},
+	}
 	f.stops[node] = get(f.SimulateDaemon(node, f.runtimes[node]))(f.scene)
 	f.Cleanup(f.stops[node])
+}
+
+// pull counts a pull, and lasts for as long as its node or its image is held.
+func (f *fleet) pull(ctx context.Context, node string, request *runtimeapi.PullImageRequest) error {
+	image, err := imageref.Parse(request.GetImage().GetImage())
+	if err != nil {
+		return err
+	}
+	f.mu.Lock()
+	f.pulls++
+	f.pulling++
+	f.most = max(f.most, f.pulling)
+	released := cmp.Or(f.held[node], f.held[image.String()])
+	f.mu.Unlock()
+	if released != nil {
+		select {
+		case <-released:
+		case <-ctx.Done():
+		}
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.pulling--
+	return ctx.Err()
 }
 
 func (f *fleet) hold(nodeOrImage string) (release func()) {
@@ -261,7 +285,8 @@ func (f *fleet) awaitPulling(want int) {
 
 func (f *fleet) setCondition(name string, conditions ...corev1.NodeCondition) {
 	f.Helper()
-	patch := get(json.Marshal(map[string]map[string][]corev1.NodeCondition{"status": {"conditions": conditions}}))(f.scene)
+	node := map[string]map[string][]corev1.NodeCondition{"status": {"conditions": conditions}}
+	patch := get(json.Marshal(node))(f.scene)
 	get(f.Kube.CoreV1().Nodes().PatchStatus(f.ctx, name, patch))(f.scene)
 }
 

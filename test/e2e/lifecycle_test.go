@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"slices"
 	"testing"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
@@ -28,7 +27,11 @@ func TestHooksThroughAPodsLife(t *testing.T) {
 		return &v1alpha1.LifecycleHook{LabelsHandler: map[string]string{label: "true"}, MarkPodNotReady: true}
 	}
 	web := s.newSet(1, podLabel("update", "true"), podLabel("delete", "true"), func(c *v1alpha1.CloneSet) {
-		c.Spec.Lifecycle = &v1alpha1.Lifecycle{PreNormal: hook("normal"), InPlaceUpdate: hook("update"), PreDelete: hook("delete")}
+		c.Spec.Lifecycle = &v1alpha1.Lifecycle{
+			PreNormal:     hook("normal"),
+			InPlaceUpdate: hook("update"),
+			PreDelete:     hook("delete"),
+		}
 	})
 	name := s.awaitState("PreparingNormal", true).Name
 	answer := func(label, value string) { s.markPod(name, "labels", map[string]*string{label: &value}) }
@@ -55,29 +58,34 @@ func TestHooksThroughAPodsLife(t *testing.T) {
 	web.awaitDone()
 }
 
+func progressDeadline(seconds int32) edit {
+	return func(c *v1alpha1.CloneSet) { c.Spec.ProgressDeadlineSeconds = &seconds }
+}
+
 func TestAutoRollbackAndPartitionRollback(t *testing.T) {
 	s := simulated(t)
 	web := s.runningSet(4, annotation(v1alpha1.PartitionRollbackAnnotation, "true"))
-	before, verify := s.pods(), s.holdBudgets(3, 4)
+	before := s.pods()
+	verify := s.holdBudgets(3, 4)
 	web.edit(image("web:v2"), partition("1"))
 	web.awaitCounts(4, 4, 3)
 	web.edit(partition("3"))
 	web.awaitCounts(4, 4, 1)
 
 	s.behave(simnode.Behaviour{Unready: hasImage("web:v3")})
-	web.edit(image("web:v3"), partition("0"), func(c *v1alpha1.CloneSet) { c.Spec.ProgressDeadlineSeconds = new(int32(2)) })
+	web.edit(image("web:v3"), partition("0"), progressDeadline(2))
 	web.awaitProgress(v1alpha1.ReasonProgressDeadlineExceeded, "has timed out progressing")
 	web.edit(annotation(v1alpha1.AutoRollbackAnnotation, "true"))
 	status := web.awaitProgress(v1alpha1.ReasonRolledBack)
 	s.eventually(func() error {
-		return expect(!slices.ContainsFunc(s.pods(), func(pod corev1.Pod) bool { return !hasImage("web:v1")(&pod) || !observe.Serving(&pod) }), "not rolled back")
+		return expect(s.everyPod(serves("web:v1")), "not rolled back")
 	})
 	s.awaitEvent(v1alpha1.ReasonRolledBack, status.LastAvailableRevision)
 	if got := web.object().Spec.Template.Spec.Containers[0].Image; got != "web:v3" {
 		s.Errorf("the spec was changed to %s", got)
 	}
 
-	web.edit(image("web:v2"), func(c *v1alpha1.CloneSet) { c.Spec.ProgressDeadlineSeconds = new(int32(600)) })
+	web.edit(image("web:v2"), progressDeadline(600))
 	web.awaitDone()
 	verify()
 	s.expectSamePods(before)
@@ -87,11 +95,17 @@ func TestAutoscalerAndDisruptionBudget(t *testing.T) {
 	s := simulated(t)
 	web := s.runningSet(1)
 	// With no metrics server, the real autoscaler still enforces its minimum.
-	get(s.Kube.AutoscalingV1().HorizontalPodAutoscalers(s.namespace).Create(s.ctx, &autoscalingv1.HorizontalPodAutoscaler{
+	autoscalers := s.Kube.AutoscalingV1().HorizontalPodAutoscalers(s.namespace)
+	get(autoscalers.Create(s.ctx, &autoscalingv1.HorizontalPodAutoscaler{
 		ObjectMeta: metav1.ObjectMeta{Name: "web"},
 		Spec: autoscalingv1.HorizontalPodAutoscalerSpec{
-			ScaleTargetRef: autoscalingv1.CrossVersionObjectReference{APIVersion: "apps.kruise.io/v1alpha1", Kind: "CloneSet", Name: "web"},
-			MinReplicas:    new(int32(4)), MaxReplicas: 5,
+			ScaleTargetRef: autoscalingv1.CrossVersionObjectReference{
+				APIVersion: "apps.kruise.io/v1alpha1",
+				Kind:       "CloneSet",
+				Name:       "web",
+			},
+			MinReplicas: new(int32(4)),
+			MaxReplicas: 5,
 		},
 	}, metav1.CreateOptions{}))(s)
 	web.awaitCounts(4, 4, 4)
@@ -99,7 +113,10 @@ func TestAutoscalerAndDisruptionBudget(t *testing.T) {
 	budgets := s.Kube.PolicyV1().PodDisruptionBudgets(s.namespace)
 	get(budgets.Create(s.ctx, &policyv1.PodDisruptionBudget{
 		ObjectMeta: metav1.ObjectMeta{Name: "web"},
-		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: web.object().Spec.Selector, MaxUnavailable: countOrPercent("25%")},
+		Spec: policyv1.PodDisruptionBudgetSpec{
+			Selector:       web.object().Spec.Selector,
+			MaxUnavailable: countOrPercent("25%"),
+		},
 	}, metav1.CreateOptions{}))(s)
 	s.eventually(func() error {
 		status := get(budgets.Get(s.ctx, "web", metav1.GetOptions{}))(s).Status
@@ -108,9 +125,14 @@ func TestAutoscalerAndDisruptionBudget(t *testing.T) {
 	pods := s.pods()
 	s.behave(simnode.Behaviour{Frozen: true})
 	evict := func(pod corev1.Pod) error {
-		return s.Kube.PolicyV1().Evictions(s.namespace).Evict(s.ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}})
+		return s.Kube.PolicyV1().Evictions(s.namespace).Evict(s.ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{
+			Namespace: pod.Namespace,
+			Name:      pod.Name,
+		}})
 	}
-	if first, second := evict(pods[0]), evict(pods[1]); first != nil || !apierrors.IsTooManyRequests(second) {
+	first := evict(pods[0])
+	second := evict(pods[1])
+	if first != nil || !apierrors.IsTooManyRequests(second) {
 		s.Errorf("the evictions gave %v and %v", first, second)
 	}
 }

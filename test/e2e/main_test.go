@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -30,7 +29,8 @@ func runAll(ctx context.Context, s *sandbox.Sandbox, m *testing.M) (err error) {
 	if s.NoRealNode != "" && os.Getenv("BERTH_REQUIRE_NODE") != "" {
 		return fmt.Errorf("$BERTH_REQUIRE_NODE is set, but %s", s.NoRealNode)
 	}
-	if shared, err = cluster.Start(ctx, s, cluster.Options{RealNode: s.NoRealNode == "", SimulatedNodes: simulatedNodes}); err != nil {
+	shared, err = cluster.Start(ctx, s, cluster.Options{RealNode: s.NoRealNode == "", SimulatedNodes: simulatedNodes})
+	if err != nil {
 		return err
 	}
 	version, err := shared.Kube.Discovery().ServerVersion()
@@ -43,7 +43,8 @@ func runAll(ctx context.Context, s *sandbox.Sandbox, m *testing.M) (err error) {
 	}
 	// The controller dies if it changes a cached object.
 	shared.Env = []string{"KUBE_CACHE_MUTATION_DETECTOR=true"}
-	if sharedController, err = shared.StartController(ctx); err != nil {
+	sharedController, err = shared.StartController(ctx)
+	if err != nil {
 		return err
 	}
 	if s.NoRealNode == "" {
@@ -51,7 +52,8 @@ func runAll(ctx context.Context, s *sandbox.Sandbox, m *testing.M) (err error) {
 			return err
 		}
 	}
-	if code := m.Run(); code != 0 {
+	code := m.Run()
+	if code != 0 {
 		return fmt.Errorf("tests failed; the controller's log ends:\n%s", sharedController.Tail())
 	}
 	if panics := regexp.MustCompile(`(?m)^.*panic.*$`).FindString(sharedController.Log()); panics != "" {
@@ -67,11 +69,15 @@ func runAll(ctx context.Context, s *sandbox.Sandbox, m *testing.M) (err error) {
 func startSharedDaemon(ctx context.Context) (err error) {
 	const version = "credentialprovider.kubelet.k8s.io/v1"
 	config := fmt.Sprintf(`{"apiVersion": "kubelet.config.k8s.io/v1", "kind": "CredentialProviderConfig", "providers":
-		[{"name": "provider", "apiVersion": %q, "matchImages": [%q], "defaultCacheDuration": "1m"}]}`, version, shared.Registry.Image("by-plugin"))
-	script := fmt.Sprintf(`#!/bin/sh
-echo '{"apiVersion": %q, "kind": "CredentialProviderResponse", "cacheKeyType": "Image", "auth": {%q: {"username": "user", "password": "from-plugin"}}}'`,
-		version, shared.Registry.Host)
-	if err := errors.Join(os.WriteFile(shared.Dir+"/providers.json", []byte(config), 0o600), os.WriteFile(shared.Dir+"/provider", []byte(script), 0o700)); err != nil {
+		[{"name": "provider", "apiVersion": %q, "matchImages": [%q], "defaultCacheDuration": "1m"}]}`,
+		version, shared.Registry.Image("by-plugin"))
+	response := fmt.Sprintf(`{"apiVersion": %q, "kind": "CredentialProviderResponse", "cacheKeyType": "Image", `+
+		`"auth": {%q: {"username": "user", "password": "from-plugin"}}}`, version, shared.Registry.Host)
+	script := "#!/bin/sh\necho '" + response + "'"
+	if err := os.WriteFile(shared.Dir+"/providers.json", []byte(config), 0o600); err != nil {
+		return err
+	}
+	if err := os.WriteFile(shared.Dir+"/provider", []byte(script), 0o700); err != nil {
 		return err
 	}
 	sharedDaemon, err = shared.StartDaemon(ctx, "--max-concurrent-pulls=16",

@@ -19,7 +19,7 @@ import (
 // applyLabels makes these the only labels that an applier has on the pod.
 func (s *scene) applyLabels(name string, labels map[string]string) *corev1.Pod {
 	intent := applycorev1.Pod(name, s.namespace).WithLabels(labels)
-	return get(s.Kube.CoreV1().Pods(s.namespace).Apply(s.ctx, intent, metav1.ApplyOptions{FieldManager: "applier"}))(s)
+	return get(s.podClient().Apply(s.ctx, intent, metav1.ApplyOptions{FieldManager: "applier"}))(s)
 }
 
 func TestUpdateKeepsManagedFields(t *testing.T) {
@@ -74,7 +74,8 @@ func TestClearingManagedFieldsSparesALateApplier(t *testing.T) {
 
 	edit := podedit.New(seen)
 	edit.Pod.ManagedFields = []metav1.ManagedFieldsEntry{{}}
-	_, err := inplace.NewClientAdapter(s.Kube.CoreV1()).Patch(s.ctx, seen, types.JSONPatchType, get(edit.JSONPatch())(s))
+	patch := get(edit.JSONPatch())(s)
+	_, err := inplace.NewClientAdapter(s.Kube.CoreV1()).Patch(s.ctx, seen, types.JSONPatchType, patch)
 	if !apierrors.IsConflict(err) {
 		s.Errorf("got %v, want a conflict", err)
 	}

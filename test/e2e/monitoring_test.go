@@ -46,8 +46,8 @@ func checkPrometheus(s *scene) {
 	for _, pod := range slices.Concat(s.berthPods("controller"), s.berthPods("daemon")) {
 		targets = append(targets, fmt.Sprint(pod.Status.PodIP, ":", pod.Spec.Containers[0].Ports[0].ContainerPort))
 	}
-	s.must(os.WriteFile(s.Dir+"/prometheus.yaml", fmt.Appendf(nil,
-		"scrape_configs: [{job_name: berth, scrape_interval: 1s, static_configs: [{targets: %s}]}]", get(json.Marshal(targets))(s)), 0o600))
+	const config = "scrape_configs: [{job_name: berth, scrape_interval: 1s, static_configs: [{targets: %s}]}]"
+	s.must(os.WriteFile(s.Dir+"/prometheus.yaml", fmt.Appendf(nil, config, get(json.Marshal(targets))(s)), 0o600))
 	address := cluster.FreeAddress()
 	defer get(s.Launch("prometheus", "--config.file=prometheus.yaml", "--web.listen-address="+address))(s).Kill()
 	query := func(expression string) (series []struct{ Metric map[string]string }, err error) {
@@ -65,7 +65,8 @@ func checkPrometheus(s *scene) {
 
 	// An alert's own query is empty while all is well, so its metrics must have values instead.
 	for _, expression := range slices.Concat(
-		s.matchesIn("manifests/monitoring/dashboard.json", `"expr": "([^"]+)"`), s.matchesIn("manifests/monitoring/alerts.yaml", `(berth_\w+)`),
+		s.matchesIn("manifests/monitoring/dashboard.json", `"expr": "([^"]+)"`),
+		s.matchesIn("manifests/monitoring/alerts.yaml", `(berth_\w+)`),
 	) {
 		s.eventually(func() error {
 			series, err := query(expression)
@@ -81,7 +82,9 @@ func checkPrometheus(s *scene) {
 		served = append(served, strings.TrimSuffix(series.Metric["__name__"], "_bucket"))
 	}
 	documented := s.matchesIn("docs/monitoring.md", "`(berth_\\w+)`")
-	if slices.Sort(served); !slices.Equal(served, slices.Sorted(slices.Values(documented))) {
-		s.Errorf("the pods serve\n%v\nand docs/monitoring.md lists\n%v", served, slices.Sorted(slices.Values(documented)))
+	slices.Sort(served)
+	slices.Sort(documented)
+	if !slices.Equal(served, documented) {
+		s.Errorf("the pods serve\n%v\nand docs/monitoring.md lists\n%v", served, documented)
 	}
 }

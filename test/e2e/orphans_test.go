@@ -43,7 +43,7 @@ func TestPodThatLeavesWhileDrainedReturnsToService(t *testing.T) {
 			s.awaitServing(drained)
 			verify()
 			status := s.pod(drained).Status.ContainerStatuses[0]
-			if status.RestartCount != 1 || !strings.HasSuffix(status.ImageID, s.Registry.Digest("web:v2")) {
+			if status.RestartCount != 1 || !s.runs(status, "web:v2") {
 				s.Errorf("the container is %+v", status)
 			}
 		})
@@ -99,7 +99,8 @@ func TestPodOrphanedBeforeItsLaunchStarts(t *testing.T) {
 	pod := s.pods()[0]
 	web.orphan()
 	fresh := newScene(t, shared, true)
-	pod.ObjectMeta, pod.Status = asBackedUp(pod.ObjectMeta), corev1.PodStatus{}
+	pod.ObjectMeta = asBackedUp(pod.ObjectMeta)
+	pod.Status = corev1.PodStatus{}
 	delete(pod.Annotations, v1alpha1.LaunchProgressAnnotation)
 	delete(pod.Annotations, v1alpha1.LaunchCompletedAnnotation)
 	get(s.Kube.CoreV1().Pods(fresh.namespace).Create(s.ctx, &pod, metav1.CreateOptions{}))(s)
@@ -110,63 +111,69 @@ func TestPodOrphanedBeforeItsLaunchStarts(t *testing.T) {
 func TestOwnershipAcrossOutages(t *testing.T) {
 	t.Parallel()
 	own := ownCluster(t, cluster.Options{SimulatedNodes: 1})
-	start := func(s *scene) *cluster.Server {
-		server := get(s.StartController(s.ctx, "--leader-elect=false"))(s)
-		s.Cleanup(server.Kill)
-		return server
-	}
-
 	t.Run("drained pods leave while the controller is down", func(t *testing.T) {
-		s := newScene(t, own.Cluster, false)
-		controller := start(s)
-		sets := map[string]set{}
-		for way := range waysOut {
-			sets[way] = newScene(t, own.Cluster, false).runningSet(1, grace(10))
-		}
-		for _, web := range sets {
-			web.edit(image("web:v2"))
-		}
-		drained := map[string]string{}
-		for way, web := range sets {
-			drained[way] = web.awaitPod("in its grace period", inGracePeriod).Name
-		}
-		controller.Kill()
-		for way, web := range sets {
-			waysOut[way](web, drained[way])
-		}
-		start(s)
-		for way, web := range sets {
-			web.awaitServing(drained[way])
-		}
+		testPodsLeaveDuringOutage(newScene(t, own.Cluster, false))
 	})
-
 	t.Run("a creation is stored and its answer lost", func(t *testing.T) {
-		s := newScene(t, own.Cluster, false)
-		proxy := s.proxy(cluster.Controller, s.Address())
-		s.controllerBehind(proxy)
-		var loseAnswer func()
-		loseAnswer = func() {
-			pods, err := s.Kube.CoreV1().Pods(s.namespace).List(s.ctx, metav1.ListOptions{})
-			if err == nil && len(pods.Items) > 0 {
-				panic(http.ErrAbortHandler)
-			}
-			proxy.AtNextWrite(loseAnswer)
+		testLostAnswerToCreation(newScene(t, own.Cluster, false))
+	})
+	t.Run("OpenKruise left a surge pod and a claim that it did not grow", func(t *testing.T) {
+		testTakeoverOfSurgeAndClaims(newScene(t, own.Cluster, false))
+	})
+}
+
+// startSoleController runs a controller with no leader election until the test ends.
+func (s *scene) startSoleController() *cluster.Server {
+	s.Helper()
+	server := get(s.StartController(s.ctx, "--leader-elect=false"))(s)
+	s.Cleanup(server.Kill)
+	return server
+}
+
+func testPodsLeaveDuringOutage(s *scene) {
+	controller := s.startSoleController()
+	sets := map[string]set{}
+	for way := range waysOut {
+		sets[way] = newScene(s.T, s.Cluster, false).runningSet(1, grace(10))
+	}
+	for _, web := range sets {
+		web.edit(image("web:v2"))
+	}
+	drained := map[string]string{}
+	for way, web := range sets {
+		drained[way] = web.awaitPod("in its grace period", inGracePeriod).Name
+	}
+	controller.Kill()
+	for way, web := range sets {
+		waysOut[way](web, drained[way])
+	}
+	s.startSoleController()
+	for way, web := range sets {
+		web.awaitServing(drained[way])
+	}
+}
+
+func testLostAnswerToCreation(s *scene) {
+	proxy := s.proxy(cluster.Controller, s.Address())
+	s.controllerBehind(proxy)
+	var loseAnswer func()
+	loseAnswer = func() {
+		pods, err := s.podClient().List(s.ctx, metav1.ListOptions{})
+		if err == nil && len(pods.Items) > 0 {
+			panic(http.ErrAbortHandler)
 		}
 		proxy.AtNextWrite(loseAnswer)
-		web := s.runningSet(1, s.claimTemplate("data", "1Gi"), noReuse)
-		for _, r := range get(s.Requests(s.namespace))(s) {
-			if r.Verb == "list" && r.Resource == "pods" && !strings.Contains(r.URI, "fieldSelector=metadata.name") {
-				s.Errorf("the controller asked for %s", r.URI)
-			}
+	}
+	proxy.AtNextWrite(loseAnswer)
+	web := s.runningSet(1, s.claimTemplate("data", "1Gi"), noReuse)
+	for _, r := range get(s.Requests(s.namespace))(s) {
+		if r.Verb == "list" && r.Resource == "pods" && !strings.Contains(r.URI, "fieldSelector=metadata.name") {
+			s.Errorf("the controller asked for %s", r.URI)
 		}
+	}
 
-		web.edit(replicas(0))
-		s.eventually(func() error { return expect(len(s.claims()) == 0, "the claim outlives its pod") })
-	})
-
-	t.Run("OpenKruise left a surge pod and a claim that it did not grow", func(t *testing.T) {
-		testTakeoverOfSurgeAndClaims(newScene(t, own.Cluster, false), start)
-	})
+	web.edit(replicas(0))
+	s.eventually(func() error { return expect(len(s.claims()) == 0, "the claim outlives its pod") })
 }
 
 func TestTerminatingNamespaceIsNoError(t *testing.T) {

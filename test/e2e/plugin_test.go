@@ -17,7 +17,8 @@ func (s *scene) tool(program, stdin string, args ...string) (string, error) {
 		s.Skip(program, "is not on the path and could not be fetched")
 	}
 	cmd := exec.CommandContext(s.ctx, s.Sandbox.Programs[program], args...)
-	cmd.Dir, cmd.Stdin = s.Sandbox.Root, strings.NewReader(stdin)
+	cmd.Dir = s.Sandbox.Root
+	cmd.Stdin = strings.NewReader(stdin)
 	cmd.Env = append(cmd.Environ(), "KUBECONFIG="+s.Kubeconfig(cluster.Admin))
 	output, err := cmd.CombinedOutput()
 	if err != nil {
@@ -30,7 +31,9 @@ func (s *scene) tool(program, stdin string, args ...string) (string, error) {
 func (s *scene) berth(stdin, command string, succeeds bool, parts ...string) {
 	s.Helper()
 	output, err := s.tool("kubectl-berth", stdin, append(strings.Fields(command), "--namespace", s.namespace)...)
-	if complaint := containsAll(output, parts...); (err == nil) != succeeds || complaint != nil || strings.Contains(output, "\x1b") {
+	complaint := containsAll(output, parts...)
+	coloured := strings.Contains(output, "\x1b")
+	if (err == nil) != succeeds || complaint != nil || coloured {
 		s.Errorf("kubectl berth %s: %v, %v:\n%s", command, err, complaint, output)
 	}
 }
@@ -44,9 +47,11 @@ func TestPluginPlansAndDrivesARollout(t *testing.T) {
 	web := set{s, "web"}
 
 	s.berth(first, "plan -f -", true, "no pod changes")
-	s.berth(strings.Replace(first, "web:v1", "web:v2", 1), "plan -f -", true, "5 pods: in-place: spec.containers[0].image", "restart: web", "wave 3: update")
+	s.berth(strings.Replace(first, "web:v1", "web:v2", 1), "plan -f -", true,
+		"5 pods: in-place: spec.containers[0].image", "restart: web", "wave 3: update")
 	s.berth(first+"        args: [a]\n", "plan -f - -o yaml", true, "method: recreate", "spec.containers[0].args")
-	s.berth("kind: A\napiVersion: v1\n---\n"+first+"        arg: a\n", "plan -f -", false, "standard input: document 2", "containers[0].arg")
+	s.berth("kind: A\napiVersion: v1\n---\n"+first+"        arg: a\n", "plan -f -", false,
+		"standard input: document 2", "containers[0].arg")
 	if generation := web.object().Generation; generation != 1 {
 		s.Errorf("planning left generation %d", generation)
 	}

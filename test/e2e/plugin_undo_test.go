@@ -112,16 +112,24 @@ func TestHelmUpgradesAfterUndo(t *testing.T) {
 	t.Parallel()
 	tests := map[string]struct{ first, undone, next []string }{
 		"ports that the undo did not change": {
-			first: []string{port80, halfACPU}, undone: []string{port80, halfACPU}, next: []string{port81, tcpProbe},
+			first:  []string{port80, halfACPU},
+			undone: []string{port80, halfACPU},
+			next:   []string{port81, tcpProbe},
 		},
 		"ports that the undo changed": {
-			first: []string{port80}, undone: []string{port81}, next: []string{port81, tcpProbe},
+			first:  []string{port80},
+			undone: []string{port81},
+			next:   []string{port81, tcpProbe},
 		},
 		"a probe that the undo did not change": {
-			first: []string{httpProbe}, undone: []string{httpProbe}, next: []string{tcpProbe},
+			first:  []string{httpProbe},
+			undone: []string{httpProbe},
+			next:   []string{tcpProbe},
 		},
 		"a probe that the undo brought back": {
-			first: []string{httpProbe}, undone: []string{tcpProbe}, next: []string{tcpProbe},
+			first:  []string{httpProbe},
+			undone: []string{tcpProbe},
+			next:   []string{tcpProbe},
 		},
 	}
 	for name, test := range tests {

@@ -16,7 +16,8 @@ import (
 func (s *scene) expectExit(program string, args []string, code int, parts ...string) {
 	s.Helper()
 	process := get(s.Launch(program, args...))(s)
-	if got := get(process.Wait(s.ctx))(s); got != code || strings.Count(process.Log(), "\n") != 1 {
+	got := get(process.Wait(s.ctx))(s)
+	if got != code || strings.Count(process.Log(), "\n") != 1 {
 		s.Errorf("%s %v exited with %d and printed:\n%s", program, args, got, process.Log())
 	}
 	s.must(containsAll(process.Log(), parts...))
@@ -37,10 +38,12 @@ func TestControllerSaysWhyItCannotStart(t *testing.T) {
 
 	s.expectExit("daemon", as(cluster.Daemon), 1, "--node-name")
 	s.expectExit("daemon", append(as(cluster.Nobody), "--node-name=a"), 1, "lack permission", "nodeimages/status")
-	s.expectExit("daemon", append(as(cluster.Daemon), "--node-name=a", "--runtime-endpoint=tcp://localhost:1"), 1, "tcp://localhost:1")
+	const notASocket = "tcp://localhost:1"
+	s.expectExit("daemon", append(as(cluster.Daemon), "--node-name=a", "--runtime-endpoint="+notASocket), 1, notASocket)
 	s.expectExit("controller", []string{"--controllers=imagepulljob"}, 1, "needs nodeimage")
 
-	closedPort, path := cluster.FreeAddress(), s.Dir+"/closed.kubeconfig"
+	closedPort := cluster.FreeAddress()
+	path := s.Dir + "/closed.kubeconfig"
 	s.must(s.WriteKubeconfig(path, cluster.Admin, closedPort))
 	s.expectExit("controller", []string{"--kubeconfig", path}, 1, "cannot reach", closedPort)
 }
@@ -116,9 +119,11 @@ func TestOnlyCloneSetPodsAreWatched(t *testing.T) {
 	s.runningSet(0)
 	controller.Kill() // a watch is logged when it ends
 
+	isWatch := func(r cluster.Request) bool { return r.Verb == "watch" }
+	isUnfiltered := func(r cluster.Request) bool { return !strings.Contains(r.URI, "cloneset-instance-id") }
 	s.eventually(func() error {
 		reads := slices.DeleteFunc(get(s.Requests(""))(s), func(r cluster.Request) bool { return r.Resource != "pods" })
-		return expect(slices.ContainsFunc(reads, func(r cluster.Request) bool { return r.Verb == "watch" }) &&
-			!slices.ContainsFunc(reads, func(r cluster.Request) bool { return !strings.Contains(r.URI, "cloneset-instance-id") }), "the pod requests are %+v", reads)
+		filteredWatch := slices.ContainsFunc(reads, isWatch) && !slices.ContainsFunc(reads, isUnfiltered)
+		return expect(filteredWatch, "the pod requests are %+v", reads)
 	})
 }

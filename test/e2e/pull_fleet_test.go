@@ -31,7 +31,7 @@ func TestParallelismBoundsThePullsAndCanBeEdited(t *testing.T) {
 	release := f.hold("web:v1")
 	j := f.newJob("job", "web:v1", parallelism("0"))
 	j.awaitCounts([4]int32{9, 0, 0, 0}, "paused")
-	get(f.kubectl("", "patch", "imagepulljob/job", "--type=merge", "-p", `{"spec":{"parallelism":"3"}}`))(f.scene)
+	f.mergePatch("imagepulljob/job", `{"spec":{"parallelism":"3"}}`)
 	j.awaitCounts([4]int32{9, 3, 0, 0}, "job is running, progress 0.0%")
 	f.awaitPulling(3)
 	release()
@@ -43,7 +43,8 @@ func TestParallelismBoundsThePullsAndCanBeEdited(t *testing.T) {
 	j.delete()
 	f.eventually(func() error {
 		nodeImage := f.nodeImage(f.nodes[0])
-		return expect(len(nodeImage.Spec.Images)+len(nodeImage.Status.ImageStatuses) == 0, "the NodeImage is %+v", nodeImage)
+		entries := len(nodeImage.Spec.Images) + len(nodeImage.Status.ImageStatuses)
+		return expect(entries == 0, "the NodeImage is %+v", nodeImage)
 	})
 }
 
@@ -53,8 +54,10 @@ func TestUnavailableNodesHoldNoSlot(t *testing.T) {
 	f.setCondition(f.nodes[1], corev1.NodeCondition{Type: corev1.NodeDiskPressure, Status: corev1.ConditionTrue})
 	f.stops[f.nodes[2]]()
 	j := f.newJob("job", "web:v1", parallelism("0"))
-	j.awaitCounts([4]int32{4, 0, 0, 0}, f.nodes[0]+": the node is NotReady", f.nodes[1]+": the node is under DiskPressure")
-	get(f.kubectl("", "patch", "imagepulljob/job", "--type=merge", "-p", `{"spec":{"parallelism":1}}`))(f.scene)
+	j.awaitCounts([4]int32{4, 0, 0, 0},
+		f.nodes[0]+": the node is NotReady",
+		f.nodes[1]+": the node is under DiskPressure")
+	f.mergePatch("imagepulljob/job", `{"spec":{"parallelism":1}}`)
 	j.awaitCounts([4]int32{4, 0, 1, 0}, f.nodes[2]+": the daemon has not acknowledged")
 
 	f.setCondition(f.nodes[0], corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionTrue})
@@ -74,7 +77,8 @@ func TestManyJobsOnTheSameNodesFinish(t *testing.T) {
 	f := simulated(t).newFleet(4)
 	var jobs []job
 	for i := range 12 {
-		jobs = append(jobs, f.newJob(fmt.Sprint("job-", i), f.push(fmt.Sprint(i/2), "v"), parallelism("2"), attempts(int32(100+i), 3)))
+		image := f.push(fmt.Sprint(i/2), "v")
+		jobs = append(jobs, f.newJob(fmt.Sprint("job-", i), image, parallelism("2"), attempts(int32(100+i), 3)))
 	}
 	for _, j := range jobs {
 		j.awaitEnd(v1alpha1.JobComplete)
@@ -109,7 +113,10 @@ func TestNeverJobServesNewNodesAndPods(t *testing.T) {
 	f := simulated(t).newFleet(2)
 	byLabel := f.newJob("by-label", "web:v2", forever)
 	byPod := f.newJob("by-pod", "web:v3", forever, func(t *v1alpha1.ImagePullJobTemplate) {
-		t.Selector, t.PodSelector = nil, &v1alpha1.ImagePullJobPodSelector{LabelSelector: metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}}}
+		t.Selector = nil
+		t.PodSelector = &v1alpha1.ImagePullJobPodSelector{
+			LabelSelector: metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}},
+		}
 	})
 	byLabel.awaitCounts([4]int32{2, 0, 2, 0})
 	byPod.awaitCounts([4]int32{0, 0, 0, 0}, "job is running, no progress", "podSelector")
@@ -118,7 +125,8 @@ func TestNeverJobServesNewNodesAndPods(t *testing.T) {
 	f.startDaemon(joined)
 	byLabel.awaitCounts([4]int32{3, 0, 3, 0})
 	f.runningSet(1, func(c *v1alpha1.CloneSet) {
-		c.Spec.Template.Spec.NodeName, c.Spec.Template.Spec.NodeSelector = joined, nil
+		c.Spec.Template.Spec.NodeName = joined
+		c.Spec.Template.Spec.NodeSelector = nil
 	})
 	byPod.awaitCounts([4]int32{1, 0, 1, 0})
 	if !f.runtimes[joined].Has("web:v3") || f.runtimes[f.nodes[0]].Has("web:v3") {
@@ -133,35 +141,42 @@ func TestFullNodeFailsAlone(t *testing.T) {
 	full.Spec.Images = map[string]v1alpha1.ImageSpec{}
 	for i := range 256 {
 		full.Spec.Images[fmt.Sprint("image-", i)] = v1alpha1.ImageSpec{Tags: []v1alpha1.ImageTagSpec{{
-			Tag: "1", PullPolicy: &v1alpha1.ImageTagPullPolicy{TTLSecondsAfterFinished: new(int32(600))},
+			Tag:        "1",
+			PullPolicy: &v1alpha1.ImageTagPullPolicy{TTLSecondsAfterFinished: new(int32(600))},
 		}}}
 	}
 	get(f.Berth.AppsV1alpha1().NodeImages().Update(f.ctx, full, metav1.UpdateOptions{}))(f.scene)
-	if status := f.newJob("job", "web:v1").awaitEnd(v1alpha1.JobFailed, f.nodes[0], "limit of 256 images"); status.Succeeded != 1 {
+	status := f.newJob("job", "web:v1").awaitEnd(v1alpha1.JobFailed, f.nodes[0], "limit of 256 images")
+	if status.Succeeded != 1 {
 		f.Errorf("the status is %+v", status)
 	}
 }
 
 func TestNodeImagesFollowNodes(t *testing.T) {
 	f := simulated(t).newFleet(1)
-	node, nodeImages := f.nodes[0], f.Berth.AppsV1alpha1().NodeImages()
+	node := f.nodes[0]
+	nodeImages := f.Berth.AppsV1alpha1().NodeImages()
 	exists := func(name string) bool {
 		_, err := nodeImages.Get(f.ctx, name, metav1.GetOptions{})
 		return !apierrors.IsNotFound(err)
 	}
-	virtual, fake := f.namespace+"-virtual", f.namespace+"-fake"
+	virtual := f.namespace + "-virtual"
+	fake := f.namespace + "-fake"
 	f.must(f.Simulated.Add(f.ctx, virtual, map[string]string{"type": "virtual-kubelet", simnode.Label: "no"}))
 	get(nodeImages.Create(f.ctx, &v1alpha1.NodeImage{ObjectMeta: metav1.ObjectMeta{
-		Name: fake, Labels: map[string]string{v1alpha1.FakeNodeImageLabel: ""},
+		Name:   fake,
+		Labels: map[string]string{v1alpha1.FakeNodeImageLabel: ""},
 	}}, metav1.CreateOptions{}))(f.scene)
 
 	// An entry that a user writes is pulled, and expires.
-	get(f.kubectl("", "patch", "nodeimage", node, "--type=merge", "-p",
-		`{"metadata":{"labels":{"stray":"x"}},"spec":{"images":{"web":{"tags":[{"tag":"v1","pullPolicy":{"ttlSecondsAfterFinished":1}}]}}}}`))(f.scene)
+	f.mergePatch("nodeimage/"+node, `{"metadata":{"labels":{"stray":"x"}},
+		"spec":{"images":{"web":{"tags":[{"tag":"v1","pullPolicy":{"ttlSecondsAfterFinished":1}}]}}}}`)
 	get(f.kubectl("", "label", "node", node, "zone=a"))(f.scene)
 	f.eventually(func() error {
 		n := f.nodeImage(node)
-		return expect(f.runtimes[node].Has("web:v1") && len(n.Spec.Images) == 0 && n.Labels["zone"] == "a" && n.Labels["stray"] == "", "the NodeImage is %+v", n)
+		pulledAndExpired := f.runtimes[node].Has("web:v1") && len(n.Spec.Images) == 0
+		hasNodeLabels := n.Labels["zone"] == "a" && n.Labels["stray"] == ""
+		return expect(pulledAndExpired && hasNodeLabels, "the NodeImage is %+v", n)
 	})
 
 	f.must(nodeImages.Delete(f.ctx, node, metav1.DeleteOptions{}))
@@ -204,8 +219,10 @@ func (s *scene) embedControllers(gate *sync.RWMutex) (stop func()) {
 	})
 	client := get(versioned.NewForConfig(restConfig))(s)
 	config := controller.Config{
-		KubeClient: s.Kube, KubeInformers: informers.NewSharedInformerFactory(s.Kube, 0),
-		Client: client, Informers: externalversions.NewSharedInformerFactory(client, 0),
+		KubeClient:    s.Kube,
+		KubeInformers: informers.NewSharedInformerFactory(s.Kube, 0),
+		Client:        client,
+		Informers:     externalversions.NewSharedInformerFactory(client, 0),
 	}
 	controllers := get(controller.New(config))(s)
 	ctx, cancel := context.WithCancel(klog.NewContext(s.ctx, logr.Discard()))
@@ -244,18 +261,20 @@ func TestPullingThroughInstallLagAndDowntime(t *testing.T) {
 	gate.Lock()
 	lagging := s.newJob("lagging", "web:v2", everywhere, parallelism("2"), secrets("login"))
 	for i := range 5 {
-		get(s.kubectl("", "patch", "imagepulljob/lagging", "--type=merge", "-p", fmt.Sprintf(`{"spec":{"completionPolicy":{"ttlSecondsAfterFinished":%d}}}`, 600+i)))(s)
+		patch := fmt.Sprintf(`{"spec":{"completionPolicy":{"ttlSecondsAfterFinished":%d}}}`, 600+i)
+		s.mergePatch("imagepulljob/lagging", patch)
 		lagging.awaitCounts([4]int32{5, 2, 0, 0})
 	}
 	gate.Unlock()
 	f.awaitPulling(2)
 	stop()
-	if asked := slices.DeleteFunc(slices.Clone(f.nodes), func(node string) bool { return s.entry(node, "web:v2") == nil }); len(asked) != 2 {
+	asked := slices.DeleteFunc(slices.Clone(f.nodes), func(node string) bool { return s.entry(node, "web:v2") == nil })
+	if len(asked) != 2 {
 		s.Errorf("%v were asked to pull", asked)
 	}
 
 	// With the controller down, one job goes, and another loses its finalizer too.
-	get(s.kubectl("", "patch", "imagepulljob/lagging", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`))(s)
+	s.mergePatch("imagepulljob/lagging", `{"metadata":{"finalizers":null}}`)
 	early.delete()
 	lagging.delete()
 	get(s.StartController(s.ctx, "--leader-elect=false"))(s)

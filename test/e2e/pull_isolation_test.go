@@ -41,7 +41,7 @@ func TestOneNamespaceCannotFillANodeImage(t *testing.T) {
 	}
 	f.newList(images, sandboxOf(30_000))
 	f.eventually(func() error {
-		list := get(f.Berth.AppsV1alpha1().ImageListPullJobs(f.namespace).Get(f.ctx, "list", metav1.GetOptions{}))(f.scene)
+		list := f.listJob("list")
 		return cmp.Or(
 			expect(list.Status.CompletionTime != nil, "the list has not ended"),
 			containsAll(fmt.Sprint(list.Status.FailedImageStatuses), "namespace "+f.namespace, "limit"),
@@ -96,7 +96,7 @@ func TestDeletedPullSecretStopsWorking(t *testing.T) {
 	retry := `{"metadata":{"annotations":{"` + v1alpha1.RetryFailedAnnotation + `":"true"}}}`
 	first := s.newJob("first", s.Registry.Image(s.namespace+":later"), forever, secrets("login"), attempts(60, 0))
 	s.newJob("second", s.unique("now"), forever, secrets("login")).awaitCounts([4]int32{1, 0, 1, 0})
-	get(s.kubectl("", "patch", "imagepulljob/first", "--type=merge", "-p", retry))(s)
+	s.mergePatch("imagepulljob/first", retry)
 	s.awaitCopy("password", "first", "second")
 
 	s.must(s.Kube.CoreV1().Secrets(s.namespace).Delete(s.ctx, "login", metav1.DeleteOptions{}))
@@ -123,7 +123,7 @@ func TestTerminatingNamespaceIsNoErrorForAList(t *testing.T) {
 	})
 	f.must(f.jobs().DeleteCollection(f.ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	f.eventually(func() error {
-		lists := get(f.Berth.AppsV1alpha1().ImageListPullJobs(f.namespace).List(f.ctx, metav1.ListOptions{}))(f.scene)
+		lists := get(f.listJobs().List(f.ctx, metav1.ListOptions{}))(f.scene)
 		return expect(len(lists.Items) == 0, "the list is still there")
 	})
 	for line := range strings.Lines(sharedController.Log()) {

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/test/cluster"
@@ -16,7 +15,7 @@ func TestListThatMatchesNoNodeHasNoSuccesses(t *testing.T) {
 	images := []string{"web:v1", "web:v2", "web:v3"}
 	s.newList(images)
 	get(s.kubectl("", "wait", "--for=condition=Complete", "--timeout=2m", "imagelistpulljob/list"))(s)
-	status := get(s.Berth.AppsV1alpha1().ImageListPullJobs(s.namespace).Get(s.ctx, "list", metav1.GetOptions{}))(s).Status
+	status := s.listJob("list").Status
 	complete := meta.FindStatusCondition(status.Conditions, v1alpha1.JobComplete)
 	if status.Succeeded != 0 || status.Completed != 3 || complete.Reason != v1alpha1.ReasonNoMatchingNodes {
 		s.Errorf("the status is %+v", status)
@@ -78,7 +77,8 @@ func TestJobsThatEndedUnderOpenKruiseGetTheirConditions(t *testing.T) {
 			get(s.kubectl("", "patch", object, "--subresource=status", "--type=json", "-p", patch))(s)
 
 			s.eventually(func() error {
-				const fields = `jsonpath={.status.conditions[?(@.status=="True")]['type','reason']} {.status.completionTime}`
+				const fields = `jsonpath={.status.conditions[?(@.status=="True")]['type','reason']} ` +
+					`{.status.completionTime}`
 				got := get(s.kubectl("", "get", object, "-o", fields))(s)
 				return containsAll(got, c.condition+" "+c.reason+" 2026-01-01T00:01:00Z")
 			})

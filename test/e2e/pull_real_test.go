@@ -38,20 +38,28 @@ func TestEveryFormOfReferenceIsPulled(t *testing.T) {
 	get(s.Registry.Push(s.ctx, "library/"+s.namespace+":short", s.namespace))(s)
 	var jobs []job
 	images := []string{
-		s.unique("tag"), repository, s.namespace + ":short",
-		repository + "@" + s.Registry.Digest(s.unique("digest")), repository + ":moved@" + s.Registry.Digest(s.unique("both")),
+		s.unique("tag"),
+		repository,
+		s.namespace + ":short",
+		repository + "@" + s.Registry.Digest(s.unique("digest")),
+		repository + ":moved@" + s.Registry.Digest(s.unique("both")),
 	}
 	for i, image := range images {
 		jobs = append(jobs, s.newJob(fmt.Sprint("job-", i), image))
 	}
 	for i, j := range jobs {
-		if status := j.awaitEnd(v1alpha1.JobComplete); status.Message != "job has completed" || status.Succeeded != 1 || s.idOnNode(images[i]) == "" {
+		status := j.awaitEnd(v1alpha1.JobComplete)
+		if status.Message != "job has completed" || status.Succeeded != 1 || s.idOnNode(images[i]) == "" {
 			s.Errorf("%s is not on the node: %+v", images[i], status)
 		}
 	}
-	get(s.kubectl("", "wait", "--for=condition=Complete", "imagepulljobs.v1alpha1.apps.kruise.io/job-0", "imagepulljobs.v1beta1.apps.kruise.io/job-1"))(s)
+	get(s.kubectl("", "wait", "--for=condition=Complete",
+		"imagepulljobs.v1alpha1.apps.kruise.io/job-0", "imagepulljobs.v1beta1.apps.kruise.io/job-1"))(s)
 	s.must(containsAll(get(cluster.Get(s.ctx, sharedDaemon.URL+"/metrics"))(s),
-		`berth_image_pulls_total{result="succeeded"}`, "berth_image_pull_duration_seconds_count", "berth_image_pulls_waiting", "berth_runtime_up 1"))
+		`berth_image_pulls_total{result="succeeded"}`,
+		"berth_image_pull_duration_seconds_count",
+		"berth_image_pulls_waiting",
+		"berth_runtime_up 1"))
 }
 
 func TestOnlyAlwaysPicksUpAMovedTag(t *testing.T) {
@@ -74,8 +82,10 @@ func TestOnlyAlwaysPicksUpAMovedTag(t *testing.T) {
 func TestMissingTagFailsAtOnce(t *testing.T) {
 	s := onRealNode(t)
 	s.unique("exists")
-	status := s.newJob("typo", s.Registry.Image(s.namespace+":typo"), attempts(600, 100)).awaitEnd(v1alpha1.JobFailed, "not found")
-	if fmt.Sprint(status.FailedNodes) != "[node-1]" || status.Errors[0].Reason != v1alpha1.PullNotFound || s.repository().Pulls("typo") != 1 {
+	typo := s.newJob("typo", s.Registry.Image(s.namespace+":typo"), attempts(600, 100))
+	status := typo.awaitEnd(v1alpha1.JobFailed, "not found")
+	saysNotFound := fmt.Sprint(status.FailedNodes) == "[node-1]" && status.Errors[0].Reason == v1alpha1.PullNotFound
+	if !saysNotFound || s.repository().Pulls("typo") != 1 {
 		s.Errorf("after %d pulls the status is %+v", s.repository().Pulls("typo"), status)
 	}
 	s.awaitEvent("PullImageFailed", ":typo", cluster.RealNodeName)
@@ -85,7 +95,9 @@ func TestTimeoutsAndDeadlines(t *testing.T) {
 	s := onRealNode(t)
 	s.Cleanup(s.repository().Hold())
 	slow := s.newJob("slow", s.unique("a"), attempts(1, 1))
-	late := s.newJob("late", s.unique("b"), attempts(2, 100), func(t *v1alpha1.ImagePullJobTemplate) { t.CompletionPolicy.ActiveDeadlineSeconds = new(int64(3)) })
+	late := s.newJob("late", s.unique("b"), attempts(2, 100), func(t *v1alpha1.ImagePullJobTemplate) {
+		t.CompletionPolicy.ActiveDeadlineSeconds = new(int64(3))
+	})
 	if status := slow.awaitEnd(v1alpha1.JobFailed, "is canceled"); status.Errors[0].Reason != v1alpha1.PullTimedOut {
 		s.Errorf("the status is %+v", status)
 	}
@@ -96,7 +108,8 @@ func TestTimeoutsAndDeadlines(t *testing.T) {
 
 func (s *scene) secretCopies() (copies []corev1.Secret) {
 	s.Helper()
-	for _, secret := range get(s.Kube.CoreV1().Secrets(v1alpha1.DefaultDaemonNamespace).List(s.ctx, metav1.ListOptions{}))(s).Items {
+	all := get(s.Kube.CoreV1().Secrets(v1alpha1.DefaultDaemonNamespace).List(s.ctx, metav1.ListOptions{}))(s)
+	for _, secret := range all.Items {
 		if strings.HasPrefix(secret.Annotations["imagepulljobs.kruise.io/source-key"], s.namespace+"/") {
 			copies = append(copies, secret)
 		}
@@ -112,16 +125,20 @@ func (s *scene) awaitCopy(password string, jobs ...string) {
 		if len(copies) != min(len(jobs), 1) || len(copies) == 0 {
 			return expect(len(copies) == len(jobs), "there are %d copies", len(copies))
 		}
-		c, want := copies[0], s.namespace+"/"+strings.Join(jobs, ","+s.namespace+"/")
-		return expect(c.Annotations["imagepulljobs.kruise.io/references"] == want && len(c.Data) == 1 && len(c.Labels) == 0 &&
-			strings.Contains(string(c.Data[corev1.DockerConfigJsonKey]), password), "the copy is %+v", c)
+		c := copies[0]
+		want := s.namespace + "/" + strings.Join(jobs, ","+s.namespace+"/")
+		listsJobs := c.Annotations["imagepulljobs.kruise.io/references"] == want
+		hasPassword := strings.Contains(string(c.Data[corev1.DockerConfigJsonKey]), password)
+		hasNothingElse := len(c.Data) == 1 && len(c.Labels) == 0
+		return expect(listsJobs && hasPassword && hasNothingElse, "the copy is %+v", c)
 	})
 }
 
 func TestPullSecretsAreCopiedSharedRotatedAndRemoved(t *testing.T) {
 	s := onRealNode(t)
 	s.repository().Protect("second-password")
-	get(s.Kube.CoreV1().Secrets(s.namespace).Create(s.ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "opaque"}}, metav1.CreateOptions{}))(s)
+	opaque := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "opaque"}}
+	get(s.Kube.CoreV1().Secrets(s.namespace).Create(s.ctx, opaque, metav1.CreateOptions{}))(s)
 	keeper := s.newJob("keeper", s.unique("a"), forever, secrets("login", "opaque"), attempts(60, 100))
 	keeper.awaitCounts([4]int32{1, 1, 0, 0}, `"login" is not found`, `"opaque" has type Opaque`)
 
@@ -135,8 +152,9 @@ func TestPullSecretsAreCopiedSharedRotatedAndRemoved(t *testing.T) {
 	keeper.awaitCounts([4]int32{1, 0, 1, 0})
 	s.awaitCopy("second-password", "keeper")
 
-	// The same image name, on the same node, with no claim to the credentials.
-	if status := s.newJob("stranger", s.unique("d"), attempts(60, 0)).awaitEnd(v1alpha1.JobFailed); status.Errors[0].Reason != v1alpha1.PullDenied {
+	// The same image name, on the same node, with no right to the credentials.
+	status := s.newJob("stranger", s.unique("d"), attempts(60, 0)).awaitEnd(v1alpha1.JobFailed)
+	if status.Errors[0].Reason != v1alpha1.PullDenied {
 		s.Errorf("the status is %+v", status)
 	}
 	keeper.delete()
@@ -145,7 +163,8 @@ func TestPullSecretsAreCopiedSharedRotatedAndRemoved(t *testing.T) {
 		return expect(len(retrying.object().Finalizers) == 0, "a finished job keeps its finalizer")
 	})
 
-	everything := get(s.kubectl("", "get", "imagepulljobs,nodeimages,events", "--all-namespaces", "-o", "yaml"))(s) + sharedDaemon.Log() + sharedController.Log()
+	objects := get(s.kubectl("", "get", "imagepulljobs,nodeimages,events", "--all-namespaces", "-o", "yaml"))(s)
+	everything := objects + sharedDaemon.Log() + sharedController.Log()
 	if strings.Contains(everything, "first-password") || strings.Contains(everything, "second-password") {
 		s.Error("a password shows in a status, an event or a log")
 	}
@@ -154,14 +173,16 @@ func TestPullSecretsAreCopiedSharedRotatedAndRemoved(t *testing.T) {
 func TestCredentialProviderPlugin(t *testing.T) {
 	s := onRealNode(t)
 	s.Registry.Repository("by-plugin").Protect("from-plugin")
-	s.newJob("job", get(s.Registry.Push(s.ctx, "by-plugin:"+s.namespace, s.namespace))(s), attempts(60, 0)).awaitEnd(v1alpha1.JobComplete)
+	image := get(s.Registry.Push(s.ctx, "by-plugin:"+s.namespace, s.namespace))(s)
+	s.newJob("job", image, attempts(60, 0)).awaitEnd(v1alpha1.JobComplete)
 }
 
 func TestCollectedImageIsPulledAgain(t *testing.T) {
 	s := onRealNode(t)
 	image := s.unique("kept")
 	s.newJob("keeper", image, forever).awaitCounts([4]int32{1, 0, 1, 0}, "job is running, progress 100.0%")
-	get(s.containerd().RemoveImage(s.ctx, &runtimeapi.RemoveImageRequest{Image: &runtimeapi.ImageSpec{Image: image}}))(s)
+	removal := &runtimeapi.RemoveImageRequest{Image: &runtimeapi.ImageSpec{Image: image}}
+	get(s.containerd().RemoveImage(s.ctx, removal))(s)
 	s.eventually(func() error { return expect(s.idOnNode(image) != "", "the image is not back") })
 }
 
@@ -189,7 +210,10 @@ func TestKillingAnythingMidPullLosesAndRepeatsNothing(t *testing.T) {
 	s.Process("containerd").Kill()
 	s.eventually(func() error {
 		daemon := s.nodeImage(cluster.RealNodeName).Status.Daemon
-		return cmp.Or(expect(!daemon.CanPull, "the daemon says that it can pull"), containsAll(daemon.Message, cluster.RuntimeSocket))
+		return cmp.Or(
+			expect(!daemon.CanPull, "the daemon says that it can pull"),
+			containsAll(daemon.Message, cluster.RuntimeSocket),
+		)
 	})
 	s.must(s.StartRuntime(s.ctx))
 	s.awaitPulls("running", 3)

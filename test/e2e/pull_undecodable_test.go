@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -9,17 +10,28 @@ import (
 )
 
 func (s *scene) applyImageObject(kind, name, spec string, flags ...string) (string, error) {
-	manifest := "apiVersion: apps.kruise.io/v1beta1\nkind: " + kind + "\nmetadata: {name: " + name + "}\nspec: {" + spec + "}"
+	const format = "apiVersion: apps.kruise.io/v1beta1\nkind: %s\nmetadata: {name: %s}\nspec: {%s}"
+	manifest := fmt.Sprintf(format, kind, name, spec)
 	return s.kubectl(manifest, append([]string{"apply", "-f", "-"}, flags...)...)
 }
 
 // undecodableImageObjects hold numbers that Go's types refuse, and that earlier schemas let in.
 var undecodableImageObjects = map[string]struct{ kind, spec, field string }{
 	"huge-ttl": {
-		"ImagePullJob", `image: "web:v1", completionPolicy: {ttlSecondsAfterFinished: 9999999999}`, "ttlSecondsAfterFinished",
+		kind:  "ImagePullJob",
+		spec:  `image: "web:v1", completionPolicy: {ttlSecondsAfterFinished: 9999999999}`,
+		field: "ttlSecondsAfterFinished",
 	},
-	"fraction": {"ImagePullJob", `image: "web:v1", pullPolicy: {timeoutSeconds: 1.0000000001}`, "timeoutSeconds"},
-	"list":     {"ImageListPullJob", `images: ["web:v1"], pullPolicy: {backoffLimit: 9999999999}`, "backoffLimit"},
+	"fraction": {
+		kind:  "ImagePullJob",
+		spec:  `image: "web:v1", pullPolicy: {timeoutSeconds: 1.0000000001}`,
+		field: "timeoutSeconds",
+	},
+	"list": {
+		kind:  "ImageListPullJob",
+		spec:  `images: ["web:v1"], pullPolicy: {backoffLimit: 9999999999}`,
+		field: "backoffLimit",
+	},
 }
 
 func TestNumbersThatCannotBeDecodedAreRefused(t *testing.T) {
@@ -39,7 +51,11 @@ func (s *scene) dropNumberChecks() (restore func()) {
 		"imagepulljobs.apps.kruise.io", "imagelistpulljobs.apps.kruise.io", "nodeimages.apps.kruise.io"}
 	strict := get(s.kubectl("", crds...))(s)
 	strict = strings.ReplaceAll(strict, `"resourceVersion"`, `"ignored"`)
-	loose := strings.NewReplacer(`"maximum"`, `"ignored"`, `"format"`, `"ignored"`, `"x-kubernetes-validations"`, `"ignored"`)
+	loose := strings.NewReplacer(
+		`"maximum"`, `"ignored"`,
+		`"format"`, `"ignored"`,
+		`"x-kubernetes-validations"`, `"ignored"`,
+	)
 	apply := func(text string) {
 		get(s.kubectl(text, "replace", "--validate=false", "-f", "-"))(s)
 	}
@@ -82,14 +98,16 @@ func TestStoredImageObjectsThatCannotBeDecodedAreConfined(t *testing.T) {
 		c := undecodableImageObjects[name]
 		s.eventually(func() error {
 			const failed = `jsonpath={.status.conditions[?(@.status=="True")]['type','reason','message']}`
-			return containsAll(get(s.kubectl("", "get", c.kind+"/"+name, "-o", failed))(s), "Failed InvalidSpec", c.field)
+			condition := get(s.kubectl("", "get", c.kind+"/"+name, "-o", failed))(s)
+			return containsAll(condition, "Failed InvalidSpec", c.field)
 		})
 	}
 	// The API server refuses even the status of the job with the fraction.
 	if fractionStored {
 		s.awaitEvent(v1alpha1.ReasonInvalidSpec, "timeoutSeconds")
 	}
-	if stored := get(s.kubectl("", "get", "nodeimage", node, "-o", "jsonpath={.spec}"))(s); strings.Contains(stored, "9999999999") {
+	stored := get(s.kubectl("", "get", "nodeimage", node, "-o", "jsonpath={.spec}"))(s)
+	if strings.Contains(stored, "9999999999") {
 		s.Errorf("the NodeImage is not repaired: %s", stored)
 	}
 	if f.runtimes[node].Has("web:v1") || !f.runtimes[node].Has("web:v2") {

@@ -27,7 +27,8 @@ func (s *scene) awaitJobs(count int) (jobs []v1alpha1.ImagePullJob) {
 
 func TestMistypedTagLosesNoPodAndResumesWhenPushed(t *testing.T) {
 	s := onRealNode(t)
-	first, second := s.unique("first"), s.Registry.Image(s.namespace+":second")
+	first := s.unique("first")
+	second := s.Registry.Image(s.namespace + ":second")
 	web := s.runningSet(2, pullFirst, image(first), budgets("1", "1"))
 	before := s.pods()
 	verify := s.holdBudgets(2, 2)
@@ -107,9 +108,8 @@ func TestRewrittenImageNameIsWhatIsPulled(t *testing.T) {
 func TestDeniedDaemonLetsTheKubeletTry(t *testing.T) {
 	f := simulated(t).newFleet(0)
 	node := f.addNode()
-	f.Cleanup(get(f.SimulateDaemon(node, &simnode.Runtime{Pulling: func(context.Context, *runtimeapi.PullImageRequest) error {
-		return errors.New("pull access denied")
-	}}))(f.scene))
+	deny := func(context.Context, *runtimeapi.PullImageRequest) error { return errors.New("pull access denied") }
+	f.Cleanup(get(f.SimulateDaemon(node, &simnode.Runtime{Pulling: deny}))(f.scene))
 	f.must(f.AwaitDaemon(f.ctx, node))
 	web := f.runningSet(4, pullFirst, f.hosts, budgets("3", "0"))
 	f.behave(simnode.Behaviour{Unready: hasImage("web:v2")})
@@ -124,7 +124,8 @@ func TestDeniedDaemonLetsTheKubeletTry(t *testing.T) {
 func TestPullsRunAheadOfTheRollout(t *testing.T) {
 	f := simulated(t).newFleet(4)
 	web := f.runningSet(8, pullFirst, f.hosts, grace(3600),
-		annotation(v1alpha1.ImagePreDownloadParallelismAnnotation, "1"), annotation(v1alpha1.ImagePreDownloadTimeoutAnnotation, "77"))
+		annotation(v1alpha1.ImagePreDownloadParallelismAnnotation, "1"),
+		annotation(v1alpha1.ImagePreDownloadTimeoutAnnotation, "77"))
 	web.edit(image("web:v2"))
 	if draining := f.awaitPod("in its grace period", inGracePeriod); !f.runtimes[draining.Spec.NodeName].Has("web:v2") {
 		f.Error("a pod was drained before its node had the image")
@@ -139,7 +140,8 @@ func TestPullsRunAheadOfTheRollout(t *testing.T) {
 	}
 
 	web.edit(annotation(v1alpha1.PullFirstAnnotation, "no"))
-	web.awaitCondition(v1alpha1.CloneSetConditionInvalidAnnotation, "InvalidAnnotation", v1alpha1.PullFirstAnnotation, `"no"`)
+	web.awaitCondition(v1alpha1.CloneSetConditionInvalidAnnotation, "InvalidAnnotation",
+		v1alpha1.PullFirstAnnotation, `"no"`)
 	web.edit(annotation(v1alpha1.PullFirstAnnotation, "false"))
 	f.awaitJobs(0)
 }
@@ -166,7 +168,8 @@ func TestRolloutGoesOnWhereNoDaemonCanHelp(t *testing.T) {
 	t.Run("policy Never", func(t *testing.T) {
 		f := simulated(t).newFleet(1)
 		f.Cleanup(f.hold("web:v2"))
-		web := f.runningSet(2, pullFirst, f.hosts, container(func(c *corev1.Container) { c.ImagePullPolicy = corev1.PullNever }))
+		neverPull := container(func(c *corev1.Container) { c.ImagePullPolicy = corev1.PullNever })
+		web := f.runningSet(2, pullFirst, f.hosts, neverPull)
 		web.edit(image("web:v2"))
 		web.awaitDone()
 	})

@@ -32,21 +32,23 @@ func (s *scene) expectAnswer(path, want string) {
 	}
 }
 
+// readsConfigMap gives the container the ConfigMap both as variables and as a file.
+func readsConfigMap(c *v1alpha1.CloneSet) {
+	source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "config"}}
+	spec := &c.Spec.Template.Spec
+	spec.Volumes = []corev1.Volume{{Name: "config", VolumeSource: corev1.VolumeSource{ConfigMap: source}}}
+	spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "config", MountPath: "/config"}}
+	spec.Containers[0].Env = []corev1.EnvVar{{Name: "FILE", Value: "/config/NOTE"}}
+	spec.Containers[0].EnvFrom = fromConfigMap
+}
+
 func TestAnnotationsThatExistToRestartDoSo(t *testing.T) {
 	t.Parallel()
 	for _, key := range []string{"checksum/config", "kubectl.kubernetes.io/restartedAt", "example.com/listed"} {
 		t.Run(key, func(t *testing.T) {
 			s := onRealNode(t)
 			get(s.Kube.CoreV1().ConfigMaps(s.namespace).Create(s.ctx, configMap("old"), metav1.CreateOptions{}))(s)
-			web := s.runningSet(1, annotation(v1alpha1.RestartOnAnnotation, "example.com/listed"), func(c *v1alpha1.CloneSet) {
-				spec := &c.Spec.Template.Spec
-				spec.Volumes = []corev1.Volume{{Name: "config", VolumeSource: corev1.VolumeSource{
-					ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "config"}},
-				}}}
-				spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "config", MountPath: "/config"}}
-				spec.Containers[0].Env = []corev1.EnvVar{{Name: "FILE", Value: "/config/NOTE"}}
-				spec.Containers[0].EnvFrom = fromConfigMap
-			})
+			web := s.runningSet(1, annotation(v1alpha1.RestartOnAnnotation, "example.com/listed"), readsConfigMap)
 			before := s.pods()
 			s.configure("new")
 			verify := s.holdBudgets(0, 1)

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
-	"github.com/berth-project/berth/test/observe"
 	"github.com/berth-project/berth/test/simnode"
 )
 
@@ -56,7 +55,8 @@ func TestSurgeStaysFullToTheEnd(t *testing.T) {
 				}
 			}
 			want := min(10, 50-ready)
-			return expect(len(waiting) == want && len(pods) == 50+want, "with %d ready, %d of %d pods are surging, want %d", ready, len(waiting), len(pods), want)
+			return expect(len(waiting) == want && len(pods) == 50+want,
+				"with %d ready, %d of %d pods are surging, want %d", ready, len(waiting), len(pods), want)
 		})
 		for _, name := range waiting[:min(3, len(waiting))] {
 			released.Store(name, true)
@@ -79,10 +79,10 @@ func TestPartitionHoldsAndReplacesEachSide(t *testing.T) {
 	}
 
 	old := s.awaitPod("of the old revision", hasImage("web:v1"))
-	s.must(s.Kube.CoreV1().Pods(s.namespace).Delete(s.ctx, old.Name, metav1.DeleteOptions{}))
+	s.must(s.podClient().Delete(s.ctx, old.Name, metav1.DeleteOptions{}))
 	web.resync()
 	s.eventually(func() error {
-		serving := slices.DeleteFunc(s.pods(), func(pod corev1.Pod) bool { return !observe.Serving(&pod) || !hasImage("web:v1")(&pod) })
+		serving := slices.DeleteFunc(s.pods(), func(pod corev1.Pod) bool { return !serves("web:v1")(&pod) })
 		return expect(len(serving) == 3, "%d old pods serve", len(serving))
 	})
 	web.edit(partition("0"))
@@ -91,7 +91,10 @@ func TestPartitionHoldsAndReplacesEachSide(t *testing.T) {
 
 func TestNewPodsBecomeReadyWhileNothingIsUpdated(t *testing.T) {
 	t.Parallel()
-	for reason, hold := range map[string]edit{v1alpha1.ReasonCloneSetPaused: paused(true), v1alpha1.ReasonWaitingForPodDeletion: strategy("OnDelete")} {
+	for reason, hold := range map[string]edit{
+		v1alpha1.ReasonCloneSetPaused:        paused(true),
+		v1alpha1.ReasonWaitingForPodDeletion: strategy("OnDelete"),
+	} {
 		t.Run(reason, func(t *testing.T) {
 			onBoth(t, func(s *scene) {
 				web := s.runningSet(1, hold)
@@ -101,7 +104,7 @@ func TestNewPodsBecomeReadyWhileNothingIsUpdated(t *testing.T) {
 				web.awaitProgress(reason)
 				s.expectRestarts(0)
 
-				s.must(s.Kube.CoreV1().Pods(s.namespace).Delete(s.ctx, old.Name, metav1.DeleteOptions{}))
+				s.must(s.podClient().Delete(s.ctx, old.Name, metav1.DeleteOptions{}))
 				web.awaitDone()
 				s.expectRunning("web:v2", "v2")
 			})
@@ -115,7 +118,10 @@ func TestRevisionsAreReusedAndPruned(t *testing.T) {
 	first := web.object().Status.UpdateRevision
 
 	// Spelling out defaults means nothing new.
-	web.edit(container(func(c *corev1.Container) { c.ImagePullPolicy, c.TerminationMessagePolicy = "Always", "File" }))
+	web.edit(container(func(c *corev1.Container) {
+		c.ImagePullPolicy = "Always"
+		c.TerminationMessagePolicy = "File"
+	}))
 	if status := web.awaitDone(); status.UpdateRevision != first {
 		s.Fatalf("the revision changed from %s to %s", first, status.UpdateRevision)
 	}
@@ -126,10 +132,12 @@ func TestRevisionsAreReusedAndPruned(t *testing.T) {
 	}
 	s.eventually(func() error {
 		numbers := map[string]int64{}
-		for _, r := range get(s.Kube.AppsV1().ControllerRevisions(s.namespace).List(s.ctx, metav1.ListOptions{}))(s).Items {
+		for _, r := range s.storedRevisions() {
 			numbers[r.Name] = r.Revision
 		}
-		return expect(names[1] == first && len(numbers) == 2 && numbers[first] == 3 && numbers[names[2]] == 4, "the history of %v is %v", names, numbers)
+		reused := names[1] == first && numbers[first] == 3
+		pruned := len(numbers) == 2 && numbers[names[2]] == 4
+		return expect(reused && pruned, "the history of %v is %v", names, numbers)
 	})
 }
 
@@ -140,7 +148,8 @@ func TestTakenRevisionNameRaisesTheCollisionCount(t *testing.T) {
 	s.must(s.sets().Delete(s.ctx, "web", metav1.DeleteOptions{}))
 	s.eventually(func() error {
 		_, err := s.Kube.AppsV1().ControllerRevisions(s.namespace).Create(s.ctx, &appsv1.ControllerRevision{
-			ObjectMeta: metav1.ObjectMeta{Name: taken}, Data: runtime.RawExtension{Raw: []byte(`{"spec":"other"}`)},
+			ObjectMeta: metav1.ObjectMeta{Name: taken},
+			Data:       runtime.RawExtension{Raw: []byte(`{"spec":"other"}`)},
 		}, metav1.CreateOptions{})
 		return err
 	})

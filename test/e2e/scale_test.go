@@ -36,7 +36,8 @@ func TestScaleInRemovesNonServingPodsAndKeepsTheCanary(t *testing.T) {
 	web := s.runningSet(6, partition("5"))
 	web.edit(image("web:v2"))
 	web.awaitProgress(v1alpha1.ReasonProgressPartitionAvailable)
-	canary, broken := s.awaitPod("of the new revision", hasImage("web:v2")), s.awaitPod("of the old one", hasImage("web:v1"))
+	canary := s.awaitPod("of the new revision", hasImage("web:v2"))
+	broken := s.awaitPod("of the old one", hasImage("web:v1"))
 	s.behave(simnode.Behaviour{Unready: func(pod *corev1.Pod) bool { return pod.Name == broken.Name }})
 	web.awaitCounts(6, 5, 1)
 
@@ -60,7 +61,9 @@ func TestSpecifiedPodsGo(t *testing.T) {
 	verify()
 
 	remaining := slices.DeleteFunc(s.pods(), func(pod corev1.Pod) bool { return pod.Name == pods[1].Name })
-	web.edit(replicas(3), func(c *v1alpha1.CloneSet) { c.Spec.ScaleStrategy.PodsToDelete = []string{pods[1].Name, "no-such-pod"} })
+	web.edit(replicas(3), func(c *v1alpha1.CloneSet) {
+		c.Spec.ScaleStrategy.PodsToDelete = []string{pods[1].Name, "no-such-pod"}
+	})
 	s.eventually(func() error {
 		names := web.object().Spec.ScaleStrategy.PodsToDelete
 		return expect(len(names) == 0, "podsToDelete is still %v", names)
@@ -75,7 +78,8 @@ func TestPodThatLeavesTheSelectorIsReleased(t *testing.T) {
 	name := s.pods()[0].Name
 	s.markPod(name, "labels", map[string]*string{"app": new("quarantine")})
 	s.eventually(func() error {
-		return expect(len(s.pod(name).OwnerReferences) == 0 && len(s.pods()) == 3, "the pod is not released and replaced")
+		released := len(s.pod(name).OwnerReferences) == 0
+		return expect(released && len(s.pods()) == 3, "the pod is not released and replaced")
 	})
 	web.awaitDone()
 }
@@ -93,14 +97,7 @@ func TestScaleUpWaitsForUnavailablePods(t *testing.T) {
 
 func TestQuotaBlocksOnlyCreation(t *testing.T) {
 	s := simulated(t)
-	quotas := s.Kube.CoreV1().ResourceQuotas(s.namespace)
-	get(quotas.Create(s.ctx, &corev1.ResourceQuota{
-		ObjectMeta: metav1.ObjectMeta{Name: "pods"},
-		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("3")}},
-	}, metav1.CreateOptions{}))(s)
-	s.eventually(func() error {
-		return expect(len(get(quotas.Get(s.ctx, "pods", metav1.GetOptions{}))(s).Status.Used) > 0, "the quota is not counted yet")
-	})
+	s.setQuota(corev1.ResourcePods, "3")
 	web := s.newSet(4, budgets("2", "0"))
 	web.awaitCondition(v1alpha1.CloneSetConditionFailedScale, v1alpha1.ReasonFailedCreate, "exceeded quota")
 	web.awaitCounts(3, 3, 3)
@@ -112,7 +109,7 @@ func TestQuotaBlocksOnlyCreation(t *testing.T) {
 	s.markPod(doomed, "labels", map[string]*string{v1alpha1.SpecifiedDeleteLabel: new("true")})
 	s.eventually(func() error { return expect(!s.hasPod(doomed), "the labelled pod is still there") })
 
-	s.must(quotas.Delete(s.ctx, "pods", metav1.DeleteOptions{}))
+	s.must(s.Kube.CoreV1().ResourceQuotas(s.namespace).Delete(s.ctx, "quota", metav1.DeleteOptions{}))
 	web.edit(minReady(1))
 	web.awaitDone()
 }
@@ -136,7 +133,8 @@ func TestEvictedPodsAreReplacedWithBackoff(t *testing.T) {
 	s.behave(simnode.Behaviour{Reject: func(*corev1.Pod) bool { return true }})
 	web.awaitProgress(v1alpha1.ReasonCloneSetUpdated, "Evicted", "4 failures in a row")
 	if pods := s.pods(); len(pods) > 2 || pods[0].CreationTimestamp.Sub(first.CreationTimestamp.Time).Seconds() < 6 {
-		s.Errorf("%d pods exist, made at %v after one at %v", len(pods), pods[0].CreationTimestamp, first.CreationTimestamp)
+		s.Errorf("%d pods exist, made at %v after one at %v",
+			len(pods), pods[0].CreationTimestamp, first.CreationTimestamp)
 	}
 	s.behave(simnode.Behaviour{})
 	web.awaitDone()

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/berth-project/berth/test/cluster"
 	"github.com/berth-project/berth/test/observe"
@@ -41,20 +42,24 @@ func newScene(t *testing.T, c *cluster.Cluster, real bool) *scene {
 	}
 	s := &scene{T: t, Cluster: c, ctx: t.Context(), namespace: fmt.Sprintf("test-%03d", scenes.Add(1)), real: real}
 	s.must(c.CreateNamespace(s.ctx, s.namespace))
-	t.Cleanup(func() {
-		ctx := context.WithoutCancel(s.ctx)
-		if t.Failed() {
-			state, _ := c.Kubectl(ctx, "", "get", "-n", s.namespace, "clone,pods,imagepulljobs,imagelistpulljobs,events", "-o", "wide")
-			t.Log(state)
-		}
-		if c == shared {
-			s.must(shared.Simulated.Set(ctx, s.namespace, simnode.Behaviour{}))
-			s.must(c.Berth.AppsV1alpha1().ImageListPullJobs(s.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
-			s.must(c.Berth.AppsV1alpha1().ImagePullJobs(s.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
-			s.must(c.Berth.AppsV1alpha1().CloneSets(s.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
-		}
-	})
+	t.Cleanup(s.cleanUp)
 	return s
+}
+
+// cleanUp logs a failed test's objects, and removes what would keep the shared cluster busy.
+func (s *scene) cleanUp() {
+	ctx := context.WithoutCancel(s.ctx)
+	if s.Failed() {
+		const kinds = "clone,pods,imagepulljobs,imagelistpulljobs,events"
+		state, _ := s.Kubectl(ctx, "", "get", "-n", s.namespace, kinds, "-o", "wide")
+		s.Log(state)
+	}
+	if s.Cluster == shared {
+		s.must(shared.Simulated.Set(ctx, s.namespace, simnode.Behaviour{}))
+		s.must(s.listJobs().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+		s.must(s.jobs().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+		s.must(s.sets().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	}
 }
 
 // simulated and onRealNode start a parallel test on the shared cluster.
@@ -108,10 +113,12 @@ func get[T any](value T, err error) func(*scene) T {
 func (s *scene) eventually(check func() error) {
 	s.Helper()
 	var complaint error
-	if wait.PollUntilContextTimeout(s.ctx, 100*time.Millisecond, patience, true, func(context.Context) (bool, error) {
+	passes := func(context.Context) (bool, error) {
 		complaint = check()
 		return complaint == nil, nil
-	}) != nil {
+	}
+	err := wait.PollUntilContextTimeout(s.ctx, 100*time.Millisecond, patience, true, passes)
+	if err != nil {
 		s.Fatalf("gave up waiting: %v", complaint)
 	}
 }
@@ -136,22 +143,39 @@ func (s *scene) kubectl(stdin string, args ...string) (string, error) {
 	return s.Kubectl(s.ctx, stdin, append([]string{"--namespace", s.namespace}, args...)...)
 }
 
+// mergePatch edits an object, named as in imagepulljob/warm.
+func (s *scene) mergePatch(object, patch string, flags ...string) {
+	s.Helper()
+	get(s.kubectl("", append([]string{"patch", object, "--type=merge", "-p", patch}, flags...)...))(s)
+}
+
 // push stores an image in a repository of this test's own.
 func (s *scene) push(tag, version string) string {
 	s.Helper()
 	return get(s.Registry.Push(s.ctx, s.namespace+":"+tag, version))(s)
 }
 
+func (s *scene) podClient() corev1client.PodInterface { return s.Kube.CoreV1().Pods(s.namespace) }
+
+func (s *scene) claimClient() corev1client.PersistentVolumeClaimInterface {
+	return s.Kube.CoreV1().PersistentVolumeClaims(s.namespace)
+}
+
 // pods returns the pods that are not terminating, by name.
 func (s *scene) pods() []corev1.Pod {
 	s.Helper()
-	list := get(s.Kube.CoreV1().Pods(s.namespace).List(s.ctx, metav1.ListOptions{}))(s)
+	list := get(s.podClient().List(s.ctx, metav1.ListOptions{}))(s)
 	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 }
 
 func (s *scene) pod(name string) *corev1.Pod {
 	s.Helper()
-	return get(s.Kube.CoreV1().Pods(s.namespace).Get(s.ctx, name, metav1.GetOptions{}))(s)
+	return get(s.podClient().Get(s.ctx, name, metav1.GetOptions{}))(s)
+}
+
+func (s *scene) everyPod(matches func(*corev1.Pod) bool) bool {
+	s.Helper()
+	return !slices.ContainsFunc(s.pods(), func(pod corev1.Pod) bool { return !matches(&pod) })
 }
 
 // awaitPod returns a pod that matches.
@@ -159,7 +183,8 @@ func (s *scene) awaitPod(what string, matches func(*corev1.Pod) bool) (found *co
 	s.Helper()
 	s.eventually(func() error {
 		for _, pod := range s.pods() {
-			if found = &pod; matches(found) {
+			if matches(&pod) {
+				found = &pod
 				return nil
 			}
 		}
@@ -172,7 +197,7 @@ func (s *scene) awaitPod(what string, matches func(*corev1.Pod) bool) (found *co
 func (s *scene) markPod(name, field string, entries map[string]*string) {
 	s.Helper()
 	patch := get(json.Marshal(map[string]map[string]map[string]*string{"metadata": {field: entries}}))(s)
-	get(s.Kube.CoreV1().Pods(s.namespace).Patch(s.ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}))(s)
+	get(s.podClient().Patch(s.ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}))(s)
 }
 
 func uids(pods []corev1.Pod) (uids []types.UID) {
@@ -198,12 +223,17 @@ func (s *scene) expectRestarts(want int32) {
 	}
 }
 
+// runs reports whether the container has the image's content, whatever name it was pulled by.
+func (s *scene) runs(status corev1.ContainerStatus, image string) bool {
+	return strings.HasSuffix(status.ImageID, s.Registry.Digest(image))
+}
+
 // expectRunning checks what every pod's first container really runs.
 func (s *scene) expectRunning(image, version string) {
 	s.Helper()
 	for _, pod := range s.pods() {
-		if got := pod.Status.ContainerStatuses[0].ImageID; !strings.HasSuffix(got, s.Registry.Digest(image)) {
-			s.Errorf("pod %s runs %s, not %s", pod.Name, got, image)
+		if status := pod.Status.ContainerStatuses[0]; !s.runs(status, image) {
+			s.Errorf("pod %s runs %s, not %s", pod.Name, status.ImageID, image)
 		}
 		if s.real {
 			if answer := get(cluster.Get(s.ctx, "http://"+pod.Status.PodIP+":8080/"))(s); answer != version {
@@ -230,10 +260,12 @@ func (s *scene) holdBudgets(fewestServing, mostRunning int) func() observe.Extre
 
 func (s *scene) awaitEvent(reason string, parts ...string) {
 	s.Helper()
+	ofReason := metav1.ListOptions{FieldSelector: "reason=" + reason}
 	s.eventually(func() error {
 		complaint := fmt.Errorf("no event %s", reason)
-		for _, event := range get(s.Kube.CoreV1().Events(s.namespace).List(s.ctx, metav1.ListOptions{FieldSelector: "reason=" + reason}))(s).Items {
-			if complaint = containsAll(event.Message, parts...); complaint == nil {
+		for _, event := range get(s.Kube.CoreV1().Events(s.namespace).List(s.ctx, ofReason))(s).Items {
+			complaint = containsAll(event.Message, parts...)
+			if complaint == nil {
 				break
 			}
 		}

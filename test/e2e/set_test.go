@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	berthclient "github.com/berth-project/berth/pkg/client/clientset/versioned/typed/apps/v1alpha1"
+	"github.com/berth-project/berth/test/observe"
 	"github.com/berth-project/berth/test/simnode"
 )
 
@@ -32,7 +33,10 @@ func (s *scene) newSet(count int32, edits ...edit) set {
 	s.Helper()
 	labels := func() map[string]string { return map[string]string{"app": "web"} }
 	object := &v1alpha1.CloneSet{
-		ObjectMeta: metav1.ObjectMeta{Name: "web", Annotations: map[string]string{v1alpha1.PullFirstAnnotation: "false"}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name:        "web",
+			Annotations: map[string]string{v1alpha1.PullFirstAnnotation: "false"},
+		},
 		Spec: v1alpha1.CloneSetSpec{
 			Replicas: &count,
 			Selector: &metav1.LabelSelector{MatchLabels: labels()},
@@ -40,12 +44,17 @@ func (s *scene) newSet(count int32, edits ...edit) set {
 				ObjectMeta: metav1.ObjectMeta{Labels: labels()},
 				Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "web", Image: "web:v1"}}},
 			},
-			UpdateStrategy: v1alpha1.CloneSetUpdateStrategy{Type: "InPlaceIfPossible", MaxUnavailable: new(intstr.FromInt32(1))},
+			UpdateStrategy: v1alpha1.CloneSetUpdateStrategy{
+				Type:           "InPlaceIfPossible",
+				MaxUnavailable: new(intstr.FromInt32(1)),
+			},
 		},
 	}
 	if s.real {
 		object.Spec.Template.Spec.Containers[0].ReadinessProbe = &corev1.Probe{
-			ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(8080)}}, PeriodSeconds: 1, TimeoutSeconds: 10,
+			ProbeHandler:   corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(8080)}},
+			PeriodSeconds:  1,
+			TimeoutSeconds: 10,
 		}
 	} else {
 		simnode.Place(&object.Spec.Template.Spec)
@@ -87,7 +96,8 @@ func (w set) await(check func(*v1alpha1.CloneSetStatus) error) (status *v1alpha1
 	w.Helper()
 	w.eventually(func() error {
 		object := w.object()
-		if status = &object.Status; status.ObservedGeneration != object.Generation {
+		status = &object.Status
+		if status.ObservedGeneration != object.Generation {
 			return fmt.Errorf("generation %d is not observed", object.Generation)
 		}
 		if err := check(status); err != nil {
@@ -98,7 +108,9 @@ func (w set) await(check func(*v1alpha1.CloneSetStatus) error) (status *v1alpha1
 	return status
 }
 
-func (w set) awaitCondition(conditionType v1alpha1.CloneSetConditionType, reason string, parts ...string) *v1alpha1.CloneSetStatus {
+func (w set) awaitCondition(
+	conditionType v1alpha1.CloneSetConditionType, reason string, parts ...string,
+) *v1alpha1.CloneSetStatus {
 	w.Helper()
 	return w.await(func(status *v1alpha1.CloneSetStatus) error {
 		condition := status.Condition(conditionType)
@@ -118,7 +130,8 @@ func (w set) awaitProgress(reason string, parts ...string) *v1alpha1.CloneSetSta
 func (w set) awaitDone() *v1alpha1.CloneSetStatus {
 	w.Helper()
 	status := w.awaitProgress(v1alpha1.ReasonCloneSetAvailable)
-	if status.CurrentRevision != status.UpdateRevision || len(status.Conditions) != 2 || status.Conditions[0].Status != corev1.ConditionTrue {
+	healthy := len(status.Conditions) == 2 && status.Conditions[0].Status == corev1.ConditionTrue
+	if status.CurrentRevision != status.UpdateRevision || !healthy {
 		w.Fatalf("done, but the status is %+v", status)
 	}
 	return status
@@ -150,7 +163,8 @@ func named(name string) edit {
 	return func(c *v1alpha1.CloneSet) {
 		c.Name = name
 		app := strings.Trim(name[:min(len(name), 60)], "-.")
-		c.Spec.Selector.MatchLabels["app"], c.Spec.Template.Labels["app"] = app, app
+		c.Spec.Selector.MatchLabels["app"] = app
+		c.Spec.Template.Labels["app"] = app
 	}
 }
 
@@ -166,7 +180,8 @@ func strategy(name v1alpha1.CloneSetUpdateStrategyType) edit {
 
 func budgets(maxUnavailable, maxSurge string) edit {
 	return func(c *v1alpha1.CloneSet) {
-		c.Spec.UpdateStrategy.MaxUnavailable, c.Spec.UpdateStrategy.MaxSurge = countOrPercent(maxUnavailable), countOrPercent(maxSurge)
+		c.Spec.UpdateStrategy.MaxUnavailable = countOrPercent(maxUnavailable)
+		c.Spec.UpdateStrategy.MaxSurge = countOrPercent(maxSurge)
 	}
 }
 
@@ -212,6 +227,10 @@ func env(name, value string) edit {
 
 func hasImage(name string) func(*corev1.Pod) bool {
 	return func(pod *corev1.Pod) bool { return pod.Spec.Containers[0].Image == name }
+}
+
+func serves(image string) func(*corev1.Pod) bool {
+	return func(pod *corev1.Pod) bool { return hasImage(image)(pod) && observe.Serving(pod) }
 }
 
 func inGracePeriod(pod *corev1.Pod) bool {

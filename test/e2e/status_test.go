@@ -30,7 +30,7 @@ func TestRevertAtAPartitionIsNotDone(t *testing.T) {
 	web.awaitDone()
 }
 
-func TestCurrentRevisionFollowsThePodsAndARevertStillRescuesThem(t *testing.T) {
+func TestCurrentRevisionFollowsThePodsAndARevertStillReturnsThem(t *testing.T) {
 	s := simulated(t)
 	web := s.runningSet(1)
 	first := web.object().Status.CurrentRevision
@@ -64,7 +64,8 @@ func TestPatienceSurvivesARestart(t *testing.T) {
 
 func TestScalingWhileTheImageIsNotFoundUsesTheRevisionThatWorks(t *testing.T) {
 	s := onRealNode(t)
-	working, missing := s.unique("first"), s.Registry.Image(s.namespace+":second")
+	working := s.unique("first")
+	missing := s.Registry.Image(s.namespace + ":second")
 	web := s.runningSet(2, pullFirst, image(working))
 	verify := s.holdBudgets(2, 4)
 	web.edit(image(missing), replicas(3))
@@ -73,7 +74,7 @@ func TestScalingWhileTheImageIsNotFoundUsesTheRevisionThatWorks(t *testing.T) {
 	web.awaitCounts(4, 4, 0)
 
 	lost := s.pods()[0]
-	s.must(s.Kube.CoreV1().Pods(s.namespace).Delete(s.ctx, lost.Name, metav1.DeleteOptions{}))
+	s.must(s.podClient().Delete(s.ctx, lost.Name, metav1.DeleteOptions{}))
 	s.eventually(func() error { return expect(len(s.pods()) == 4, "the lost pod is not replaced") })
 	web.resync()
 	web.awaitCounts(4, 4, 0)

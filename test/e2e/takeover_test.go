@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"text/template"
@@ -42,26 +41,32 @@ func (s *scene) newLegacy(partition int, current string, pods map[string]string)
 	get(s.kubectl(l.render("set"), "create", "-f", "-"))(s)
 	l.UID = l.object().UID
 	get(s.kubectl(l.render("owned"), "create", "-f", "-"))(s)
-	get(s.kubectl("", "patch", "clone/web", "--subresource=status", "--type=merge", "-p", `{"status": {"collisionCount": 2,
-		"currentRevision": "web-hash`+current+`", "updateRevision": "web-hashv2", "replicas": 0, "readyReplicas": 0, "availableReplicas": 0,
-		"updatedReplicas": 0, "updatedReadyReplicas": 0, "conditions": [{"type": "FailedUpdate", "status": "True", "message": "an old conflict"}]}}`))(s)
+	s.mergePatch("clone/web", `{"status": {
+		"collisionCount": 2, "currentRevision": "web-hash`+current+`", "updateRevision": "web-hashv2",
+		"replicas": 0, "readyReplicas": 0, "availableReplicas": 0, "updatedReplicas": 0, "updatedReadyReplicas": 0,
+		"conditions": [{"type": "FailedUpdate", "status": "True", "message": "an old conflict"}]
+	}}`, "--subresource=status")
+	const openGates = `{"type": "InPlaceUpdateReady", "status": "True"}, {"type": "KruisePodReady", "status": "True"}`
 	for id := range pods {
-		l.setConditions(id, `{"type": "InPlaceUpdateReady", "status": "True"}, {"type": "KruisePodReady", "status": "True"}`, "{}")
+		l.setConditions(id, openGates, "{}")
 	}
 	return l
 }
 
 func (l legacy) setConditions(id, conditions, metadata string) {
 	l.Helper()
-	get(l.Kube.CoreV1().Pods(l.namespace).Patch(l.ctx, "web-"+id, types.StrategicMergePatchType,
-		[]byte(`{"metadata": `+metadata+`, "status": {"conditions": [`+conditions+`]}}`), metav1.PatchOptions{}, "status"))(l.scene)
+	patch := []byte(`{"metadata": ` + metadata + `, "status": {"conditions": [` + conditions + `]}}`)
+	pods := l.podClient()
+	get(pods.Patch(l.ctx, "web-"+id, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status"))(l.scene)
 }
 
 // beginUpdate makes OpenKruise's first writes of an in-place update.
 func (l legacy) beginUpdate(id string, annotations map[string]*string) {
 	l.Helper()
-	l.setConditions(id, fmt.Sprintf(`{"type": "InPlaceUpdateReady", "status": "False", "reason": "StartInPlaceUpdate", "lastTransitionTime": %q}`, time.Now().Format(time.RFC3339)),
-		`{"labels": {"controller-revision-hash": "web-hashv2", "pod-template-hash": "hashv2", "lifecycle.apps.kruise.io/state": "Updating"}}`)
+	closedGate := fmt.Sprintf(`{"type": "InPlaceUpdateReady", "status": "False", "reason": "StartInPlaceUpdate",
+		"lastTransitionTime": %q}`, time.Now().Format(time.RFC3339))
+	l.setConditions(id, closedGate, `{"labels": {"controller-revision-hash": "web-hashv2",
+		"pod-template-hash": "hashv2", "lifecycle.apps.kruise.io/state": "Updating"}}`)
 	l.markPod("web-"+id, "annotations", annotations)
 }
 
@@ -72,37 +77,39 @@ func TestTakeoverRestartsNothing(t *testing.T) {
 	atRest := newScene(t, shared, true).newLegacy(0, "v2", map[string]string{"a": "v2"})
 	midway := s.newLegacy(1, "v1", map[string]string{"old": "v1", "done": "v2", "grace": "v1", "applied": "v1"})
 	for _, l := range []legacy{atRest, midway} {
-		l.eventually(func() error {
-			return expect(!slices.ContainsFunc(l.pods(), func(pod corev1.Pod) bool { return !observe.Serving(&pod) }), "the pods do not serve")
-		})
+		l.eventually(func() error { return expect(l.everyPod(observe.Serving), "the pods do not serve") })
 	}
-	state := `{"revision":"web-hashv2","updateTimestamp":"` + time.Now().Format(time.RFC3339) + `","updateImages":true,"lastContainerStatuses":`
+	state := `{"revision":"web-hashv2","updateTimestamp":"` + time.Now().Format(time.RFC3339) +
+		`","updateImages":true,"lastContainerStatuses":`
+	const parked = `{"revision":"web-hashv2","containerImages":{"web":"web:v2"},"graceSeconds":1}`
 	midway.beginUpdate("grace", map[string]*string{
 		v1alpha1.InPlaceUpdateStateAnnotation: new(state + `null}`),
-		v1alpha1.InPlaceUpdateGraceAnnotation: new(`{"revision":"web-hashv2","containerImages":{"web":"web:v2"},"graceSeconds":1}`),
+		v1alpha1.InPlaceUpdateGraceAnnotation: new(parked),
 	})
+	oldImageID := s.pod("web-applied").Status.ContainerStatuses[0].ImageID
 	midway.beginUpdate("applied", map[string]*string{
-		v1alpha1.InPlaceUpdateStateAnnotation: new(state + `{"web":{"imageID":"` + s.pod("web-applied").Status.ContainerStatuses[0].ImageID + `"}}}`),
+		v1alpha1.InPlaceUpdateStateAnnotation: new(state + `{"web":{"imageID":"` + oldImageID + `"}}}`),
 	})
 	get(s.kubectl("", "set", "image", "pod/web-applied", "web=web:v2"))(s)
 	s.eventually(func() error {
-		return expect(!observe.Serving(s.pod("web-grace")) && !observe.Serving(s.pod("web-applied")), "the pods have not left service")
+		drained := !observe.Serving(s.pod("web-grace")) && !observe.Serving(s.pod("web-applied"))
+		return expect(drained, "the pods have not left service")
 	})
 	pull := s.legacyPullJob()
-	before, verify, verifyAtRest := s.pods(), s.holdBudgets(2, 4), atRest.holdBudgets(1, 1)
+	before := s.pods()
+	verify := s.holdBudgets(2, 4)
+	verifyAtRest := atRest.holdBudgets(1, 1)
 
-	s.must(s.CreateNamespace(s.ctx, "kruise-system"))
-	leases := s.Kube.CoordinationV1().Leases("kruise-system")
-	lease := get(leases.Create(s.ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "kruise-manager"}, Spec: coordinationv1.LeaseSpec{
-		HolderIdentity: new("manager"), LeaseDurationSeconds: new(int32(3600)), RenewTime: new(metav1.NowMicro()),
-	}}, metav1.CreateOptions{}))(s)
+	lease := s.holdOpenKruiseLease()
 	sharedController = get(s.StartController(s.ctx, "--leader-elect=false"))(s)
-	s.eventually(func() error { return containsAll(sharedController.Log(), "Not acting", "kruise-system/kruise-manager") })
+	s.eventually(func() error {
+		return containsAll(sharedController.Log(), "Not acting", "kruise-system/kruise-manager")
+	})
 	if requests := s.countRequests(); len(requests) > 0 {
 		s.Errorf("Berth acted beside OpenKruise: %v", requests)
 	}
 	lease.Spec.LeaseDurationSeconds = new(int32(1))
-	get(leases.Update(s.ctx, lease, metav1.UpdateOptions{}))(s)
+	get(s.Kube.CoordinationV1().Leases(lease.Namespace).Update(s.ctx, lease, metav1.UpdateOptions{}))(s)
 
 	for _, reapplied := range []bool{false, true} {
 		if reapplied {
@@ -111,7 +118,8 @@ func TestTakeoverRestartsNothing(t *testing.T) {
 		}
 		midway.awaitCounts(4, 4, 3)
 		status := midway.awaitProgress(v1alpha1.ReasonProgressPartitionAvailable)
-		if status.UpdateRevision != "web-hashv2" || status.CurrentRevision != "web-hashv1" || *status.CollisionCount != 2 || atRest.awaitDone().UpdateRevision != "web-hashv2" {
+		keptRevisions := status.UpdateRevision == "web-hashv2" && status.CurrentRevision == "web-hashv1"
+		if !keptRevisions || *status.CollisionCount != 2 || atRest.awaitDone().UpdateRevision != "web-hashv2" {
 			s.Errorf("the status is %+v", status)
 		}
 	}
@@ -133,7 +141,21 @@ func TestTakeoverRestartsNothing(t *testing.T) {
 	}
 }
 
-func testTakeoverOfSurgeAndClaims(s *scene, startController func(*scene) *cluster.Server) {
+// holdOpenKruiseLease makes it look as if OpenKruise's manager were running.
+func (s *scene) holdOpenKruiseLease() *coordinationv1.Lease {
+	s.Helper()
+	s.must(s.CreateNamespace(s.ctx, "kruise-system"))
+	return get(s.Kube.CoordinationV1().Leases("kruise-system").Create(s.ctx, &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: "kruise-manager"},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity:       new("manager"),
+			LeaseDurationSeconds: new(int32(3600)),
+			RenewTime:            new(metav1.NowMicro()),
+		},
+	}, metav1.CreateOptions{}))(s)
+}
+
+func testTakeoverOfSurgeAndClaims(s *scene) {
 	web := s.newLegacy(0, "v1", map[string]string{"a": "v1", "b": "v1", "surge": "v2"})
 	claimTemplate := func(size string) edit {
 		return func(c *v1alpha1.CloneSet) {
@@ -144,7 +166,7 @@ func testTakeoverOfSurgeAndClaims(s *scene, startController func(*scene) *cluste
 	}
 	web.edit(replicas(2), budgets("0", "1"), claimTemplate("1Gi"))
 	s.storage("false")
-	get(s.Kube.CoreV1().PersistentVolumeClaims(s.namespace).Create(s.ctx, &corev1.PersistentVolumeClaim{
+	get(s.claimClient().Create(s.ctx, &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:            "data-web-a",
 			Labels:          map[string]string{"app": "web", v1alpha1.InstanceIDLabel: "a"},
@@ -156,10 +178,13 @@ func testTakeoverOfSurgeAndClaims(s *scene, startController func(*scene) *cluste
 	for _, pod := range s.pods() {
 		s.awaitServing(pod.Name)
 	}
-	s.eventually(func() error { return expect(s.claims()[0].Status.Phase == corev1.ClaimBound, "the claim is not bound") })
-	originals, verify := s.pods()[:2], s.holdBudgets(2, 3)
+	s.eventually(func() error {
+		return expect(s.claims()[0].Status.Phase == corev1.ClaimBound, "the claim is not bound")
+	})
+	originals := s.pods()[:2]
+	verify := s.holdBudgets(2, 3)
 
-	startController(s)
+	s.startSoleController()
 	s.eventually(func() error { return expect(len(s.pods()) == 2, "the surge is not over") })
 	s.expectSamePods(originals)
 	web.awaitDone()
@@ -176,18 +201,27 @@ func (s *scene) legacyPullJob() job {
 	s.repository().Protect("legacy-password")
 	s.login("login", "legacy-password")
 	secretCopy := get(s.Kube.CoreV1().Secrets(s.namespace).Get(s.ctx, "login", metav1.GetOptions{}))(s)
-	secretCopy.ObjectMeta = metav1.ObjectMeta{GenerateName: "login-", Annotations: map[string]string{
-		"imagepulljobs.kruise.io/source-key": s.namespace + "/login", "imagepulljobs.kruise.io/references": s.namespace + "/warm,gone/job",
-	}}
-	secretCopy = get(s.Kube.CoreV1().Secrets(v1alpha1.DefaultDaemonNamespace).Create(s.ctx, secretCopy, metav1.CreateOptions{}))(s)
+	secretCopy.ObjectMeta = metav1.ObjectMeta{
+		GenerateName: "login-",
+		Annotations: map[string]string{
+			"imagepulljobs.kruise.io/source-key": s.namespace + "/login",
+			"imagepulljobs.kruise.io/references": s.namespace + "/warm,gone/job",
+		},
+	}
+	copies := s.Kube.CoreV1().Secrets(v1alpha1.DefaultDaemonNamespace)
+	secretCopy = get(copies.Create(s.ctx, secretCopy, metav1.CreateOptions{}))(s)
 
 	pull := s.newJob("warm", s.unique("legacy"), secrets("login"), always)
-	get(s.kubectl("", "patch", "imagepulljob/warm", "--type=merge", "-p", `{"metadata":{"finalizers":["apps.kruise.io/deletion-protection"]}}`))(s)
-	get(s.kubectl("", "patch", "nodeimage", cluster.RealNodeName, "--type=merge", "-p", fmt.Sprintf(`{"spec": {"images": {%q: {
-		"pullSecrets": [{"namespace": %q, "name": %q}],
-		"tags": [{"tag": "legacy", "createdAt": %q, "imagePullPolicy": "Always", "pullPolicy": {"ttlSecondsAfterFinished": 2100},
-			"ownerReferences": [{"apiVersion": "apps.kruise.io/v1beta1", "kind": "ImagePullJob", "namespace": %q, "name": "warm", "uid": %q}]}]}}}}`,
-		s.Registry.Image(s.namespace), secretCopy.Namespace, secretCopy.Name, time.Now().UTC().Format(time.RFC3339), s.namespace, pull.object().UID)))(s)
+	s.mergePatch("imagepulljob/warm", `{"metadata":{"finalizers":["apps.kruise.io/deletion-protection"]}}`)
+	owner := fmt.Sprintf(`{"apiVersion": "apps.kruise.io/v1beta1", "kind": "ImagePullJob",
+		"namespace": %q, "name": "warm", "uid": %q}`, s.namespace, pull.object().UID)
+	tag := fmt.Sprintf(`{"tag": "legacy", "createdAt": %q, "imagePullPolicy": "Always",
+		"pullPolicy": {"ttlSecondsAfterFinished": 2100}, "ownerReferences": [%s]}`,
+		time.Now().UTC().Format(time.RFC3339), owner)
+	entry := fmt.Sprintf(`{"pullSecrets": [{"namespace": %q, "name": %q}], "tags": [%s]}`,
+		secretCopy.Namespace, secretCopy.Name, tag)
+	patch := fmt.Sprintf(`{"spec": {"images": {%q: %s}}}`, s.Registry.Image(s.namespace), entry)
+	s.mergePatch("nodeimage/"+cluster.RealNodeName, patch)
 	return pull
 }
 
@@ -203,21 +237,24 @@ spec:
   group: apps.kruise.io
   scope: Namespaced
   names: {kind: CloneSet, plural: clonesets}
-  versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
 `, "create", "-f", "-"))(s)
 	get(s.kubectl("", "wait", "--for=condition=Established", "crd", "--all"))(s)
-	get(s.kubectl(manifest("good", "", "")+"---\n"+manifest("bad", "", "resources: {limits: {cpu: lots}}"), "create", "-f", "-"))(s)
+	manifests := manifest("good", "", "") + "---\n" + manifest("bad", "", "resources: {limits: {cpu: lots}}")
+	get(s.kubectl(manifests, "create", "-f", "-"))(s)
 	s.must(s.InstallBerth(s.ctx))
 	controller := get(s.StartController(s.ctx, "--leader-elect=false"))(s)
 	set{s, "good"}.awaitDone()
 	set{s, "bad"}.awaitProgress(v1alpha1.ReasonInvalidSpec, "cannot be decoded")
 
 	// If OpenKruise comes back, Berth stops.
-	s.must(s.CreateNamespace(s.ctx, "kruise-system"))
-	get(s.Kube.CoordinationV1().Leases("kruise-system").Create(s.ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "kruise-manager"}, Spec: coordinationv1.LeaseSpec{
-		HolderIdentity: new("manager"), LeaseDurationSeconds: new(int32(3600)), RenewTime: new(metav1.NowMicro()),
-	}}, metav1.CreateOptions{}))(s)
-	if code := get(controller.Wait(s.ctx))(s); code != 1 || !strings.Contains(controller.Tail(), "stopped, because OpenKruise") {
+	s.holdOpenKruiseLease()
+	code := get(controller.Wait(s.ctx))(s)
+	if code != 1 || !strings.Contains(controller.Tail(), "stopped, because OpenKruise") {
 		s.Errorf("the controller exited with %d:\n%s", code, controller.Tail())
 	}
 }

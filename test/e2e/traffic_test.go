@@ -23,16 +23,35 @@ type traffic struct {
 	failures []error
 }
 
-// sendTraffic asks every ready endpoint of a new Service, over and over, as a load balancer's clients would.
-func (s *scene) sendTraffic(endpoints int) (stop func() traffic) {
+// ask sends one request to each address.
+func (t *traffic) ask(ctx context.Context, addresses []string) {
+	if len(addresses) == 0 {
+		t.failures = append(t.failures, errors.New("no endpoint is ready"))
+	}
+	for _, address := range addresses {
+		answer, err := cluster.Get(ctx, "http://"+address+":8080/")
+		if err != nil {
+			t.failures = append(t.failures, err)
+			continue
+		}
+		t.answers[answer]++
+	}
+}
+
+// expose creates a Service for the pods, and returns a function that lists its ready endpoints.
+func (s *scene) expose() (ready func() []string) {
 	s.Helper()
 	get(s.Kube.CoreV1().Services(s.namespace).Create(s.ctx, &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: corev1.ServiceSpec{Selector: map[string]string{"app": "web"}, Ports: []corev1.ServicePort{{Port: 8080}}},
+		ObjectMeta: metav1.ObjectMeta{Name: "web"},
+		Spec: corev1.ServiceSpec{
+			Selector: map[string]string{"app": "web"},
+			Ports:    []corev1.ServicePort{{Port: 8080}},
+		},
 	}, metav1.CreateOptions{}))(s)
 	factory := informers.NewSharedInformerFactoryWithOptions(s.Kube, 0, informers.WithNamespace(s.namespace))
 	lister := factory.Discovery().V1().EndpointSlices().Lister()
 	factory.StartWithContext(s.ctx)
-	ready := func() (addresses []string) {
+	return func() (addresses []string) {
 		endpointSlices, _ := lister.List(labels.Everything())
 		for _, slice := range endpointSlices {
 			for _, endpoint := range slice.Endpoints {
@@ -43,25 +62,20 @@ func (s *scene) sendTraffic(endpoints int) (stop func() traffic) {
 		}
 		return addresses
 	}
+}
+
+// sendTraffic asks every ready endpoint of a new Service, over and over, as a load balancer's clients would.
+func (s *scene) sendTraffic(endpoints int) (stop func() traffic) {
+	s.Helper()
+	ready := s.expose()
 	s.eventually(func() error { return expect(len(ready()) == endpoints, "the endpoints are %v", ready()) })
 
 	ctx, cancel := context.WithCancel(s.ctx)
 	result := make(chan traffic, 1)
 	go func() {
 		t := traffic{answers: map[string]int{}}
-		wait.UntilWithContext(ctx, func(context.Context) {
-			addresses := ready()
-			if len(addresses) == 0 {
-				t.failures = append(t.failures, errors.New("no endpoint is ready"))
-			}
-			for _, address := range addresses {
-				if answer, err := cluster.Get(s.ctx, "http://"+address+":8080/"); err != nil {
-					t.failures = append(t.failures, err)
-				} else {
-					t.answers[answer]++
-				}
-			}
-		}, 10*time.Millisecond)
+		// The requests outlast ctx, so that stopping fails none of them.
+		wait.UntilWithContext(ctx, func(context.Context) { t.ask(s.ctx, ready()) }, 10*time.Millisecond)
 		result <- t
 	}()
 	return func() traffic {
@@ -96,8 +110,10 @@ func TestNoRequestIsLost(t *testing.T) {
 
 	got := stop()
 	s.Logf("answers: %v", got.answers)
-	if len(got.failures) > 0 || got.answers["one"] == 0 || got.answers["two"] == 0 || len(got.answers) != 2 {
-		s.Errorf("%d requests failed, and the others got %v: %v", len(got.failures), got.answers, errors.Join(got.failures[:min(len(got.failures), 5)]...))
+	onlyBothVersions := got.answers["one"] > 0 && got.answers["two"] > 0 && len(got.answers) == 2
+	if len(got.failures) > 0 || !onlyBothVersions {
+		firstFailures := errors.Join(got.failures[:min(len(got.failures), 5)]...)
+		s.Errorf("%d requests failed, and the others got %v: %v", len(got.failures), got.answers, firstFailures)
 	}
 	verify()
 }

@@ -79,7 +79,8 @@ func (s *scene) withWorkload() (expectKept func(after string)) {
 	controller.Kill()
 
 	const identities = "jsonpath={.items[*].metadata.uid}{.items[*].metadata.deletionTimestamp}"
-	crds, pods := s.kubectlOK("get", "crds", "-o", identities), s.pods()
+	crds := s.kubectlOK("get", "crds", "-o", identities)
+	pods := s.pods()
 	return func(after string) {
 		s.Helper()
 		if now := s.kubectlOK("get", "crds", "-o", identities); now != crds {
@@ -178,13 +179,23 @@ func TestNoHelmUninstallDeletesWorkloads(t *testing.T) {
 	expectKept("installing again")
 }
 
-func TestWhatOutlivesBerthIsMarkedForGitOpsTools(t *testing.T) {
-	s := simulated(t)
+// expectMarkedToKeep checks the annotations that stop Argo CD, Helm and Flux from deleting an object.
+func (s *scene) expectMarkedToKeep(dir, name string, annotations map[string]string) {
+	s.Helper()
 	marks := map[string]string{
 		"argocd.argoproj.io/sync-options":   "Prune=false,Delete=false",
 		"helm.sh/resource-policy":           "keep",
 		"kustomize.toolkit.fluxcd.io/prune": "disabled",
 	}
+	for key, value := range marks {
+		if annotations[key] != value {
+			s.Errorf("in %s, %s lacks the annotation %s: %s", dir, name, key, value)
+		}
+	}
+}
+
+func TestWhatOutlivesBerthIsMarkedForGitOpsTools(t *testing.T) {
+	s := simulated(t)
 	// TestChartGivesWhatKustomizeDoes carries this over to the chart.
 	for dir, want := range map[string]int{"manifests": 6, "manifests/cloneset-only": 3, "manifests/images-only": 5} {
 		kept := 0
@@ -193,11 +204,7 @@ func TestWhatOutlivesBerthIsMarkedForGitOpsTools(t *testing.T) {
 				continue
 			}
 			kept++
-			for key, value := range marks {
-				if object.GetAnnotations()[key] != value {
-					s.Errorf("in %s, %s lacks the annotation %s: %s", dir, name, key, value)
-				}
-			}
+			s.expectMarkedToKeep(dir, name, object.GetAnnotations())
 		}
 		if kept != want {
 			s.Errorf("%s has %d CRDs and objects that guard them, want %d", dir, kept, want)

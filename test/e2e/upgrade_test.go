@@ -125,7 +125,8 @@ func (w set) expectUntouched() func() {
 	w.Helper()
 	// A sync writes its pods before its status, so the status may not name the latest revision yet.
 	observed := w.await(func(*v1alpha1.CloneSetStatus) error { return nil })
-	revision, runs := observed.UpdateRevision, w.podRuns()
+	revision := observed.UpdateRevision
+	runs := w.podRuns()
 	return func() {
 		w.Helper()
 		// The second sync sees whatever the first has started.

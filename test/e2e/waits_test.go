@@ -95,7 +95,8 @@ func TestRepeatedRestartsNeverWaitForTheKubeletsBackOff(t *testing.T) {
 func TestContainerThatWouldStayDeadIsReplaced(t *testing.T) {
 	s := onRealNode(t)
 	s.needsKubernetes("1.35")
-	web := s.runningSet(1, container(func(c *corev1.Container) { c.RestartPolicy = new(corev1.ContainerRestartPolicyNever) }))
+	neverRestart := container(func(c *corev1.Container) { c.RestartPolicy = new(corev1.ContainerRestartPolicyNever) })
+	web := s.runningSet(1, neverRestart)
 	web.edit(podAnnotation(v1alpha1.RestartedAtAnnotation, "now"))
 	web.awaitDone()
 	s.awaitEvent("SuccessfulUpdatePodReCreate", "spec.containers[0].restartPolicy")
@@ -108,7 +109,8 @@ func TestResizeRestartsContainersInOrder(t *testing.T) {
 		return func(c *v1alpha1.CloneSet) {
 			requests("10m", memory)(c)
 			containers := c.Spec.Template.Spec.Containers
-			containers[1].Resources, containers[1].ResizePolicy = containers[0].Resources, containers[0].ResizePolicy
+			containers[1].Resources = containers[0].Resources
+			containers[1].ResizePolicy = containers[0].ResizePolicy
 		}
 	}
 	web := s.runningSet(1, podAnnotation(v1alpha1.LaunchPriorityAnnotation, "Ordered"), func(c *v1alpha1.CloneSet) {

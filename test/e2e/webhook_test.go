@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -30,42 +31,64 @@ func (s *scene) admitPods(admit func(pod *corev1.Pod, creating bool) error) {
 	})
 }
 
-func (s *scene) admitRequests(admit func(*corev1.Pod, *admissionv1.AdmissionRequest) error) {
-	s.Helper()
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+// podWebhook answers admission reviews. It marks each pod that admit lets through.
+func podWebhook(admit func(*corev1.Pod, *admissionv1.AdmissionRequest) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
 		var pod corev1.Pod
-		if json.NewDecoder(r.Body).Decode(&review) != nil || json.Unmarshal(review.Request.Object.Raw, &pod) != nil {
+		err := json.NewDecoder(r.Body).Decode(&review)
+		if err == nil {
+			err = json.Unmarshal(review.Request.Object.Raw, &pod)
+		}
+		if err != nil {
 			http.Error(w, "bad review", http.StatusBadRequest)
 			return
 		}
 		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID}
-		if err := admit(&pod, review.Request); errors.Is(err, errWebhookDown) {
+		err = admit(&pod, review.Request)
+		switch {
+		case errors.Is(err, errWebhookDown):
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
-		} else if err != nil {
+		case err != nil:
 			review.Response.Result = &metav1.Status{Message: err.Error()}
-		} else {
+		default:
 			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "admitted", "yes")
-			review.Response.Allowed, review.Response.PatchType = true, new(admissionv1.PatchTypeJSONPatch)
-			review.Response.Patch, _ = new(jsonpatch.Patch).Replace("/metadata", pod.ObjectMeta).Replace("/spec", pod.Spec).Marshal()
+			patch := new(jsonpatch.Patch).Replace("/metadata", pod.ObjectMeta).Replace("/spec", pod.Spec)
+			review.Response.Allowed = true
+			review.Response.PatchType = new(admissionv1.PatchTypeJSONPatch)
+			review.Response.Patch, _ = patch.Marshal()
 		}
 		_ = json.NewEncoder(w).Encode(review)
-	}))
+	}
+}
+
+func (s *scene) admitRequests(admit func(*corev1.Pod, *admissionv1.AdmissionRequest) error) {
+	s.Helper()
+	server := httptest.NewTLSServer(podWebhook(admit))
 	s.Cleanup(server.Close)
 
 	configurations := s.Kube.AdmissionregistrationV1().MutatingWebhookConfigurations()
 	get(configurations.Create(s.ctx, &registrationv1.MutatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: s.namespace},
 		Webhooks: []registrationv1.MutatingWebhook{{
-			Name: "pods.test.berth.dev", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(registrationv1.SideEffectClassNone),
-			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: s.namespace}},
+			Name:                    "pods.test.berth.dev",
+			AdmissionReviewVersions: []string{"v1"},
+			SideEffects:             new(registrationv1.SideEffectClassNone),
+			NamespaceSelector: &metav1.LabelSelector{
+				MatchLabels: map[string]string{corev1.LabelMetadataName: s.namespace},
+			},
 			ClientConfig: registrationv1.WebhookClientConfig{
-				URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
+				URL:      &server.URL,
+				CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
 			},
 			Rules: []registrationv1.RuleWithOperations{{
 				Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update},
-				Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},
+				Rule: registrationv1.Rule{
+					APIGroups:   []string{""},
+					APIVersions: []string{"v1"},
+					Resources:   []string{"pods"},
+				},
 			}},
 		}},
 	}, metav1.CreateOptions{}))(s)
@@ -74,29 +97,36 @@ func (s *scene) admitRequests(admit func(*corev1.Pod, *admissionv1.AdmissionRequ
 	})
 
 	s.eventually(func() error {
-		probe, err := s.Kube.CoreV1().Pods(s.namespace).Create(s.ctx, &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Name: "probe"}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "web", Image: "web:v1"}}},
+		probe, err := s.podClient().Create(s.ctx, &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: "probe"},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "web", Image: "web:v1"}}},
 		}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		return expect(err == nil && probe.Annotations["admitted"] != "", "the webhook is not called yet: %v", err)
 	})
 }
 
+// injectAndMirror gives each new pod a container and a label, and at every write puts all images under the mirror.
+func injectAndMirror(mirror string) func(*corev1.Pod, bool) error {
+	return func(pod *corev1.Pod, creating bool) error {
+		if creating {
+			// In front, so that the template's index is not the pod's.
+			injected := corev1.Container{Name: "injected", Image: "web:v3", Args: []string{"pause"}}
+			pod.Spec.Containers = slices.Insert(pod.Spec.Containers, 0, injected)
+			metav1.SetMetaDataLabel(&pod.ObjectMeta, "foreign", "kept")
+		}
+		for i, c := range pod.Spec.Containers {
+			if !strings.HasPrefix(c.Image, mirror) {
+				pod.Spec.Containers[i].Image = mirror + c.Image
+			}
+		}
+		return nil
+	}
+}
+
 func TestUpdateSurvivesInjectionAndImageRewriting(t *testing.T) {
 	onBoth(t, func(s *scene) {
 		mirror := s.Registry.Image("library/")
-		s.admitPods(func(pod *corev1.Pod, creating bool) error {
-			if creating {
-				// In front, so that the template's index is not the pod's.
-				pod.Spec.Containers = append([]corev1.Container{{Name: "injected", Image: "web:v3", Args: []string{"pause"}}}, pod.Spec.Containers...)
-				metav1.SetMetaDataLabel(&pod.ObjectMeta, "foreign", "kept")
-			}
-			for i, c := range pod.Spec.Containers {
-				if !strings.HasPrefix(c.Image, mirror) {
-					pod.Spec.Containers[i].Image = mirror + c.Image
-				}
-			}
-			return nil
-		})
+		s.admitPods(injectAndMirror(mirror))
 		web := s.runningSet(2)
 		before := s.pods()
 		verify := s.holdBudgets(1, 2)
@@ -112,8 +142,10 @@ func TestUpdateSurvivesInjectionAndImageRewriting(t *testing.T) {
 		s.expectSamePods(before)
 		for _, pod := range s.pods() {
 			injected, app := pod.Status.ContainerStatuses[0], pod.Status.ContainerStatuses[1]
-			if pod.Labels["foreign"] != "kept" || pod.Annotations["admitted"] != "yes" || pod.Spec.Containers[0].Image != mirror+"web:v3" ||
-				injected.RestartCount != 0 || app.RestartCount != 1 || !strings.HasSuffix(app.ImageID, s.Registry.Digest("web:v2")) {
+			keptMetadata := pod.Labels["foreign"] == "kept" && pod.Annotations["admitted"] == "yes"
+			injectedUntouched := pod.Spec.Containers[0].Image == mirror+"web:v3" && injected.RestartCount == 0
+			appUpdated := app.RestartCount == 1 && s.runs(app, "web:v2")
+			if !keptMetadata || !injectedUntouched || !appUpdated {
 				s.Errorf("pod %s ended as %v, %+v", pod.Name, pod.Labels, pod.Status.ContainerStatuses)
 			}
 		}
