@@ -41,13 +41,20 @@ func (b *bench) newFloor(namespace string, count int) (*floor, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.QPS = -1
 	// Under the simulated kubelets' name it would share their entry in managedFields, which no controller does.
-	config.QPS, config.UserAgent = -1, "floor"
+	config.UserAgent = "floor"
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
-	f := &floor{bench: b, pods: client.CoreV1().Pods(namespace), count: count, latest: map[string]*corev1.Pod{}, changed: map[string]chan struct{}{}}
+	f := &floor{
+		bench:   b,
+		pods:    client.CoreV1().Pods(namespace),
+		count:   count,
+		latest:  map[string]*corev1.Pod{},
+		changed: map[string]chan struct{}{},
+	}
 	for i := range count {
 		f.changed[podName(i)] = make(chan struct{}, 1)
 	}
@@ -55,24 +62,30 @@ func (b *bench) newFloor(namespace string, count int) (*floor, error) {
 	if err != nil {
 		return nil, err
 	}
-	watcher, err := watchtools.NewRetryWatcherWithContext(b.ctx, list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: f.pods.Watch})
+	source := &cache.ListWatch{WatchFuncWithContext: f.pods.Watch}
+	watcher, err := watchtools.NewRetryWatcherWithContext(b.ctx, list.ResourceVersion, source)
 	if err != nil {
 		return nil, err
 	}
 	go func() {
 		for event := range watcher.ResultChan() {
 			if pod, is := event.Object.(*corev1.Pod); is {
-				f.mu.Lock()
-				f.latest[pod.Name] = pod
-				f.mu.Unlock()
-				select {
-				case f.changed[pod.Name] <- struct{}{}:
-				default:
-				}
+				f.record(pod)
 			}
 		}
 	}()
 	return f, b.CreateNamespace(b.ctx, namespace)
+}
+
+// record keeps the pod's latest version, and wakes whoever waits for it.
+func (f *floor) record(pod *corev1.Pod) {
+	f.mu.Lock()
+	f.latest[pod.Name] = pod
+	f.mu.Unlock()
+	select {
+	case f.changed[pod.Name] <- struct{}{}:
+	default:
+	}
 }
 
 func podName(i int) string { return fmt.Sprint("web-", i) }
@@ -133,11 +146,15 @@ type strategicPatch struct {
 }
 
 func (p strategicPatcher) setGate(name string, status corev1.ConditionStatus) error {
-	return p.send(name, strategicPatch{Status: map[string][]condition{"conditions": {{v1alpha1.InPlaceUpdateReady, status}}}}, "status")
+	gate := condition{Type: v1alpha1.InPlaceUpdateReady, Status: status}
+	return p.send(name, strategicPatch{Status: map[string][]condition{"conditions": {gate}}}, "status")
 }
 
 func (p strategicPatcher) setImage(name, image string) error {
-	return p.send(name, strategicPatch{Metadata: metav1.ObjectMeta{ManagedFields: p.managers}, Spec: map[string][]container{"containers": {{"web", image}}}})
+	return p.send(name, strategicPatch{
+		Metadata: metav1.ObjectMeta{ManagedFields: p.managers},
+		Spec:     map[string][]container{"containers": {{"web", image}}},
+	})
 }
 
 func (p strategicPatcher) send(name string, patch strategicPatch, subresources ...string) error {
@@ -151,10 +168,12 @@ func (p strategicPatcher) send(name string, patch strategicPatch, subresources .
 type jsonPatcher struct{ *floor }
 
 func (p jsonPatcher) setGate(name string, status corev1.ConditionStatus) error {
+	isGate := func(c corev1.PodCondition) bool { return c.Type == v1alpha1.InPlaceUpdateReady }
 	p.mu.Lock()
-	i := slices.IndexFunc(p.latest[name].Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == v1alpha1.InPlaceUpdateReady })
+	i := slices.IndexFunc(p.latest[name].Status.Conditions, isGate)
 	p.mu.Unlock()
-	_, err := jsonpatch.Send(p.ctx, p.pods, jsonpatch.Named(name).Replace(fmt.Sprintf("/status/conditions/%d/status", i), status), "status")
+	patch := jsonpatch.Named(name).Replace(fmt.Sprintf("/status/conditions/%d/status", i), status)
+	_, err := jsonpatch.Send(p.ctx, p.pods, patch, "status")
 	return err
 }
 
@@ -168,7 +187,8 @@ func (f *floor) scale() error {
 	err := forEach(f.ctx, f.count, func(i int) error {
 		template := podTemplate("web")
 		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-		pod.Name, pod.Spec.ReadinessGates = podName(i), []corev1.PodReadinessGate{{ConditionType: v1alpha1.InPlaceUpdateReady}}
+		pod.Name = podName(i)
+		pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: v1alpha1.InPlaceUpdateReady}}
 		if _, err := f.pods.Create(f.ctx, pod, metav1.CreateOptions{}); err != nil {
 			return err
 		}

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -57,11 +56,13 @@ func main() {
 }
 
 func run(ctx context.Context, s *sandbox.Sandbox) error {
-	chosen, err := regexp.Compile("^(" + *only + ")$")
+	pattern, err := regexp.Compile("^(" + *only + ")$")
 	if err != nil {
 		return fmt.Errorf("-only: %w", err)
 	}
-	if *runs < 1 || !slices.ContainsFunc(scenarios, func(sc scenario) bool { return chosen.MatchString(sc.name) }) {
+	unwanted := func(sc scenario) bool { return !pattern.MatchString(sc.name) }
+	chosen := slices.DeleteFunc(slices.Clone(scenarios), unwanted)
+	if *runs < 1 || len(chosen) == 0 {
 		return errors.New("-runs must be at least 1, and -only must match a scenario of docs/performance.md")
 	}
 	if err := os.MkdirAll(*out, 0o755); err != nil {
@@ -69,35 +70,56 @@ func run(ctx context.Context, s *sandbox.Sandbox) error {
 	}
 	results := figures{}
 	if *add {
-		samples, err := os.ReadFile(filepath.Join(*out, samplesFile))
-		if err = cmp.Or(err, json.Unmarshal(samples, &results)); err != nil {
+		if err := results.load(); err != nil {
 			return fmt.Errorf("-add: %w", err)
 		}
 	}
 	for round := range *runs {
-		for _, sc := range scenarios {
-			switch {
-			case !chosen.MatchString(sc.name), sc.cluster.RealNode && round > 0:
-			case sc.cluster.RealNode && s.NoRealNode != "":
-				fmt.Println("==> SKIPPED", sc.name+":", s.NoRealNode)
-			default:
-				fmt.Printf("==> %s %s, run %d of %d\n", time.Now().Format(time.TimeOnly), sc.name, round+1, *runs)
-				if err := steps(func() error { return sc.runOnce(ctx, s, results) }, results.store); err != nil {
-					return fmt.Errorf("%s: %w", sc.name, err)
-				}
-			}
+		if err := runRound(ctx, s, chosen, round, results); err != nil {
+			return err
 		}
 	}
 	fmt.Print("\n", results.report())
 	return nil
 }
 
+// runRound runs each scenario once, and stores the results after each.
+func runRound(ctx context.Context, s *sandbox.Sandbox, chosen []scenario, round int, results figures) error {
+	for _, sc := range chosen {
+		if sc.cluster.RealNode && round > 0 {
+			continue
+		}
+		if sc.cluster.RealNode && s.NoRealNode != "" {
+			fmt.Println("==> SKIPPED", sc.name+":", s.NoRealNode)
+			continue
+		}
+		fmt.Printf("==> %s %s, run %d of %d\n", time.Now().Format(time.TimeOnly), sc.name, round+1, *runs)
+		if err := steps(func() error { return sc.runOnce(ctx, s, results) }, results.store); err != nil {
+			return fmt.Errorf("%s: %w", sc.name, err)
+		}
+	}
+	return nil
+}
+
 const samplesFile = "samples.json"
+
+func (f *figures) load() error {
+	samples, err := os.ReadFile(filepath.Join(*out, samplesFile))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(samples, f)
+}
 
 func (f figures) store() error {
 	samples, err := json.Marshal(f)
 	write := func(name string, data []byte) error { return os.WriteFile(filepath.Join(*out, name), data, 0o644) }
-	return errors.Join(err, write("report.md", []byte(f.report())), write("plot.svg", []byte(f.plot())), write(samplesFile, samples))
+	return errors.Join(
+		err,
+		write("report.md", []byte(f.report())),
+		write("plot.svg", []byte(f.plot())),
+		write(samplesFile, samples),
+	)
 }
 
 func (sc scenario) runOnce(ctx context.Context, s *sandbox.Sandbox, results figures) error {

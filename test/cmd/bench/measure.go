@@ -39,7 +39,8 @@ func steps(all ...func() error) error {
 }
 
 func (b *bench) await(done func() (bool, error)) error {
-	return wait.PollUntilContextCancel(b.ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) { return done() })
+	condition := func(context.Context) (bool, error) { return done() }
+	return wait.PollUntilContextCancel(b.ctx, 20*time.Millisecond, true, condition)
 }
 
 // startController uses the default flags.
@@ -62,7 +63,8 @@ func (b *bench) startBerth() error {
 	if err := b.startController(); err != nil {
 		return err
 	}
-	return wait.PollUntilContextCancel(b.ctx, 200*time.Millisecond, true, func(context.Context) (bool, error) { return daemons.Reported() == b.nodes, nil })
+	allReported := func(context.Context) (bool, error) { return daemons.Reported() == b.nodes, nil }
+	return wait.PollUntilContextCancel(b.ctx, 200*time.Millisecond, true, allReported)
 }
 
 // usage is a process's CPU seconds so far, and its resident MiB now and at its peak.
@@ -75,7 +77,13 @@ func usageOf(process *cluster.Process) (usage, error) {
 	}
 	stat, statErr := proc.Stat()
 	status, err := proc.NewStatus()
-	return usage{stat.CPUTime(), float64(status.VmRSS) / (1 << 20), float64(status.VmHWM) / (1 << 20)}, errors.Join(statErr, err)
+	const mebibyte = 1 << 20
+	used := usage{
+		cpu:      stat.CPUTime(),
+		resident: float64(status.VmRSS) / mebibyte,
+		peak:     float64(status.VmHWM) / mebibyte,
+	}
+	return used, errors.Join(statErr, err)
 }
 
 // measure records under name what work costs the process, which may be nil, and the API server.
@@ -87,7 +95,8 @@ func (b *bench) measure(name string, process *cluster.Process, work func() error
 	before := map[string]usage{}
 	for key, p := range processes {
 		var err error
-		if before[key], err = usageOf(p); err != nil {
+		before[key], err = usageOf(p)
+		if err != nil {
 			return err
 		}
 	}
@@ -103,43 +112,61 @@ func (b *bench) measure(name string, process *cluster.Process, work func() error
 		if err != nil {
 			return err
 		}
-		if measured[key] = after.cpu - before[key].cpu; p == process {
-			measured["resident"], measured["peak"] = after.resident, after.peak
+		measured[key] = after.cpu - before[key].cpu
+		if p == process {
+			measured["resident"] = after.resident
+			measured["peak"] = after.peak
 		}
 	}
 	stopProfile()
 
 	requests, err := b.requestsBetween(start, end)
-	calls := map[string]int{}
-	measured["writes"], measured["pod writes"], measured["spec writes"], measured["conflicts"] = 0, 0, 0, 0
+	maps.Copy(measured, countWrites(requests))
+	b.record(name, measured, requests)
+	return err
+}
+
+// countWrites has every figure even if it is 0, since a missing one would count as not measured.
+func countWrites(requests []cluster.Request) map[string]float64 {
+	counts := map[string]float64{"writes": 0, "pod writes": 0, "spec writes": 0, "conflicts": 0}
 	for _, r := range requests {
-		if calls[r.Verb+" "+r.Resource]++; !r.Writes() {
+		if !r.Writes() {
 			continue
 		}
-		measured["writes"]++
+		counts["writes"]++
 		if strings.HasPrefix(r.Resource, "pods") && !r.DryRun {
-			measured["pod writes"]++
-		} else if r.Resource == "nodeimages" {
-			measured["spec writes"]++
+			counts["pod writes"]++
+		}
+		if r.Resource == "nodeimages" {
+			counts["spec writes"]++
 		}
 		// A JSON patch whose test fails gets 422.
 		if r.Code == http.StatusConflict || r.Code == http.StatusUnprocessableEntity {
-			measured["conflicts"]++
+			counts["conflicts"]++
 		}
 	}
+	return counts
+}
+
+// record adds the figures to the results, and prints them with the requests by verb and resource.
+func (b *bench) record(name string, measured map[string]float64, requests []cluster.Request) {
 	fmt.Printf("%-20s", name)
 	for _, key := range slices.Sorted(maps.Keys(measured)) {
 		b.results.add(name+" "+key, measured[key])
 		fmt.Printf(" %s=%.5g", key, measured[key])
 	}
+	calls := map[string]int{}
+	for _, r := range requests {
+		calls[r.Verb+" "+r.Resource]++
+	}
 	fmt.Printf("\n%20s %v\n", "", calls)
-	return err
 }
 
 // requestsBetween leaves out the renewals of the leader's lease.
 func (b *bench) requestsBetween(start, end time.Time) ([]cluster.Request, error) {
 	requests, err := b.Requests("")
 	return slices.DeleteFunc(requests, func(r cluster.Request) bool {
-		return r.User != cluster.Controller || r.Resource == "leases" || r.At.Before(start) || r.At.After(end)
+		outside := r.At.Before(start) || r.At.After(end)
+		return r.User != cluster.Controller || r.Resource == "leases" || outside
 	}), err
 }

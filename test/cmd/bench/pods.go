@@ -29,7 +29,8 @@ func (b *bench) thousandPods() error {
 	if err != nil {
 		return err
 	}
-	set, deployment := b.cloneSets("berth", 1, 1000), b.cloneSets("deployment", 1, 1000)
+	set := b.cloneSets("berth", 1, 1000)
+	deployment := b.cloneSets("deployment", 1, 1000)
 	deployment.deployments = true
 	floorUpdate := func(name string, p patcher, image string) func() error {
 		return func() error { return b.measure(name, nil, func() error { return f.update(p, image) }) }
@@ -64,7 +65,8 @@ func (b *bench) idle() error {
 			return forEach(b.ctx, 10_000, func(i int) error {
 				template := podTemplate("other")
 				pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-				pod.Name, pod.Spec.SchedulerName = podName(i), "none"
+				pod.Name = podName(i)
+				pod.Spec.SchedulerName = "none"
 				_, err := b.Kube.CoreV1().Pods(metav1.NamespaceDefault).Create(b.ctx, pod, metav1.CreateOptions{})
 				return err
 			})
@@ -78,7 +80,8 @@ func elapsed(duration time.Duration) func() (bool, error) {
 }
 
 func (b *bench) oneLargeSet() error {
-	large, small := b.cloneSets("large", 1, 10_000), b.cloneSets("small", 1, 10)
+	large := b.cloneSets("large", 1, 10_000)
+	small := b.cloneSets("small", 1, 10)
 	var editedAt time.Time
 	return steps(
 		b.startBerth, large.prepare, small.prepare, small.create, b.measured("10000 scale", large.create),
@@ -99,7 +102,11 @@ func (b *bench) oneLargeSet() error {
 func (w *workloads) awaitFirstWave() error {
 	return wait.PollUntilContextCancel(w.ctx, 500*time.Millisecond, false, func(ctx context.Context) (bool, error) {
 		set, err := w.Berth.AppsV1alpha1().CloneSets(w.namespace).Get(ctx, podName(0), metav1.GetOptions{})
-		return err == nil && set.Status.UpdateRevision != set.Status.CurrentRevision && set.Status.UpdatedAvailableReplicas > 0, err
+		if err != nil {
+			return false, err
+		}
+		rollingOut := set.Status.UpdateRevision != set.Status.CurrentRevision
+		return rollingOut && set.Status.UpdatedAvailableReplicas > 0, nil
 	})
 }
 
@@ -108,7 +115,8 @@ func (b *bench) noteFirstWrite(name, namespace string, editedAt time.Time) error
 	requests, err := b.requestsBetween(editedAt, time.Now())
 	for figure, resource := range map[string]string{" first write": "", " first pod write": "pods"} {
 		i := slices.IndexFunc(requests, func(r cluster.Request) bool {
-			return r.Namespace == namespace && r.Writes() && !r.DryRun && strings.HasPrefix(r.Resource, resource)
+			realWrite := r.Writes() && !r.DryRun
+			return realWrite && r.Namespace == namespace && strings.HasPrefix(r.Resource, resource)
 		})
 		if i < 0 {
 			return errors.Join(err, errors.New("the audit log has no write for the edit"))
@@ -120,10 +128,14 @@ func (b *bench) noteFirstWrite(name, namespace string, editedAt time.Time) error
 }
 
 func (b *bench) manySets() error {
-	many, fresh := b.cloneSets("many", 1000, 10), b.cloneSets("fresh", 1, 1)
+	many := b.cloneSets("many", 1000, 10)
+	fresh := b.cloneSets("fresh", 1, 1)
 	return steps(
-		b.startBerth, many.prepare, fresh.prepare, fresh.create, b.measured("sets scale", many.create), b.measured("sets update", many.update("web:v2")),
-		b.awaitSilence, func() error { return b.restart(fresh) },
+		b.startBerth, many.prepare, fresh.prepare, fresh.create,
+		b.measured("sets scale", many.create),
+		b.measured("sets update", many.update("web:v2")),
+		b.awaitSilence,
+		func() error { return b.restart(fresh) },
 	)
 }
 
@@ -153,14 +165,17 @@ func (b *bench) restart(fresh *workloads) error {
 		},
 		fresh.update("web:v3"), b.awaitSilence,
 		func() error { return b.noteFirstWrite("restart", "fresh", syncedAt) },
-		func() error {
-			requests, err := b.requestsBetween(start, time.Now())
-			after, usageErr := usageOf(b.controller.Process)
-			writes := slices.DeleteFunc(requests, func(r cluster.Request) bool { return r.Namespace != "many" || !r.Writes() })
-			b.results.add("restart writes", float64(len(writes)))
-			b.results.add("restart peak", after.peak)
-			fmt.Printf("%-20s writes=%d peak=%.0f\n", "restart", len(writes), after.peak)
-			return errors.Join(err, usageErr)
-		},
+		func() error { return b.noteRestartCost(start) },
 	)
+}
+
+// noteRestartCost records the new controller's memory, and its writes to the sets that nobody has edited.
+func (b *bench) noteRestartCost(start time.Time) error {
+	requests, err := b.requestsBetween(start, time.Now())
+	after, usageErr := usageOf(b.controller.Process)
+	writes := slices.DeleteFunc(requests, func(r cluster.Request) bool { return r.Namespace != "many" || !r.Writes() })
+	b.results.add("restart writes", float64(len(writes)))
+	b.results.add("restart peak", after.peak)
+	fmt.Printf("%-20s writes=%d peak=%.0f\n", "restart", len(writes), after.peak)
+	return errors.Join(err, usageErr)
 }

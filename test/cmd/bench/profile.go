@@ -31,18 +31,22 @@ func (b *bench) profile(name string) (stop func()) {
 	var running sync.WaitGroup
 	running.Go(func() {
 		for i := 0; ctx.Err() == nil; i++ {
-			data, err := b.Kube.Discovery().RESTClient().Get().AbsPath("/debug/pprof/profile").Param("seconds", "3").DoRaw(b.ctx)
+			request := b.Kube.Discovery().RESTClient().Get().AbsPath("/debug/pprof/profile").Param("seconds", "3")
+			data, err := request.DoRaw(b.ctx)
 			store(fmt.Sprint("server.", i), data, err)
 		}
 	})
 	running.Go(func() {
-		for i := 0; b.pprof != "" && ctx.Err() == nil && ofController(fmt.Sprint("cpu.", i), "profile?seconds=3") == nil; {
-			i++
+		for i := 0; b.pprof != "" && ctx.Err() == nil; i++ {
+			if err := ofController(fmt.Sprint("cpu.", i), "profile?seconds=3"); err != nil {
+				return
+			}
 		}
 	})
 	return func() {
 		cancel()
-		if running.Wait(); b.pprof != "" {
+		running.Wait()
+		if b.pprof != "" {
 			_ = ofController("heap", "heap?gc=1")
 		}
 	}

@@ -22,9 +22,13 @@ func (b *bench) pull(name string, images ...string) func() error {
 	return func() error {
 		return b.watchUntil(jobs.Watch, len(images), done, func() error {
 			return forEach(b.ctx, len(images), func(i int) error {
-				_, err := jobs.Create(b.ctx, &v1alpha1.ImagePullJob{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(name, "-", i)}, Spec: v1alpha1.ImagePullJobSpec{
-					Image: images[i], ImagePullJobTemplate: v1alpha1.ImagePullJobTemplate{Parallelism: new(intstr.FromInt32(50))},
-				}}, metav1.CreateOptions{})
+				_, err := jobs.Create(b.ctx, &v1alpha1.ImagePullJob{
+					ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(name, "-", i)},
+					Spec: v1alpha1.ImagePullJobSpec{
+						Image:                images[i],
+						ImagePullJobTemplate: v1alpha1.ImagePullJobTemplate{Parallelism: new(intstr.FromInt32(50))},
+					},
+				}, metav1.CreateOptions{})
 				return err
 			})
 		})
@@ -36,7 +40,11 @@ func (b *bench) fewNodes() error {
 	for i := range images {
 		images[i] = fmt.Sprintf("app-%d:v1", i)
 	}
-	return steps(b.startBerth, b.measured("500 nodes", b.pull("one", "web:v1")), b.measured("50 jobs", b.pull("many", images...)))
+	return steps(
+		b.startBerth,
+		b.measured("500 nodes", b.pull("one", "web:v1")),
+		b.measured("50 jobs", b.pull("many", images...)),
+	)
 }
 
 func (b *bench) manyNodes() error {

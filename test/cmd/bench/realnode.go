@@ -28,14 +28,18 @@ func (b *bench) realNode() error {
 		return err
 	}
 	b.Registry.Repository("large").Throttle(bytesPerSecond)
-	all := []func() error{func() error { return b.AwaitDaemon(b.ctx, cluster.RealNodeName) }, b.pull("first", "web:v1"), b.pull("second", "web:v2")}
+	all := []func() error{
+		func() error { return b.AwaitDaemon(b.ctx, cluster.RealNodeName) },
+		b.pull("first", "web:v1"),
+		b.pull("second", "web:v2"),
+	}
 	for round := range *runs {
 		all = append(all, b.awaitSilence, func() error {
 			return b.measure("cached", daemon.Process, b.pull(fmt.Sprint("cached-", round), "web:v1"))
 		})
 	}
-	for _, heavy := range []bool{true, false} {
-		all = append(all, func() error { return b.rollOutOnNode(heavy, false) }, func() error { return b.rollOutOnNode(heavy, true) })
+	for _, rollout := range nodeRollouts {
+		all = append(all, func() error { return b.rollOutOnNode(rollout) })
 	}
 	return steps(append(all, func() error {
 		used, err := usageOf(daemon.Process)
@@ -44,24 +48,52 @@ func (b *bench) realNode() error {
 	})...)
 }
 
-// rollOutOnNode updates heavy pods to a new large image in each run, and tiny ones to an image that the node has.
-func (b *bench) rollOutOnNode(heavy, deployment bool) error {
-	name := map[bool]string{true: "heavy", false: "tiny"}[heavy] + map[bool]string{true: "-deployment", false: "-berth"}[deployment]
-	w := b.cloneSets(name, 1, realPods)
-	w.deployments, w.maxUnavailable, w.customize = deployment, "25%", func(spec *corev1.PodSpec) {
-		spec.Containers[0].ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(8080)}}, PeriodSeconds: 1}
-		if heavy {
-			spec.InitContainers = []corev1.Container{{Name: "init", Image: "web:v1", Args: []string{"sleep", "3"}, ImagePullPolicy: corev1.PullIfNotPresent}}
-		}
+// nodeRollout is one way to update the pods of the real node.
+type nodeRollout struct {
+	name string
+	// heavy pods have a slow init container and get a new large image in each run. The others get an image that the
+	// node has.
+	heavy      bool
+	deployment bool
+}
+
+var nodeRollouts = []nodeRollout{
+	{name: "heavy-berth", heavy: true},
+	{name: "heavy-deployment", heavy: true, deployment: true},
+	{name: "tiny-berth"},
+	{name: "tiny-deployment", deployment: true},
+}
+
+func (r nodeRollout) customize(spec *corev1.PodSpec) {
+	spec.Containers[0].ReadinessProbe = &corev1.Probe{
+		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(8080)}},
+		PeriodSeconds: 1,
 	}
+	if r.heavy {
+		spec.InitContainers = []corev1.Container{{
+			Name:            "init",
+			Image:           "web:v1",
+			Args:            []string{"sleep", "3"},
+			ImagePullPolicy: corev1.PullIfNotPresent,
+		}}
+	}
+}
+
+func (b *bench) rollOutOnNode(rollout nodeRollout) error {
+	name := rollout.name
+	w := b.cloneSets(name, 1, realPods)
+	w.deployments = rollout.deployment
+	w.maxUnavailable = "25%"
+	w.customize = rollout.customize
 	if err := steps(w.prepare, w.create); err != nil {
 		return err
 	}
 	for round := range *runs {
 		image := fmt.Sprint("web:v", 2-round%2)
-		if heavy {
+		if rollout.heavy {
 			var err error
-			if image, err = b.Registry.PushLarge(b.ctx, fmt.Sprintf("large:%s-%d", name, round), largeImage); err != nil {
+			image, err = b.Registry.PushLarge(b.ctx, fmt.Sprintf("large:%s-%d", name, round), largeImage)
+			if err != nil {
 				return err
 			}
 		}
@@ -69,26 +101,30 @@ func (b *bench) rollOutOnNode(heavy, deployment bool) error {
 			return err
 		}
 	}
-	return steps(
-		func() error {
-			_, err := b.Kubectl(b.ctx, "", "delete", "--namespace", name, "deployments,clonesets", "--all")
-			return err
-		},
-		func() error {
-			return b.await(func() (bool, error) {
-				pods, err := b.Kube.CoreV1().Pods(name).List(b.ctx, metav1.ListOptions{Limit: 1})
-				return err == nil && len(pods.Items) == 0, err
-			})
-		},
-	)
+	return b.removeWorkloads(name)
+}
+
+// removeWorkloads returns when the namespace's pods have left the node.
+func (b *bench) removeWorkloads(namespace string) error {
+	_, err := b.Kubectl(b.ctx, "", "delete", "--namespace", namespace, "deployments,clonesets", "--all")
+	if err != nil {
+		return err
+	}
+	return b.await(func() (bool, error) {
+		pods, err := b.Kube.CoreV1().Pods(namespace).List(b.ctx, metav1.ListOptions{Limit: 1})
+		return err == nil && len(pods.Items) == 0, err
+	})
 }
 
 // measureOutage adds up, over time, how many pods short of all serve in a namespace.
 func (b *bench) measureOutage(namespace string, work func() error) error {
-	podSeconds, short, since := 0.0, 0, time.Now()
+	podSeconds := 0.0
+	short := 0
+	since := time.Now()
 	watch, err := observe.Pods(b.ctx, b.Kube, namespace, func(_, _ *corev1.Pod, serving int) {
 		podSeconds += float64(short) * time.Since(since).Seconds()
-		short, since = max(realPods-serving, 0), time.Now()
+		short = max(realPods-serving, 0)
+		since = time.Now()
 	})
 	if err != nil {
 		return err

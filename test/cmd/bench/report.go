@@ -28,6 +28,8 @@ type goal struct {
 	most  float64
 }
 
+func (g goal) met() bool { return g.value <= g.most }
+
 func (f figures) goals() []goal {
 	m := f.median
 	ratio := func(a, b string) float64 { return m(a) / m(b) }
@@ -58,70 +60,137 @@ func (f figures) goals() []goal {
 		{"50 jobs on 500 nodes: spec writes per job and node", m("50 jobs spec writes") / (manyJobs * 500), 0.3},
 		{"Real node: seconds for a job of a cached image", m("cached wall"), 0.5},
 		{"– the daemon's peak MiB", m("daemon peak"), 35},
-		{"– heavy pods: pod-seconds out of service ÷ the Deployment's", ratio("heavy-berth outage", "heavy-deployment outage"), 0.4},
+		{
+			"– heavy pods: pod-seconds out of service ÷ the Deployment's",
+			ratio("heavy-berth outage", "heavy-deployment outage"),
+			0.4,
+		},
 	}
 }
 
-var rows = [][2]string{
-	{"floor update", "Update 1,000 pods: the floor"}, {"json floor update", "– the floor with JSON patches"}, {"clearing floor update", "– the floor, clearing managedFields"},
-	{"deployment update", "– a Deployment"}, {"1000 update", "– Berth"},
-	{"floor scale", "Scale to 1,000: the floor"}, {"1000 scale", "– Berth"},
-	{"10000 scale", "One set of 10,000: scale"}, {"10000 update", "– update"}, {"sets scale", "1,000 sets of 10: scale"}, {"sets update", "– update"},
-	{"500 nodes", "A job on 500 nodes"}, {"5000 nodes", "A job on 5,000 nodes"}, {"50 jobs", "50 jobs on 500 nodes"},
+// workRows are the pieces of work that the first table shows: the name that each is measured under, and its label.
+var workRows = []struct{ name, label string }{
+	{"floor update", "Update 1,000 pods: the floor"},
+	{"json floor update", "– the floor with JSON patches"},
+	{"clearing floor update", "– the floor, clearing managedFields"},
+	{"deployment update", "– a Deployment"},
+	{"1000 update", "– Berth"},
+	{"floor scale", "Scale to 1,000: the floor"},
+	{"1000 scale", "– Berth"},
+	{"10000 scale", "One set of 10,000: scale"},
+	{"10000 update", "– update"},
+	{"sets scale", "1,000 sets of 10: scale"},
+	{"sets update", "– update"},
+	{"500 nodes", "A job on 500 nodes"},
+	{"5000 nodes", "A job on 5,000 nodes"},
+	{"50 jobs", "50 jobs on 500 nodes"},
 }
 
 // report is Markdown. It leaves out what was not measured.
 func (f figures) report() string {
-	var text strings.Builder
-	line := func(cells ...string) { text.WriteString("| " + strings.Join(cells, " | ") + " |\n") }
-	header := func(cells ...string) {
-		line(cells...)
-		text.WriteString(strings.Repeat("|---", len(cells)) + "|\n")
-	}
-	cell := func(format, name string) string {
-		return strings.TrimSuffix(fmt.Sprintf(format, f.median(name)), "NaN")
-	}
-
-	header("Work", "Runs", "Wall, s", "Controller CPU, s", "Peak MiB", "Writes", "API server CPU, s")
-	for _, row := range rows {
-		if name := row[0]; len(f[name+" wall"]) > 0 {
-			writes := cell("%.0f", name+" writes")
-			if name == "deployment update" {
-				writes = "" // only Berth's identity is audited
-			}
-			line(row[1], fmt.Sprint(len(f[name+" wall"])), cell("%.1f", name+" wall"), cell("%.2f", name+" cpu"), cell("%.0f", name+" peak"), writes, cell("%.1f", name+" server cpu"))
-		}
-	}
-	text.WriteString("\n")
-	header("20 pods on the real node", "Berth: pod-seconds out of service", "wall, s", "Deployment: pod-seconds", "wall, s")
-	for _, name := range []string{"heavy", "tiny"} {
-		if len(f[name+"-berth wall"]) > 0 {
-			line(name, cell("%.0f", name+"-berth outage"), cell("%.1f", name+"-berth wall"), cell("%.0f", name+"-deployment outage"), cell("%.1f", name+"-deployment wall"))
-		}
-	}
-	text.WriteString("\n")
-	header("Figure", "Measured", "Target", "")
-	for _, g := range f.goals() {
-		if !math.IsNaN(g.value) {
-			line(g.what, fmt.Sprintf("%.3g", g.value), fmt.Sprint("≤ ", g.most), map[bool]string{true: "met", false: "**missed**"}[g.value <= g.most])
-		}
-	}
-	return text.String()
+	return f.workTable() + "\n" + f.realNodeTable() + "\n" + f.goalTable()
 }
+
+func tableRow(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
+
+func tableHeader(cells ...string) string {
+	return tableRow(cells...) + strings.Repeat("|---", len(cells)) + "|\n"
+}
+
+// cell is empty for what was not measured.
+func (f figures) cell(format, name string) string {
+	return strings.TrimSuffix(fmt.Sprintf(format, f.median(name)), "NaN")
+}
+
+func (f figures) workTable() string {
+	table := tableHeader("Work", "Runs", "Wall, s", "Controller CPU, s", "Peak MiB", "Writes", "API server CPU, s")
+	for _, row := range workRows {
+		samples := len(f[row.name+" wall"])
+		if samples == 0 {
+			continue
+		}
+		writes := f.cell("%.0f", row.name+" writes")
+		if row.name == "deployment update" {
+			writes = "" // only Berth's identity is audited
+		}
+		table += tableRow(
+			row.label,
+			fmt.Sprint(samples),
+			f.cell("%.1f", row.name+" wall"),
+			f.cell("%.2f", row.name+" cpu"),
+			f.cell("%.0f", row.name+" peak"),
+			writes,
+			f.cell("%.1f", row.name+" server cpu"),
+		)
+	}
+	return table
+}
+
+func (f figures) realNodeTable() string {
+	table := tableHeader("20 pods on the real node",
+		"Berth: pod-seconds out of service", "wall, s",
+		"Deployment: pod-seconds", "wall, s")
+	for _, name := range []string{"heavy", "tiny"} {
+		if len(f[name+"-berth wall"]) == 0 {
+			continue
+		}
+		table += tableRow(name,
+			f.cell("%.0f", name+"-berth outage"), f.cell("%.1f", name+"-berth wall"),
+			f.cell("%.0f", name+"-deployment outage"), f.cell("%.1f", name+"-deployment wall"))
+	}
+	return table
+}
+
+func (f figures) goalTable() string {
+	table := tableHeader("Figure", "Measured", "Target", "")
+	for _, g := range f.goals() {
+		if math.IsNaN(g.value) {
+			continue
+		}
+		outcome := "**missed**"
+		if g.met() {
+			outcome = "met"
+		}
+		table += tableRow(g.what, fmt.Sprintf("%.3g", g.value), fmt.Sprint("≤ ", g.most), outcome)
+	}
+	return table
+}
+
+// The plot's measures, in pixels. A bar as long as targetWidth just meets its goal.
+const (
+	labelWidth  = 430
+	targetWidth = 170
+	rowHeight   = 20
+)
 
 // plot draws each goal as a share of its target, in SVG.
 func (f figures) plot() string {
-	const labelWidth, targetWidth, rowHeight = 430, 170, 20
 	goals := slices.DeleteFunc(f.goals(), func(g goal) bool { return math.IsNaN(g.value) || g.most == 0 })
-	var bars strings.Builder
+	const width = labelWidth + 2*targetWidth + 50
+	const targetX = labelWidth + targetWidth
+	height := rowHeight * (len(goals) + 2)
+
+	var svg strings.Builder
+	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" `, width, height)
+	svg.WriteString(`font-family="sans-serif" font-size="13">` + "\n")
+	svg.WriteString(`<rect width="100%" height="100%" fill="white"/>` + "\n")
 	for i, g := range goals {
-		y, width := rowHeight*(i+2), targetWidth*min(max(g.value/g.most, 0), 2)
-		fmt.Fprintf(&bars, `<text x="8" y="%d">%s</text><rect x="%d" y="%d" width="%.0f" height="14" fill="%s"/><text x="%.0f" y="%d">%.3g</text>`+"\n",
-			y, g.what, labelWidth, y-12, width, map[bool]string{true: "#3b7dd8", false: "#d8703b"}[g.value <= g.most], labelWidth+max(width, targetWidth)+6, y, g.value)
+		g.drawBar(&svg, rowHeight*(i+2))
 	}
-	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="13">
-<rect width="100%%" height="100%%" fill="white"/>
-%s<path d="M%[4]d 22V%[2]d" stroke="black"/><text x="%[4]d" y="16" text-anchor="middle">target (shorter is better)</text>
-</svg>
-`, labelWidth+2*targetWidth+50, rowHeight*(len(goals)+2), bars.String(), labelWidth+targetWidth)
+	fmt.Fprintf(&svg, `<path d="M%d 22V%d" stroke="black"/>`, targetX, height)
+	fmt.Fprintf(&svg, `<text x="%d" y="16" text-anchor="middle">target (shorter is better)</text>`, targetX)
+	svg.WriteString("\n</svg>\n")
+	return svg.String()
+}
+
+// drawBar draws the goal's label, bar and value. The bar is cut off at twice the target.
+func (g goal) drawBar(svg *strings.Builder, y int) {
+	width := targetWidth * min(max(g.value/g.most, 0), 2)
+	colour := "#d8703b"
+	if g.met() {
+		colour = "#3b7dd8"
+	}
+	fmt.Fprintf(svg, `<text x="8" y="%d">%s</text>`, y, g.what)
+	fmt.Fprintf(svg, `<rect x="%d" y="%d" width="%.0f" height="14" fill="%s"/>`, labelWidth, y-12, width, colour)
+	fmt.Fprintf(svg, `<text x="%.0f" y="%d">%.3g</text>`+"\n", labelWidth+max(width, targetWidth)+6, y, g.value)
 }

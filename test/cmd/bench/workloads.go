@@ -22,7 +22,11 @@ import (
 func podTemplate(app string) corev1.PodTemplateSpec {
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": app}},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "web", Image: "web:v1", ImagePullPolicy: corev1.PullIfNotPresent}}},
+		Spec: corev1.PodSpec{Containers: []corev1.Container{{
+			Name:            "web",
+			Image:           "web:v1",
+			ImagePullPolicy: corev1.PullIfNotPresent,
+		}}},
 	}
 }
 
@@ -48,22 +52,40 @@ func (w *workloads) prepare() error { return w.CreateNamespace(w.ctx, w.namespac
 // create returns when all pods are available.
 func (w *workloads) create() error {
 	return w.change(func(name string) (err error) {
-		meta, template, budget := metav1.ObjectMeta{Name: name}, podTemplate(name), new(intstr.Parse(w.maxUnavailable))
+		meta := metav1.ObjectMeta{Name: name}
+		template := podTemplate(name)
+		budget := new(intstr.Parse(w.maxUnavailable))
 		selector := &metav1.LabelSelector{MatchLabels: template.Labels}
 		if w.customize != nil {
 			w.customize(&template.Spec)
 		}
 		if w.deployments {
-			_, err = w.Kube.AppsV1().Deployments(w.namespace).Create(w.ctx, &appsv1.Deployment{ObjectMeta: meta, Spec: appsv1.DeploymentSpec{
-				Replicas: &w.replicas, Selector: selector, Template: template,
-				Strategy: appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{MaxUnavailable: budget, MaxSurge: new(intstr.FromInt32(0))}},
-			}}, metav1.CreateOptions{})
+			_, err = w.Kube.AppsV1().Deployments(w.namespace).Create(w.ctx, &appsv1.Deployment{
+				ObjectMeta: meta,
+				Spec: appsv1.DeploymentSpec{
+					Replicas: &w.replicas,
+					Selector: selector,
+					Template: template,
+					Strategy: appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{
+						MaxUnavailable: budget,
+						MaxSurge:       new(intstr.FromInt32(0)),
+					}},
+				},
+			}, metav1.CreateOptions{})
 			return err
 		}
-		_, err = w.Berth.AppsV1alpha1().CloneSets(w.namespace).Create(w.ctx, &v1alpha1.CloneSet{ObjectMeta: meta, Spec: v1alpha1.CloneSetSpec{
-			Replicas: &w.replicas, Selector: selector, Template: template,
-			UpdateStrategy: v1alpha1.CloneSetUpdateStrategy{Type: v1alpha1.InPlaceIfPossibleCloneSetUpdateStrategyType, MaxUnavailable: budget},
-		}}, metav1.CreateOptions{})
+		_, err = w.Berth.AppsV1alpha1().CloneSets(w.namespace).Create(w.ctx, &v1alpha1.CloneSet{
+			ObjectMeta: meta,
+			Spec: v1alpha1.CloneSetSpec{
+				Replicas: &w.replicas,
+				Selector: selector,
+				Template: template,
+				UpdateStrategy: v1alpha1.CloneSetUpdateStrategy{
+					Type:           v1alpha1.InPlaceIfPossibleCloneSetUpdateStrategyType,
+					MaxUnavailable: budget,
+				},
+			},
+		}, metav1.CreateOptions{})
 		return err
 	})
 }
@@ -97,14 +119,18 @@ func (w *workloads) change(write func(name string) error) error {
 func (w *workloads) done(object runtime.Object) bool {
 	if d, is := object.(*appsv1.Deployment); is {
 		s := &d.Status
-		return s.ObservedGeneration >= w.generation && s.ObservedGeneration == d.Generation && s.Replicas == w.replicas && s.UpdatedReplicas == w.replicas && s.AvailableReplicas == w.replicas
+		observed := s.ObservedGeneration >= w.generation && s.ObservedGeneration == d.Generation
+		rolledOut := s.Replicas == w.replicas && s.UpdatedReplicas == w.replicas && s.AvailableReplicas == w.replicas
+		return observed && rolledOut
 	}
 	s := &object.(*v1alpha1.CloneSet).Status
 	return s.ObservedGeneration == w.generation && s.Replicas == w.replicas && s.UpdatedAvailableReplicas == w.replicas
 }
 
 // watchUntil calls start, and returns when so many objects have been done since.
-func (b *bench) watchUntil(watchAll cache.WatchFuncWithContext, count int, done func(runtime.Object) bool, start func() error) error {
+func (b *bench) watchUntil(
+	watchAll cache.WatchFuncWithContext, count int, done func(runtime.Object) bool, start func() error,
+) error {
 	now, err := b.Kube.CoreV1().Namespaces().List(b.ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
 		return err
@@ -117,7 +143,8 @@ func (b *bench) watchUntil(watchAll cache.WatchFuncWithContext, count int, done 
 		}
 	}()
 	finished := sets.New[string]()
-	_, err = watchtools.Until(ctx, now.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: watchAll}, func(event watch.Event) (bool, error) {
+	source := &cache.ListWatch{WatchFuncWithContext: watchAll}
+	_, err = watchtools.Until(ctx, now.ResourceVersion, source, func(event watch.Event) (bool, error) {
 		object, is := event.Object.(metav1.Object)
 		if !is {
 			return false, fmt.Errorf("the watch failed: %v", event.Object)
