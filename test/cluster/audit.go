@@ -59,10 +59,16 @@ func (c *Cluster) Requests(namespace string) ([]Request, error) {
 		}
 		if object := event.ObjectRef; namespace == "" || object.Namespace == namespace {
 			requests = append(requests, Request{
-				User: event.User.Username, Verb: event.Verb, Resource: strings.TrimSuffix(object.Resource+"/"+object.Subresource, "/"),
-				Namespace: object.Namespace, Name: object.Name, URI: event.RequestURI,
-				Code: event.ResponseStatus.Code, DryRun: strings.Contains(event.RequestURI, "dryRun="),
-				At: event.RequestReceivedTimestamp, DoneAt: event.StageTimestamp,
+				User:      event.User.Username,
+				Verb:      event.Verb,
+				Resource:  strings.TrimSuffix(object.Resource+"/"+object.Subresource, "/"),
+				Namespace: object.Namespace,
+				Name:      object.Name,
+				URI:       event.RequestURI,
+				Code:      event.ResponseStatus.Code,
+				DryRun:    strings.Contains(event.RequestURI, "dryRun="),
+				At:        event.RequestReceivedTimestamp,
+				DoneAt:    event.StageTimestamp,
 			})
 		}
 	}

@@ -26,7 +26,8 @@ import (
 	"github.com/berth-project/berth/test/simnode"
 )
 
-// InstallBerth applies the CRDs and roles of manifests/, and binds the Controller and Daemon users beside the service accounts.
+// InstallBerth applies the CRDs and roles of manifests/, and binds the Controller and Daemon users beside the service
+// accounts.
 func (c *Cluster) InstallBerth(ctx context.Context) error {
 	if err := c.ApplyCRDsAndRoles(ctx, "manifests"); err != nil {
 		return err
@@ -36,15 +37,18 @@ func (c *Cluster) InstallBerth(ctx context.Context) error {
 		*meta = metav1.ObjectMeta{Namespace: meta.Namespace, Name: meta.Name + "-test-user"}
 		subjects[0] = rbacv1.Subject{Kind: rbacv1.UserKind, Name: subjects[0].Name}
 	}
-	rbac, ours := c.Kube.RbacV1(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=berth"}
+	rbac := c.Kube.RbacV1()
+	ours := metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=berth"}
 	clusterBindings, clusterErr := rbac.ClusterRoleBindings().List(ctx, ours)
 	bindings, err := rbac.RoleBindings("").List(ctx, ours)
-	if err = errors.Join(clusterErr, err); err != nil {
+	err = errors.Join(clusterErr, err)
+	if err != nil {
 		return err
 	}
 	for _, binding := range clusterBindings.Items {
 		rebind(&binding.ObjectMeta, binding.Subjects)
-		if _, err := rbac.ClusterRoleBindings().Create(ctx, &binding, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+		_, err := rbac.ClusterRoleBindings().Create(ctx, &binding, metav1.CreateOptions{})
+		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return err
 		}
 	}
@@ -74,7 +78,8 @@ func (c *Cluster) ApplyCRDsAndRoles(ctx context.Context, manifests string) error
 // Deploy builds Berth's image and runs it on the real node, by kubectl apply -k.
 func (c *Cluster) Deploy(ctx context.Context, kustomization string) error {
 	if c.Registry.Digest("berth:dev") == "" {
-		image, err := artifact.BerthImage(runtime.GOARCH, c.Sandbox.Programs["controller"], c.Sandbox.Programs["daemon"])
+		programs := c.Sandbox.Programs
+		image, err := artifact.BerthImage(runtime.GOARCH, programs["controller"], programs["daemon"])
 		if err != nil {
 			return err
 		}
@@ -86,7 +91,9 @@ func (c *Cluster) Deploy(ctx context.Context, kustomization string) error {
 		return err
 	}
 	for _, namespace := range []string{"berth-system", v1alpha1.DefaultDaemonNamespace} {
-		if _, err := c.Kubectl(ctx, "", "rollout", "status", "deployments,daemonsets", "--namespace", namespace, "--timeout=2m"); err != nil {
+		_, err := c.Kubectl(ctx, "", "rollout", "status", "deployments,daemonsets", "--namespace", namespace,
+			"--timeout=2m")
+		if err != nil {
 			return err
 		}
 	}
@@ -135,10 +142,12 @@ func (c *Cluster) SimulateDaemon(node string, runtime *simnode.Runtime) (stop fu
 		return nil, err
 	}
 	config := daemon.Config{NodeName: node, RuntimeEndpoint: c.path(node + ".sock")}
-	if config.KubeClient, err = corev1client.NewForConfig(restConfig); err != nil {
+	config.KubeClient, err = corev1client.NewForConfig(restConfig)
+	if err != nil {
 		return nil, err
 	}
-	if config.Client, err = versioned.NewForConfig(restConfig); err != nil {
+	config.Client, err = versioned.NewForConfig(restConfig)
+	if err != nil {
 		return nil, err
 	}
 	d, err := daemon.New(config)
@@ -172,9 +181,12 @@ func (c *Cluster) AwaitDaemon(ctx context.Context, node string) error {
 
 func (c *Cluster) startServer(ctx context.Context, program string, user User, args []string) (*Server, error) {
 	address := FreeAddress()
-	process, err := c.Launch(program, append([]string{
-		"--kubeconfig=" + c.Kubeconfig(user), "--metrics-bind-address=" + address, "--health-probe-bind-address=" + address,
-	}, args...)...)
+	common := []string{
+		"--kubeconfig=" + c.Kubeconfig(user),
+		"--metrics-bind-address=" + address,
+		"--health-probe-bind-address=" + address,
+	}
+	process, err := c.Launch(program, append(common, args...)...)
 	if err != nil {
 		return nil, err
 	}

@@ -57,7 +57,8 @@ type Cluster struct {
 // Start returns when pods can be created and every node is Ready.
 func Start(ctx context.Context, s *sandbox.Sandbox, options Options) (_ *Cluster, err error) {
 	c := &Cluster{Sandbox: s}
-	if c.Dir, err = os.MkdirTemp(s.Dir, "cluster-"); err != nil {
+	c.Dir, err = os.MkdirTemp(s.Dir, "cluster-")
+	if err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -65,7 +66,8 @@ func Start(ctx context.Context, s *sandbox.Sandbox, options Options) (_ *Cluster
 			c.Stop()
 		}
 	}()
-	if c.Registry, err = registry.Start(ctx, s.Programs["web"]); err != nil {
+	c.Registry, err = registry.Start(ctx, s.Programs["web"])
+	if err != nil {
 		return nil, err
 	}
 	if err := c.startAPIServer(ctx, options.RealNode); err != nil {
@@ -88,7 +90,9 @@ func Start(ctx context.Context, s *sandbox.Sandbox, options Options) (_ *Cluster
 	}
 	if options.SimulatedNodes > 0 {
 		c.Simulated, err = simnode.Start(context.WithoutCancel(ctx), c.Kube, simnode.Options{
-			Count: options.SimulatedNodes, Tainted: options.RealNode, Resolve: c.Registry.Digest,
+			Count:   options.SimulatedNodes,
+			Tainted: options.RealNode,
+			Resolve: c.Registry.Digest,
 		})
 		if err != nil {
 			return nil, err
@@ -114,12 +118,13 @@ func (c *Cluster) Stop() {
 
 // Kubectl runs kubectl in the checkout as the administrator, and returns all that it printed.
 func (c *Cluster) Kubectl(ctx context.Context, stdin string, args ...string) (string, error) {
-	args = append([]string{"--kubeconfig", c.Kubeconfig(Admin), "--cache-dir", filepath.Join(c.Dir, "kubectl")}, args...)
-	cmd := exec.CommandContext(ctx, c.Sandbox.Programs["kubectl"], args...)
-	cmd.Dir, cmd.Stdin = c.Sandbox.Root, strings.NewReader(stdin)
+	common := []string{"--kubeconfig", c.Kubeconfig(Admin), "--cache-dir", c.path("kubectl")}
+	cmd := exec.CommandContext(ctx, c.Sandbox.Programs["kubectl"], append(common, args...)...)
+	cmd.Dir = c.Sandbox.Root
+	cmd.Stdin = strings.NewReader(stdin)
 	output, err := cmd.CombinedOutput()
 	if err != nil {
-		err = fmt.Errorf("kubectl %s: %w: %s", strings.Join(args[4:], " "), err, output)
+		err = fmt.Errorf("kubectl %s: %w: %s", strings.Join(args, " "), err, output)
 	}
 	return string(output), err
 }

@@ -40,7 +40,10 @@ func (c *Cluster) Kubeconfig(user User) string { return c.path(string(user) + ".
 // WriteKubeconfig stores a kubeconfig for the API server as reached at address.
 func (c *Cluster) WriteKubeconfig(path string, user User, address string) error {
 	return clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"berth": {Server: "https://" + address, CertificateAuthorityData: c.certificate}},
+		Clusters: map[string]*clientcmdapi.Cluster{"berth": {
+			Server:                   "https://" + address,
+			CertificateAuthorityData: c.certificate,
+		}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{string(user): {Token: c.tokens[user]}},
 		Contexts:       map[string]*clientcmdapi.Context{"berth": {Cluster: "berth", AuthInfo: string(user)}},
 		CurrentContext: "berth",
@@ -56,16 +59,27 @@ func (c *Cluster) writeCredentials() error {
 	if err != nil {
 		return err
 	}
-	c.certificate, c.tokens = certificate, map[User]string{}
+	c.certificate = certificate
+	c.tokens = map[User]string{}
 	var tokens strings.Builder
-	for user, group := range map[User]string{Admin: "system:masters", Controller: "berth", Daemon: "berth", Nobody: "berth"} {
+	for user, group := range map[User]string{
+		Admin:      "system:masters",
+		Controller: "berth",
+		Daemon:     "berth",
+		Nobody:     "berth",
+	} {
 		c.tokens[user] = rand.Text()
 		fmt.Fprintf(&tokens, "%s,%s,%s,%s\n", c.tokens[user], user, user, group)
 		if err := c.WriteKubeconfig(c.Kubeconfig(user), user, c.address); err != nil {
 			return err
 		}
 	}
-	return c.write(map[string]string{"server.crt": string(certificate), "server.key": string(key), "tokens.csv": tokens.String(), "audit.yaml": auditPolicy})
+	return c.write(map[string]string{
+		"server.crt": string(certificate),
+		"server.key": string(key),
+		"tokens.csv": tokens.String(),
+		"audit.yaml": auditPolicy,
+	})
 }
 
 func (c *Cluster) startAPIServer(ctx context.Context, forPods bool) (err error) {
@@ -73,38 +87,72 @@ func (c *Cluster) startAPIServer(ctx context.Context, forPods bool) (err error) 
 	reach := []string{"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1"}
 	if forPods {
 		c.address = "127.0.0.1:443"
-		reach = []string{"--bind-address=0.0.0.0", "--advertise-address=" + sandbox.NodeAddress, "--kubelet-preferred-address-types=InternalIP"}
+		reach = []string{
+			"--bind-address=0.0.0.0",
+			"--advertise-address=" + sandbox.NodeAddress,
+			"--kubelet-preferred-address-types=InternalIP",
+		}
 	}
 	if err := c.writeCredentials(); err != nil {
 		return err
 	}
 
-	client, peer := "http://"+FreeAddress(), "http://"+FreeAddress()
-	if _, err := c.Launch("etcd", "--data-dir=etcd", "--unsafe-no-fsync", "--log-level=warn", "--quota-backend-bytes=8589934592",
-		"--listen-client-urls="+client, "--advertise-client-urls="+client,
-		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer); err != nil {
+	etcdURL, err := c.startEtcd()
+	if err != nil {
 		return err
 	}
-	c.serverFlags = append(slices.Clone(reach), "--etcd-servers="+client,
-		"--tls-cert-file=server.crt", "--tls-private-key-file=server.key", "--cert-dir=.",
-		"--token-auth-file=tokens.csv", "--authorization-mode=RBAC", "--allow-privileged",
-		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=server.key", "--service-account-signing-key-file=server.key",
-		"--service-cluster-ip-range="+sandbox.ServiceRange, "--endpoint-reconciler-type=none",
+	c.serverFlags = append(slices.Clone(reach),
+		"--etcd-servers="+etcdURL,
+		"--tls-cert-file=server.crt",
+		"--tls-private-key-file=server.key",
+		"--cert-dir=.",
+		"--token-auth-file=tokens.csv",
+		"--authorization-mode=RBAC",
+		"--allow-privileged",
+		"--service-account-issuer=https://kubernetes.default.svc",
+		"--service-account-key-file=server.key",
+		"--service-account-signing-key-file=server.key",
+		"--service-cluster-ip-range="+sandbox.ServiceRange,
+		"--endpoint-reconciler-type=none",
 		// With no node lifecycle controller, simulated nodes need no heartbeat, and nothing would lift this taint.
-		"--disable-admission-plugins=TaintNodesByCondition", "--enable-admission-plugins=OwnerReferencesPermissionEnforcement")
+		"--disable-admission-plugins=TaintNodesByCondition",
+		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+	)
 
-	if c.Config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig(Admin)); err != nil {
+	c.Config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig(Admin))
+	if err != nil {
 		return err
 	}
-	c.Config.QPS, c.Config.WarningHandler = -1, rest.NoWarnings{}
-	if c.Kube, err = kubernetes.NewForConfig(c.Config); err != nil {
+	c.Config.QPS = -1
+	c.Config.WarningHandler = rest.NoWarnings{}
+	c.Kube, err = kubernetes.NewForConfig(c.Config)
+	if err != nil {
 		return err
 	}
-	if c.Berth, err = versioned.NewForConfig(c.Config); err != nil {
+	c.Berth, err = versioned.NewForConfig(c.Config)
+	if err != nil {
 		return err
 	}
-	_, err = c.AddAPIServer(ctx, c.address, "--audit-policy-file=audit.yaml", "--audit-log-path="+auditLog, "--audit-log-maxsize=10000")
+	_, err = c.AddAPIServer(ctx, c.address,
+		"--audit-policy-file=audit.yaml", "--audit-log-path="+auditLog, "--audit-log-maxsize=10000")
 	return err
+}
+
+func (c *Cluster) startEtcd() (clientURL string, err error) {
+	clientURL = "http://" + FreeAddress()
+	peerURL := "http://" + FreeAddress()
+	_, err = c.Launch("etcd",
+		"--data-dir=etcd",
+		"--unsafe-no-fsync",
+		"--log-level=warn",
+		"--quota-backend-bytes=8589934592",
+		"--listen-client-urls="+clientURL,
+		"--advertise-client-urls="+clientURL,
+		"--listen-peer-urls="+peerURL,
+		"--initial-advertise-peer-urls="+peerURL,
+		"--initial-cluster=default="+peerURL,
+	)
+	return clientURL, err
 }
 
 // AddAPIServer starts an API server on the cluster's etcd, and returns when it is ready.
@@ -126,12 +174,22 @@ func (c *Cluster) AddAPIServer(ctx context.Context, address string, flags ...str
 }
 
 func (c *Cluster) startManagers() (controllerManager *Process, err error) {
-	common := []string{"--kubeconfig=" + c.Kubeconfig(Admin), "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"}
+	common := []string{
+		"--kubeconfig=" + c.Kubeconfig(Admin),
+		"--leader-elect=false",
+		"--secure-port=0",
+		"--kube-api-qps=500",
+		"--kube-api-burst=500",
+	}
 	if _, err := c.Launch("kube-scheduler", common...); err != nil {
 		return nil, err
 	}
-	return c.Launch("kube-controller-manager", append(common, "--controllers=*,-nodelifecycle", "--root-ca-file=server.crt",
-		"--service-account-private-key-file=server.key", "--flex-volume-plugin-dir="+c.path("volume-plugins"))...)
+	return c.Launch("kube-controller-manager", append(common,
+		"--controllers=*,-nodelifecycle",
+		"--root-ca-file=server.crt",
+		"--service-account-private-key-file=server.key",
+		"--flex-volume-plugin-dir="+c.path("volume-plugins"),
+	)...)
 }
 
 // CreateNamespace returns when pods can be created in the new namespace.
@@ -140,7 +198,8 @@ func (c *Cluster) CreateNamespace(ctx context.Context, name string) error {
 	if _, err := c.Kube.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{}); err != nil {
 		return err
 	}
-	return c.Process("kube-controller-manager").await(ctx, func(ctx context.Context) error { return c.hasServiceAccount(ctx, name) })
+	manager := c.Process("kube-controller-manager")
+	return manager.await(ctx, func(ctx context.Context) error { return c.hasServiceAccount(ctx, name) })
 }
 
 func (c *Cluster) hasServiceAccount(ctx context.Context, namespace string) error {

@@ -76,8 +76,10 @@ func (c *Cluster) startNode(ctx context.Context) error {
 	}
 	programs := c.Sandbox.Programs
 	localRegistry := fmt.Sprintf("server = %q\n", "http://"+c.Registry.Host)
+	cniPlugins := filepath.Dir(programs["bridge"])
+	containerd := fmt.Sprintf(containerdConfig, pause, c.path("hosts"), cniPlugins, c.path("cni"), programs["runc"])
 	err = c.write(map[string]string{
-		"containerd.toml": fmt.Sprintf(containerdConfig, pause, c.path("hosts"), filepath.Dir(programs["bridge"]), c.path("cni"), programs["runc"]),
+		"containerd.toml": containerd,
 		// Short names such as web:1 are served from the test registry too.
 		"hosts/docker.io/hosts.toml":               localRegistry,
 		"hosts/" + c.Registry.Host + "/hosts.toml": localRegistry,
@@ -97,13 +99,15 @@ func (c *Cluster) startNode(ctx context.Context) error {
 	}
 	return kubelet.await(ctx, func(ctx context.Context) error {
 		node, err := c.Kube.CoreV1().Nodes().Get(ctx, RealNodeName, metav1.GetOptions{})
-		if err == nil && !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		}) {
+		if err == nil && !slices.ContainsFunc(node.Status.Conditions, saysReady) {
 			err = errors.New("the node is not Ready")
 		}
 		return err
 	})
+}
+
+func saysReady(c corev1.NodeCondition) bool {
+	return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 }
 
 // StartRuntime starts the real node's containerd, also after a test has killed it.

@@ -38,7 +38,8 @@ func (c *Cluster) Launch(program string, args ...string) (*Process, error) {
 	path := c.Sandbox.Programs[program]
 	p.cmd = &exec.Cmd{Path: path, Args: append([]string{path}, args...), Stdout: log, Stderr: log, Dir: c.Dir}
 	// containerd finds its shim beside itself.
-	p.cmd.Env = append(slices.Concat(os.Environ(), c.Env), "PATH="+filepath.Dir(path)+string(os.PathListSeparator)+os.Getenv("PATH"))
+	searchPath := filepath.Dir(path) + string(os.PathListSeparator) + os.Getenv("PATH")
+	p.cmd.Env = append(slices.Concat(os.Environ(), c.Env), "PATH="+searchPath)
 	if err := p.cmd.Start(); err != nil {
 		return nil, fmt.Errorf("starting %s: %w", program, err)
 	}
@@ -89,7 +90,7 @@ func (p *Process) Tail() string {
 // await polls until check passes, and gives up as soon as the process ends.
 func (p *Process) await(ctx context.Context, check func(context.Context) error) error {
 	var last error
-	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, startWithin, true, func(ctx context.Context) (bool, error) {
+	cameUp := func(ctx context.Context) (bool, error) {
 		select {
 		case <-p.ended:
 			return false, fmt.Errorf("it ended: %s", p.cmd.ProcessState)
@@ -97,7 +98,8 @@ func (p *Process) await(ctx context.Context, check func(context.Context) error) 
 			last = check(ctx)
 			return last == nil, nil
 		}
-	})
+	}
+	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, startWithin, true, cameUp)
 	if err != nil && ctx.Err() == nil {
 		return fmt.Errorf("%s did not come up: %w (last check: %w)\n%s", p.name, err, last, p.Tail())
 	}
@@ -116,7 +118,10 @@ func FreeAddress() string {
 	defer ports.Unlock()
 	for {
 		ports.next++
-		if listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: ports.next}); err == nil {
+		if listener, err := net.ListenTCP("tcp", &net.TCPAddr{
+			IP:   net.IPv4(127, 0, 0, 1),
+			Port: ports.next,
+		}); err == nil {
 			_ = listener.Close()
 			return net.JoinHostPort("127.0.0.1", strconv.Itoa(ports.next))
 		}

@@ -16,7 +16,8 @@ func StartShowcase(ctx context.Context, s *sandbox.Sandbox, out io.Writer) (*Clu
 	options := Options{RealNode: true}
 	node := "a real node (kubelet, containerd, runc)"
 	if s.NoRealNode != "" {
-		options, node = Options{SimulatedNodes: 3}, "SIMULATED kubelets, because "+s.NoRealNode
+		options = Options{SimulatedNodes: 3}
+		node = "SIMULATED kubelets, because " + s.NoRealNode
 	}
 	_, _ = fmt.Fprintf(out, "==> Starting etcd, kube-apiserver, kube-controller-manager, kube-scheduler and %s\n", node)
 	c, err := Start(ctx, s, options)

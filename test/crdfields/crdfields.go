@@ -97,7 +97,8 @@ func (f Field) String() string { return strings.Join(f.Path, ".") }
 
 // BadValues returns values that look like the field's type, but on which its Go type fails or hangs.
 func (f Field) BadValues() []any {
-	nearlyWhole, beyondInt32 := json.Number("1.0000000001"), json.Number("9999999999")
+	nearlyWhole := json.Number("1.0000000001")
+	beyondInt32 := json.Number("9999999999")
 	beyondInt64 := json.Number("1e19")
 	switch {
 	case f.schema.IntOrString, f.schema.Format == "int32":

@@ -78,16 +78,21 @@ func TestSpecSaysThatItCouldNotBeDecoded(t *testing.T) {
 			for _, field := range schema.Fields {
 				for _, value := range field.BadValues() {
 					tried++
-					problem := decodeErrorOf(decode(t, schema.Kind, field.Alone(value)))
-					if inSpec := field.Path[0] == "spec"; inSpec != (problem != "") {
-						t.Errorf("%s: %.40v gives the DecodeError %q", field, value, problem)
-					}
+					expectErrorOnlyInSpec(t, schema.Kind, field, value)
 				}
 			}
 			if tried == 0 {
 				t.Error("no value was tried")
 			}
 		})
+	}
+}
+
+func expectErrorOnlyInSpec(t *testing.T, kind string, field crdfields.Field, value any) {
+	t.Helper()
+	problem := decodeErrorOf(decode(t, kind, field.Alone(value)))
+	if inSpec := field.Path[0] == "spec"; inSpec != (problem != "") {
+		t.Errorf("%s: %.40v gives the DecodeError %q", field, value, problem)
 	}
 }
 
@@ -100,44 +105,57 @@ func TestWhatSurvivesABadValue(t *testing.T) {
 		problem    string
 	}{
 		"a set with a bad template keeps its replicas and selector": {
-			kind: "CloneSet", part: "spec",
+			kind: "CloneSet",
+			part: "spec",
 			stored: `{"replicas": 3, "selector": {"matchLabels": {"a": "b"}}, "template": {"spec": {"containers":
 				[{"name": "good"}, {"name": "bad", "ports": [{"containerPort": 9999999999}]}]}}}`,
-			kept: []string{`"replicas":3`, `"a":"b"`}, lost: []string{"good"},
+			kept:    []string{`"replicas":3`, `"a":"b"`},
+			lost:    []string{"good"},
 			problem: "template.spec.containers[1]: ",
 		},
 		"a set with bad replicas keeps nothing that would scale it to the default": {
-			kind: "CloneSet", part: "spec",
-			stored: `{"replicas": 3.0000000001, "selector": {"matchLabels": {"a": "b"}}}`,
-			lost:   []string{`"a":"b"`}, problem: "replicas: ",
+			kind:    "CloneSet",
+			part:    "spec",
+			stored:  `{"replicas": 3.0000000001, "selector": {"matchLabels": {"a": "b"}}}`,
+			lost:    []string{`"a":"b"`},
+			problem: "replicas: ",
 		},
 		"a label that looks like a huge quantity is harmless": {
-			kind: "CloneSet", part: "spec",
+			kind:   "CloneSet",
+			part:   "spec",
 			stored: `{"template": {"metadata": {"labels": {"commit": "1e999999"}}, "spec": {"overhead": {"cpu": 1}}}}`,
 			kept:   []string{"1e999999"},
 		},
 		"a job loses its image, so that it cannot be written back": {
-			kind: "ImagePullJob", part: "spec",
+			kind: "ImagePullJob",
+			part: "spec",
 			stored: `{"image": "web", "pullPolicy": {"timeoutSeconds": 1.0000000001},
 				"completionPolicy": {"ttlSecondsAfterFinished": 5}}`,
-			kept: []string{`"ttlSecondsAfterFinished":5`}, lost: []string{"web"},
+			kept:    []string{`"ttlSecondsAfterFinished":5`},
+			lost:    []string{"web"},
 			problem: "pullPolicy.timeoutSeconds: ",
 		},
 		"a list job loses its images": {
-			kind: "ImageListPullJob", part: "spec",
-			stored: `{"images": ["web"], "completionPolicy": {"ttlSecondsAfterFinished": 9999999999}}`,
-			lost:   []string{"web"}, problem: "completionPolicy.ttlSecondsAfterFinished: ",
+			kind:    "ImageListPullJob",
+			part:    "spec",
+			stored:  `{"images": ["web"], "completionPolicy": {"ttlSecondsAfterFinished": 9999999999}}`,
+			lost:    []string{"web"},
+			problem: "completionPolicy.ttlSecondsAfterFinished: ",
 		},
 		"a job that has ended stays so": {
-			kind: "ImagePullJob", part: "status",
+			kind: "ImagePullJob",
+			part: "status",
 			stored: `{"desired": 9999999999, "completionTime": ` + goodTime + `,
 				"conditions": [{"type": "Other", "lastTransitionTime": ` + badTime + `}, {"type": "Complete"}]}`,
-			kept: []string{goodTime, "Complete"}, lost: []string{"Other"},
+			kept: []string{goodTime, "Complete"},
+			lost: []string{"Other"},
 		},
 		"a NodeImage loses only the bad tag": {
-			kind: "NodeImage", part: "spec",
-			stored: `{"images": {"web": {"tags": [{"tag": "bad", "version": 0.5}, {"tag": "good"}]}, "db": {}}}`,
-			kept:   []string{"good", "db"}, lost: []string{"bad"},
+			kind:    "NodeImage",
+			part:    "spec",
+			stored:  `{"images": {"web": {"tags": [{"tag": "bad", "version": 0.5}, {"tag": "good"}]}, "db": {}}}`,
+			kept:    []string{"good", "db"},
+			lost:    []string{"bad"},
 			problem: "images.web.tags[0]: ",
 		},
 	}

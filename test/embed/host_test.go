@@ -26,7 +26,8 @@ var testCluster *cluster.Cluster
 func TestMain(m *testing.M) {
 	sandbox.Main(func(ctx context.Context, s *sandbox.Sandbox) int {
 		var err error
-		if testCluster, err = cluster.Start(ctx, s, cluster.Options{SimulatedNodes: 1}); err == nil {
+		testCluster, err = cluster.Start(ctx, s, cluster.Options{SimulatedNodes: 1})
+		if err == nil {
 			err = testCluster.PushExampleImages(ctx)
 		}
 		if err != nil {
@@ -55,7 +56,12 @@ func TestTwoHostsInOneProcess(t *testing.T) {
 		t.Fatal(err)
 	}
 	watches := &podWatches{Transport: &http.Transport{TLSClientConfig: tlsConfig, DisableKeepAlives: true}}
-	config := &rest.Config{Host: testCluster.Config.Host, BearerToken: testCluster.Config.BearerToken, Transport: watches, QPS: -1}
+	config := &rest.Config{
+		Host:        testCluster.Config.Host,
+		BearerToken: testCluster.Config.BearerToken,
+		Transport:   watches,
+		QPS:         -1,
+	}
 	// Otherwise a server that cannot stream the first list is asked twice.
 	featurestesting.SetFeatureDuringTest(t, features.WatchListClient, false)
 	before := goleak.IgnoreCurrent()
@@ -67,7 +73,8 @@ func TestTwoHostsInOneProcess(t *testing.T) {
 		hosts.Go(func() error { return host.Run(ctx, config, prometheus.NewRegistry()) })
 	}
 	_, applyErr := testCluster.Kubectl(ctx, "", "apply", "-f", "examples/cloneset.yaml")
-	_, waitErr := testCluster.Kubectl(ctx, "", "wait", "--for=jsonpath={.status.availableReplicas}=6", "--timeout=2m", "clone/web")
+	const allAvailable = "--for=jsonpath={.status.availableReplicas}=6"
+	_, waitErr := testCluster.Kubectl(ctx, "", "wait", allAvailable, "--timeout=2m", "clone/web")
 	cancel()
 	if err := errors.Join(applyErr, waitErr, hosts.Wait()); err != nil {
 		t.Fatal(err)

@@ -58,11 +58,15 @@ func Start(c *cluster.Cluster, user cluster.User, upstream string) (*Proxy, erro
 	}
 	silent := log.New(io.Discard, "", 0)
 	p := &Proxy{forward: &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "https", Host: upstream}) }, Transport: transport, ErrorLog: silent,
+		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "https", Host: upstream}) },
+		Transport: transport,
+		ErrorLog:  silent,
 	}}
 	p.watches, p.cutWatches = context.WithCancel(context.Background())
 	p.server = httptest.NewUnstartedServer(http.HandlerFunc(p.serve))
-	p.server.EnableHTTP2, p.server.TLS, p.server.Config.ErrorLog = true, &tls.Config{Certificates: []tls.Certificate{certificate}}, silent
+	p.server.EnableHTTP2 = true
+	p.server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	p.server.Config.ErrorLog = silent
 	p.server.StartTLS()
 	address := p.server.Listener.Addr().String()
 	p.Kubeconfig = filepath.Join(c.Dir, address+".kubeconfig")
@@ -102,11 +106,21 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	switch query := r.URL.Query(); {
 	case query.Get("watch") == "true":
 		p.watch(w, r, !query.Has("sendInitialEvents"))
-	case r.Method == http.MethodGet, query.Has("dryRun"), strings.Contains(r.URL.Path, "/events"), strings.Contains(r.URL.Path, "/leases"), strings.HasSuffix(r.URL.Path, "reviews"):
-		p.forward.ServeHTTP(w, r)
-	default:
+	case changesWorkloads(r):
 		p.write(w, r)
+	default:
+		p.forward.ServeHTTP(w, r)
 	}
+}
+
+// changesWorkloads tells the writes that count from reads, dry runs, events, leases and access reviews.
+func changesWorkloads(r *http.Request) bool {
+	if r.Method == http.MethodGet || r.URL.Query().Has("dryRun") {
+		return false
+	}
+	path := r.URL.Path
+	housekeeping := strings.Contains(path, "/events") || strings.Contains(path, "/leases")
+	return !housekeeping && !strings.HasSuffix(path, "reviews")
 }
 
 func (p *Proxy) write(w http.ResponseWriter, r *http.Request) {
@@ -141,7 +155,8 @@ func (p *Proxy) watch(w http.ResponseWriter, r *http.Request, resumed bool) {
 	if expiring && resumed {
 		p.Expired.Add(1)
 		status := apierrors.NewResourceExpired("too old resource version").Status()
-		status.Kind, status.APIVersion = "Status", "v1"
+		status.Kind = "Status"
+		status.APIVersion = "v1"
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(http.StatusGone)
 		_ = json.NewEncoder(w).Encode(status)

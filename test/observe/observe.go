@@ -20,8 +20,10 @@ import (
 
 // Extremes hold for every version of the pods since the watch began.
 type Extremes struct {
-	// FewestServing counts Ready pods that are not terminating; MostRunning those that are neither terminating nor finished.
-	FewestServing, MostRunning int
+	// FewestServing counts Ready pods that are not terminating.
+	FewestServing int
+	// MostRunning counts pods that are neither terminating nor finished.
+	MostRunning int
 	// RestartedInService names pods whose image changed while they were Ready.
 	RestartedInService []string
 	// ShortestDrain is the least time between a pod leaving service and its image changing; 0 if none did.
@@ -40,8 +42,11 @@ type Watch struct {
 	err      error
 }
 
-// Pods starts watching. changed, if not nil, is told of each new version of a pod.
-func Pods(ctx context.Context, client kubernetes.Interface, namespace string, changed func(before, after *corev1.Pod, serving int)) (*Watch, error) {
+// ChangeFunc is told of a new version of a pod, and how many pods serve with it. For a new pod, before is nil.
+type ChangeFunc func(before, after *corev1.Pod, serving int)
+
+// Pods starts watching. changed may be nil.
+func Pods(ctx context.Context, client kubernetes.Interface, namespace string, changed ChangeFunc) (*Watch, error) {
 	pods := client.CoreV1().Pods(namespace)
 	list, err := pods.List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -53,7 +58,8 @@ func Pods(ctx context.Context, client kubernetes.Interface, namespace string, ch
 	}
 	w.extremes.FewestServing, w.extremes.MostRunning = w.count()
 
-	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: pods.Watch})
+	source := &cache.ListWatch{WatchFuncWithContext: pods.Watch}
+	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion, source)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +71,8 @@ func Pods(ctx context.Context, client kubernetes.Interface, namespace string, ch
 	go func() {
 		defer close(done)
 		for event := range watcher.ResultChan() {
-			if before, after, serving := w.record(event); after != nil && changed != nil {
+			before, after, serving := w.record(event)
+			if after != nil && changed != nil {
 				changed(before, after, serving)
 			}
 		}
@@ -89,7 +96,8 @@ func (w *Watch) record(event watch.Event) (before, after *corev1.Pod, serving in
 		w.err = errors.Join(w.err, fmt.Errorf("the watch missed events: %v", event.Object))
 		return nil, nil, 0
 	}
-	before, w.pods[pod.UID] = w.pods[pod.UID], pod
+	before = w.pods[pod.UID]
+	w.pods[pod.UID] = pod
 	if event.Type == watch.Deleted {
 		delete(w.pods, pod.UID)
 	}
@@ -97,7 +105,8 @@ func (w *Watch) record(event watch.Event) (before, after *corev1.Pod, serving in
 		w.noteRestart(before, pod)
 	}
 	serving, running := w.count()
-	w.extremes.FewestServing, w.extremes.MostRunning = min(w.extremes.FewestServing, serving), max(w.extremes.MostRunning, running)
+	w.extremes.FewestServing = min(w.extremes.FewestServing, serving)
+	w.extremes.MostRunning = max(w.extremes.MostRunning, running)
 	return before, pod, serving
 }
 
@@ -111,9 +120,17 @@ func (w *Watch) noteRestart(before, after *corev1.Pod) {
 		}
 		if Serving(before) {
 			w.extremes.RestartedInService = append(w.extremes.RestartedInService, after.Name)
-		} else if left, seen := w.leftAt[after.UID]; seen && (w.extremes.ShortestDrain == 0 || time.Since(left) < w.extremes.ShortestDrain) {
-			w.extremes.ShortestDrain = time.Since(left)
+			continue
 		}
+		if left, seen := w.leftAt[after.UID]; seen {
+			w.noteDrain(time.Since(left))
+		}
+	}
+}
+
+func (w *Watch) noteDrain(drain time.Duration) {
+	if w.extremes.ShortestDrain == 0 || drain < w.extremes.ShortestDrain {
+		w.extremes.ShortestDrain = drain
 	}
 }
 
@@ -122,7 +139,8 @@ func (w *Watch) count() (serving, running int) {
 		if Serving(pod) {
 			serving++
 		}
-		if pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded {
+		finished := pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+		if pod.DeletionTimestamp == nil && !finished {
 			running++
 		}
 	}

@@ -33,7 +33,8 @@ func (f *Fetcher) kubernetes(ctx context.Context, node bool) (Paths, error) {
 	paths := Paths{}
 	for _, name := range names {
 		var err error
-		if paths[name], err = source(ctx, name); err != nil {
+		paths[name], err = source(ctx, name)
+		if err != nil {
 			return nil, fmt.Errorf("getting %s: %w", name, err)
 		}
 	}
@@ -69,14 +70,18 @@ func (f *Fetcher) fromConda(ctx context.Context, name string) (string, error) {
 	case "kubelet":
 		pkg = "kubernetes-node"
 	case "helm":
-		pkg, version = "kubernetes-helm", helmVersion
+		pkg = "kubernetes-helm"
+		version = helmVersion
 	case "prometheus":
-		pkg, version = "prometheus", prometheusVersion
+		pkg = "prometheus"
+		version = prometheusVersion
 	case "runc":
-		pkg, version = "runc", runcVersion
+		pkg = "runc"
+		version = runcVersion
 	}
 	prefix := filepath.Join(f.Cache, "conda", pkg+"-"+version)
-	path, complete := filepath.Join(prefix, "bin", name), prefix+".complete"
+	path := filepath.Join(prefix, "bin", name)
+	complete := prefix + ".complete"
 	if exists(complete) && exists(path) {
 		return path, nil
 	}
@@ -84,7 +89,8 @@ func (f *Fetcher) fromConda(ctx context.Context, name string) (string, error) {
 	if err := os.RemoveAll(prefix); err != nil {
 		return "", err
 	}
-	err := f.run(ctx, f.Root, f.micromamba, "create", "--yes", "--quiet", "--root-prefix", filepath.Join(f.Cache, "conda", "root"),
+	err := f.run(ctx, f.Root, f.micromamba, "create", "--yes", "--quiet",
+		"--root-prefix", filepath.Join(f.Cache, "conda", "root"),
 		"--prefix", prefix, "--override-channels", "--channel", "conda-forge", pkg+"="+version)
 	if err != nil {
 		return "", err
@@ -149,7 +155,10 @@ func download(ctx context.Context, url, checksumURL, path string) error {
 func checksumOf(checksums, name string) string {
 	for line := range strings.Lines(checksums) {
 		fields := strings.Fields(line)
-		if len(fields) > 0 && len(fields[0]) == 2*sha256.Size && (len(fields) == 1 || strings.TrimPrefix(fields[1], "*") == name) {
+		if len(fields) == 0 || len(fields[0]) != 2*sha256.Size {
+			continue
+		}
+		if len(fields) == 1 || strings.TrimPrefix(fields[1], "*") == name {
 			return fields[0]
 		}
 	}

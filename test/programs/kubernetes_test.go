@@ -25,7 +25,8 @@ func releases(t *testing.T, corrupt string) (*Fetcher, *httptest.Server) {
 		case dir != "/k/v1.2.3/bin/linux/"+runtime.GOARCH+"/" && dir != "/r/v"+runcVersion+"/":
 			http.NotFound(w, r)
 		case name == "runc.sha256sum":
-			_, _ = fmt.Fprintf(w, "-----BEGIN PGP SIGNED MESSAGE-----\n\n%x  runc.other\n%x  %s\n", sha256.Sum256(nil), sha256.Sum256([]byte(runc)), runc)
+			_, _ = fmt.Fprintf(w, "-----BEGIN PGP SIGNED MESSAGE-----\n\n%x  runc.other\n%x  %s\n",
+				sha256.Sum256(nil), sha256.Sum256([]byte(runc)), runc)
 		case strings.HasSuffix(name, ".sha256"):
 			_, _ = fmt.Fprintf(w, "%x", sha256.Sum256([]byte(strings.TrimSuffix(name, ".sha256"))))
 		case name == corrupt:
@@ -35,7 +36,13 @@ func releases(t *testing.T, corrupt string) (*Fetcher, *httptest.Server) {
 		}
 	}))
 	t.Cleanup(server.Close)
-	return &Fetcher{Cache: t.TempDir(), Progress: io.Discard, version: "1.2.3", kubernetesURL: server.URL + "/k", runcURL: server.URL + "/r"}, server
+	return &Fetcher{
+		Cache:         t.TempDir(),
+		Progress:      io.Discard,
+		version:       "1.2.3",
+		kubernetesURL: server.URL + "/k",
+		runcURL:       server.URL + "/r",
+	}, server
 }
 
 func TestReleasesAreDownloadedOnce(t *testing.T) {
@@ -47,7 +54,8 @@ func TestReleasesAreDownloadedOnce(t *testing.T) {
 		}
 		for name, file := range paths {
 			content, _ := os.ReadFile(file)
-			if info, err := os.Stat(file); err != nil || info.Mode()&0o100 == 0 || !strings.HasPrefix(string(content), name) {
+			info, err := os.Stat(file)
+			if err != nil || info.Mode()&0o100 == 0 || !strings.HasPrefix(string(content), name) {
 				t.Errorf("%s holds %q: %v", file, content, err)
 			}
 		}

@@ -8,19 +8,25 @@ import (
 	"path/filepath"
 )
 
-// FetchOptional returns Helm, Prometheus and promtool, which only a few tests need. One that is not to be had has no path.
+// FetchOptional returns Helm, Prometheus and promtool, which only a few tests need. One that is not to be had has no
+// path.
 func (f *Fetcher) FetchOptional(ctx context.Context) (paths Paths, err error) {
 	paths = Paths{}
 	for _, name := range []string{"helm", "prometheus"} {
 		if f.micromamba == "" {
 			paths[name], _ = exec.LookPath(name)
-		} else if paths[name], err = f.fromConda(ctx, name); err != nil {
+			continue
+		}
+		paths[name], err = f.fromConda(ctx, name)
+		if err != nil {
 			return nil, err
 		}
 	}
 	// conda-forge's Prometheus comes without it.
-	if paths["promtool"], err = exec.LookPath("promtool"); err != nil {
-		if paths["promtool"], err = f.fromApt(ctx, "promtool", "prometheus", "promtool"); err != nil {
+	paths["promtool"], err = exec.LookPath("promtool")
+	if err != nil {
+		paths["promtool"], err = f.fromApt(ctx, "promtool", "prometheus", "promtool")
+		if err != nil {
 			f.say("Going without promtool: %v", err)
 		}
 	}
@@ -40,7 +46,13 @@ func (f *Fetcher) fromApt(ctx context.Context, name string, packages ...string) 
 	}
 	defer os.RemoveAll(lists)
 	apt := func(args ...string) error {
-		return f.run(ctx, lists, "apt-get", append([]string{"-qq", "-o", "Dir::State::Lists=" + lists, "-o", "Dir::Cache=" + lists, "-o", "APT::Sandbox::User=root"}, args...)...)
+		options := []string{
+			"-qq",
+			"-o", "Dir::State::Lists=" + lists,
+			"-o", "Dir::Cache=" + lists,
+			"-o", "APT::Sandbox::User=root",
+		}
+		return f.run(ctx, lists, "apt-get", append(options, args...)...)
 	}
 	f.say("Unpacking %s from the distribution's packages (once)", name)
 	if err := apt("update"); err != nil {

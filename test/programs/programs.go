@@ -85,13 +85,19 @@ func (f *Fetcher) Fetch(ctx context.Context, node bool) (Paths, error) {
 	}
 	tools := []tool{{"etcd", "go.etcd.io/etcd/server/v3"}}
 	if node {
-		const containerd, cni = "github.com/containerd/containerd/v2/cmd/", "github.com/containernetworking/plugins/plugins/"
+		const containerd = "github.com/containerd/containerd/v2/cmd/"
+		const cni = "github.com/containernetworking/plugins/plugins/"
 		tools = append(tools,
-			tool{"containerd", containerd + "containerd"}, tool{"containerd-shim-runc-v2", containerd + "containerd-shim-runc-v2"},
-			tool{"bridge", cni + "main/bridge"}, tool{"loopback", cni + "main/loopback"}, tool{"host-local", cni + "ipam/host-local"})
+			tool{"containerd", containerd + "containerd"},
+			tool{"containerd-shim-runc-v2", containerd + "containerd-shim-runc-v2"},
+			tool{"bridge", cni + "main/bridge"},
+			tool{"loopback", cni + "main/loopback"},
+			tool{"host-local", cni + "ipam/host-local"},
+		)
 	}
 	for _, t := range tools {
-		if paths[t.name], err = f.buildTool(ctx, t); err != nil {
+		paths[t.name], err = f.buildTool(ctx, t)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -149,8 +155,10 @@ func (f *Fetcher) buildOwn(ctx context.Context) (Paths, error) {
 
 func (f *Fetcher) run(ctx context.Context, dir, program string, args ...string) error {
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0", "GOOS="+runtime.GOOS, "GOARCH="+runtime.GOARCH)
-	cmd.Stdout, cmd.Stderr = f.Progress, f.Progress
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+runtime.GOOS, "GOARCH="+runtime.GOARCH)
+	cmd.Stdout = f.Progress
+	cmd.Stderr = f.Progress
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("%s %s: %w", filepath.Base(program), strings.Join(args, " "), err)
 	}

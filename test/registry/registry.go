@@ -47,8 +47,16 @@ func Start(ctx context.Context, path string) (*Registry, error) {
 		return nil, err
 	}
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	r := &Registry{Host: "localhost:" + port, base: base, digests: map[string]string{}, repositories: map[string]*Repository{}}
-	r.server = &http.Server{Handler: r.guard(registry.New(registry.Logger(log.New(io.Discard, "", 0)))), ReadHeaderTimeout: 10 * time.Second}
+	r := &Registry{
+		Host:         "localhost:" + port,
+		base:         base,
+		digests:      map[string]string{},
+		repositories: map[string]*Repository{},
+	}
+	r.server = &http.Server{
+		Handler:           r.guard(registry.New(registry.Logger(log.New(io.Discard, "", 0)))),
+		ReadHeaderTimeout: 10 * time.Second,
+	}
 	go func() { _ = r.server.Serve(listener) }()
 	return r, nil
 }

@@ -112,7 +112,8 @@ func (r *Repository) admit(request *http.Request, tag string) (allowed bool, rel
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	user, password, _ := request.BasicAuth()
-	if allowed = r.password == "" || (user == "user" && password == r.password); allowed && request.Method == http.MethodHead {
+	allowed = r.password == "" || (user == "user" && password == r.password)
+	if allowed && request.Method == http.MethodHead {
 		r.resolves[tag]++
 	}
 	return allowed, r.released

@@ -19,8 +19,13 @@ func hierarchies() ([]string, error) {
 	mounts, err := os.ReadFile("/proc/self/mounts")
 	var roots []string
 	for line := range strings.Lines(string(mounts)) {
-		if f := strings.Fields(line); len(f) > 2 && strings.HasPrefix(f[2], "cgroup") && strings.HasPrefix(f[1], "/sys/fs/cgroup") {
-			roots = append(roots, f[1])
+		fields := strings.Fields(line)
+		if len(fields) < 3 {
+			continue
+		}
+		mountPoint, fsType := fields[1], fields[2]
+		if strings.HasPrefix(fsType, "cgroup") && strings.HasPrefix(mountPoint, "/sys/fs/cgroup") {
+			roots = append(roots, mountPoint)
 		}
 	}
 	return roots, err
@@ -38,10 +43,12 @@ func createCgroup(name string) error {
 		}
 		// A v1 cpuset starts with no CPU and no memory. Only v1 has these files at the root.
 		for _, file := range []string{"cpuset.cpus", "cpuset.mems"} {
-			if all, err := os.ReadFile(filepath.Join(root, file)); err == nil {
-				if err := os.WriteFile(filepath.Join(dir, file), all, 0o644); err != nil {
-					return err
-				}
+			all, err := os.ReadFile(filepath.Join(root, file))
+			if err != nil {
+				continue
+			}
+			if err := os.WriteFile(filepath.Join(dir, file), all, 0o644); err != nil {
+				return err
 			}
 		}
 	}
@@ -54,13 +61,14 @@ func removeCgroup(name string) error {
 	if err != nil {
 		return err
 	}
-	_ = wait.PollUntilContextTimeout(context.Background(), 20*time.Millisecond, 10*time.Second, true, func(context.Context) (bool, error) {
+	removeAll := func(context.Context) (bool, error) {
 		err = nil
 		for _, root := range roots {
 			err = errors.Join(err, removeDirs(filepath.Join(root, name)))
 		}
 		return err == nil, nil
-	})
+	}
+	_ = wait.PollUntilContextTimeout(context.Background(), 20*time.Millisecond, 10*time.Second, true, removeAll)
 	return err
 }
 

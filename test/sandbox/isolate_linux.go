@@ -45,14 +45,19 @@ func furnish(cgroup string) error {
 
 // kubeletSysctls are host-wide settings that the kubelet changes unless it reads these values.
 var kubeletSysctls = map[string]string{
-	"vm/overcommit_memory": "1", "vm/panic_on_oom": "0", "kernel/panic": "10", "kernel/panic_on_oops": "1",
-	"kernel/keys/root_maxkeys": "1000000", "kernel/keys/root_maxbytes": "25000000",
+	"vm/overcommit_memory":      "1",
+	"vm/panic_on_oom":           "0",
+	"kernel/panic":              "10",
+	"kernel/panic_on_oops":      "1",
+	"kernel/keys/root_maxkeys":  "1000000",
+	"kernel/keys/root_maxbytes": "25000000",
 }
 
 func mountPrivateFolders() (err error) {
 	mount := func(source, target, fsType string, flags uintptr, options string) {
 		if err == nil {
-			if err = syscall.Mount(source, target, fsType, flags, options); err != nil {
+			err = syscall.Mount(source, target, fsType, flags, options)
+			if err != nil {
 				err = fmt.Errorf("mounting %s: %w", target, err)
 			}
 		}
@@ -70,7 +75,8 @@ func mountPrivateFolders() (err error) {
 	mount("tmpfs", "/var/log", "tmpfs", 0, "")
 	mkdir("/run/sandbox/upper")
 	mkdir("/run/sandbox/work")
-	mount("overlay", "/var/lib", "overlay", 0, "lowerdir=/var/lib,upperdir=/run/sandbox/upper,workdir=/run/sandbox/work")
+	const layers = "lowerdir=/var/lib,upperdir=/run/sandbox/upper,workdir=/run/sandbox/work"
+	mount("overlay", "/var/lib", "overlay", 0, layers)
 	for _, dir := range []string{"/var/lib/kubelet", "/var/lib/cni"} {
 		mkdir(dir)
 		mount("tmpfs", dir, "tmpfs", 0, "")

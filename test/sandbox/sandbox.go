@@ -123,9 +123,11 @@ func launch(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	warden.SysProcAttr = wardenAttributes(s.NoRealNode == "")
-	if exit, failed := errors.AsType[*exec.ExitError](warden.Run()); failed {
+	err = warden.Run()
+	if exit, failed := errors.AsType[*exec.ExitError](err); failed {
 		return max(exit.ExitCode(), 1), nil
-	} else if warden.ProcessState == nil {
+	}
+	if warden.ProcessState == nil {
 		return 0, errors.New("the sandbox did not start")
 	}
 	return 0, nil
@@ -136,7 +138,8 @@ func (s *Sandbox) fetchPrograms(ctx context.Context) error {
 	if setup := os.Getenv(setupVariable); setup != "" {
 		var outer Sandbox
 		err := json.Unmarshal([]byte(setup), &outer)
-		s.Root, s.Programs = outer.Root, outer.Programs
+		s.Root = outer.Root
+		s.Programs = outer.Programs
 		return err
 	}
 	fetcher, err := programs.NewFetcher(ctx, os.Stderr)
@@ -144,7 +147,8 @@ func (s *Sandbox) fetchPrograms(ctx context.Context) error {
 		return err
 	}
 	s.Root = fetcher.Root
-	if s.Programs, err = fetcher.Fetch(ctx, s.NoRealNode == ""); err != nil || !testing.Testing() {
+	s.Programs, err = fetcher.Fetch(ctx, s.NoRealNode == "")
+	if err != nil || !testing.Testing() {
 		return err
 	}
 	s.fetchReleased(ctx, fetcher)
@@ -176,8 +180,12 @@ func (s *Sandbox) again(role string, inherited ...*os.File) (*exec.Cmd, error) {
 		return nil, err
 	}
 	return &exec.Cmd{
-		Path: self, Args: os.Args, Stdout: os.Stdout, Stderr: os.Stderr, ExtraFiles: inherited,
-		Env: append(os.Environ(), roleVariable+"="+role, setupVariable+"="+string(setup)),
+		Path:       self,
+		Args:       os.Args,
+		Stdout:     os.Stdout,
+		Stderr:     os.Stderr,
+		ExtraFiles: inherited,
+		Env:        append(os.Environ(), roleVariable+"="+role, setupVariable+"="+string(setup)),
 	}, nil
 }
 

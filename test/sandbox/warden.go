@@ -25,7 +25,8 @@ func (s *Sandbox) ward(ctx context.Context) (code int, err error) {
 		cancel()
 	}()
 
-	if s.Dir, err = os.MkdirTemp("", "berth-"); err != nil {
+	s.Dir, err = os.MkdirTemp("", "berth-")
+	if err != nil {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(s.Dir)) }()
@@ -59,18 +60,27 @@ func (s *Sandbox) ward(ctx context.Context) (code int, err error) {
 	_ = syscall.Kill(everyone, syscall.SIGKILL)
 	reapUntil(0)
 	// Processes that are not our children may still be writing to Dir.
-	for deadline := time.Now().Add(10 * time.Second); syscall.Kill(everyone, 0) == nil && time.Now().Before(deadline); {
+	awaitEnd(everyone)
+	return code, nil
+}
+
+// awaitEnd waits, for ten seconds at most, until a signal to pid would reach no process.
+func awaitEnd(pid int) {
+	deadline := time.Now().Add(10 * time.Second)
+	for syscall.Kill(pid, 0) == nil && time.Now().Before(deadline) {
 		time.Sleep(10 * time.Millisecond)
 	}
-	return code, nil
 }
 
 // reapUntil collects children, adopted ones too, until pid has ended or none is left.
 func reapUntil(pid int) (code int) {
 	for {
 		var status syscall.WaitStatus
-		switch ended, err := syscall.Wait4(-1, &status, 0, nil); {
-		case errors.Is(err, syscall.EINTR):
+		ended, err := syscall.Wait4(-1, &status, 0, nil)
+		if errors.Is(err, syscall.EINTR) {
+			continue
+		}
+		switch {
 		case err != nil:
 			return 1
 		case ended == pid && status.Signaled():

@@ -61,22 +61,33 @@ func (d *Daemons) answer(ctx context.Context, key cache.ObjectName) error {
 		return err
 	}
 	written := d.written.Of(object.(*v1alpha1.NodeImage), func() *latest { return &latest{} })
-	nodeImage, now := written.Or(object.(*v1alpha1.NodeImage)), metav1.Now()
+	nodeImage := written.Or(object.(*v1alpha1.NodeImage))
+	now := metav1.Now()
 	changed := false
-	status := pulltask.BuildStatus(nodeImage, func(key imageref.Key, tag *v1alpha1.ImageTagSpec) *v1alpha1.ImageTagStatus {
+	answerTag := func(key imageref.Key, tag *v1alpha1.ImageTagSpec) *v1alpha1.ImageTagStatus {
 		if answer := pulltask.Answer(nodeImage, key.Name, tag); answer != nil {
 			return answer
 		}
 		changed = true
 		return &v1alpha1.ImageTagStatus{
-			Tag: tag.Tag, Version: tag.Version, Progress: 100, StartTime: &now, PullResult: v1alpha1.PullResult{Phase: v1alpha1.ImagePhaseSucceeded, CompletionTime: &now},
+			Tag:        tag.Tag,
+			Version:    tag.Version,
+			Progress:   100,
+			StartTime:  &now,
+			PullResult: v1alpha1.PullResult{Phase: v1alpha1.ImagePhaseSucceeded, CompletionTime: &now},
 		}
-	})
+	}
+	status := pulltask.BuildStatus(nodeImage, answerTag)
 	if status.Daemon != nil && !changed && status.Desired == nodeImage.Status.Desired {
 		return nil
 	}
-	status.Daemon = &v1alpha1.DaemonStatus{CanPull: true, LastTransitionTime: nodeImage.CreationTimestamp, LastReportTime: now}
-	patched, err := jsonpatch.Send(ctx, d.client.AppsV1alpha1().NodeImages(), jsonpatch.For(nodeImage).Add("/status", status), "status")
+	status.Daemon = &v1alpha1.DaemonStatus{
+		CanPull:            true,
+		LastTransitionTime: nodeImage.CreationTimestamp,
+		LastReportTime:     now,
+	}
+	patch := jsonpatch.For(nodeImage).Add("/status", status)
+	patched, err := jsonpatch.Send(ctx, d.client.AppsV1alpha1().NodeImages(), patch, "status")
 	if err == nil {
 		written.Wrote(patched)
 	}

@@ -29,14 +29,15 @@ type podRuntime struct {
 // So the first status after an image change shows the old container as running and ready.
 func (n *Nodes) sync(ctx context.Context, key cache.ObjectName) error {
 	pod, err := n.pods.Pods(key.Namespace).Get(key.Name)
+	gone := err != nil // a lister fails for no other reason
 	n.mu.Lock()
 	behaviour := n.behaviours[key.Namespace]
-	if err != nil {
+	if gone {
 		delete(n.runtimes, key)
 	}
 	n.mu.Unlock()
-	if err != nil || behaviour.Frozen {
-		return nil //nolint:nilerr // a lister fails only for a pod that is gone
+	if gone || behaviour.Frozen {
+		return nil
 	}
 	if pod.DeletionTimestamp != nil {
 		return n.finishDeletion(ctx, pod)
@@ -47,7 +48,8 @@ func (n *Nodes) sync(ctx context.Context, key cache.ObjectName) error {
 
 	runtime := n.runtimeOf(pod)
 	if runtime.reported == 0 || runtime.reported == generation(pod) {
-		if !n.runContainers(pod, runtime) {
+		pulled := n.runContainers(pod, runtime)
+		if !pulled {
 			n.queue.AddAfter(key, pullRetry)
 		}
 	}
@@ -73,7 +75,8 @@ func (n *Nodes) finishDeletion(ctx context.Context, pod *corev1.Pod) error {
 		return nil
 	}
 	err := n.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
-		GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
+		GracePeriodSeconds: new(int64(0)),
+		Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
 	})
 	if apierrors.IsNotFound(err) {
 		return nil

@@ -59,7 +59,7 @@ type Nodes struct {
 	options Options
 	client  kubernetes.Interface
 	pods    corelisters.PodLister
-	queue   workqueue.TypedRateLimitingInterface[cache.ObjectName]
+	queue   objectQueue
 	stop    func()
 
 	mu         sync.Mutex
@@ -82,8 +82,11 @@ func Place(spec *corev1.PodSpec) {
 // Start registers the nodes and runs their kubelets until Stop.
 func Start(ctx context.Context, client kubernetes.Interface, options Options) (*Nodes, error) {
 	n := &Nodes{
-		options: options, client: client,
-		behaviours: map[string]Behaviour{}, runtimes: map[cache.ObjectName]*podRuntime{}, names: map[[2]string]string{},
+		options:    options,
+		client:     client,
+		behaviours: map[string]Behaviour{},
+		runtimes:   map[cache.ObjectName]*podRuntime{},
+		names:      map[[2]string]string{},
 	}
 	var registering errgroup.Group
 	registering.SetLimit(workers)
@@ -97,11 +100,12 @@ func Start(ctx context.Context, client kubernetes.Interface, options Options) (*
 	n.queue = workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedItemBasedRateLimiter[cache.ObjectName]())
 	factory := informers.NewSharedInformerFactory(client, 0)
 	n.pods = factory.Core().V1().Pods().Lister()
-	if _, err := factory.Core().V1().Pods().TypedInformer().AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*corev1.Pod]{
+	handlers := cache.TypedResourceEventHandlerFuncs[*corev1.Pod]{
 		AddFunc:    n.enqueue,
 		UpdateFunc: func(_, pod *corev1.Pod) { n.enqueue(pod) },
 		DeleteFunc: func(deleted cache.DeletedObject[*corev1.Pod]) { n.enqueue(deleted.OptionalObj) },
-	}); err != nil {
+	}
+	if _, err := factory.Core().V1().Pods().TypedInformer().AddTypedEventHandler(handlers); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -125,13 +129,19 @@ func (n *Nodes) Stop() { n.stop() }
 // Add registers a Ready node. Pods run on it if its name comes from Name.
 func (n *Nodes) Add(ctx context.Context, name string, extraLabels map[string]string) error {
 	capacity := corev1.ResourceList{
-		corev1.ResourceCPU: resource.MustParse("1000"), corev1.ResourceMemory: resource.MustParse("1Ti"), corev1.ResourcePods: resource.MustParse("10000"),
+		corev1.ResourceCPU:    resource.MustParse("1000"),
+		corev1.ResourceMemory: resource.MustParse("1Ti"),
+		corev1.ResourcePods:   resource.MustParse("10000"),
 	}
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{Label: "true", corev1.LabelHostname: name}},
-		Status: corev1.NodeStatus{Capacity: capacity, Allocatable: capacity, Conditions: []corev1.NodeCondition{
-			{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()},
-		}},
+		Status: corev1.NodeStatus{
+			Capacity:    capacity,
+			Allocatable: capacity,
+			Conditions: []corev1.NodeCondition{
+				{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()},
+			},
+		},
 	}
 	maps.Copy(node.Labels, extraLabels)
 	if n.options.Tainted {
@@ -148,12 +158,12 @@ func (n *Nodes) Set(ctx context.Context, namespace string, behaviour Behaviour) 
 	if err != nil {
 		return err
 	}
-	if err := wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
-		return !slices.ContainsFunc(live.Items, func(pod corev1.Pod) bool {
-			cached, err := n.pods.Pods(namespace).Get(pod.Name)
-			return err == nil && !apiobject.VersionAtLeast(cached.ResourceVersion, pod.ResourceVersion)
-		}), nil
-	}); err != nil {
+	staleInCache := func(pod corev1.Pod) bool {
+		cached, err := n.pods.Pods(namespace).Get(pod.Name)
+		return err == nil && !apiobject.VersionAtLeast(cached.ResourceVersion, pod.ResourceVersion)
+	}
+	caughtUp := func(context.Context) (bool, error) { return !slices.ContainsFunc(live.Items, staleInCache), nil }
+	if err := wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, caughtUp); err != nil {
 		return err
 	}
 
@@ -173,8 +183,15 @@ func (n *Nodes) enqueue(pod *corev1.Pod) {
 	}
 }
 
-func work(ctx context.Context, queue workqueue.TypedRateLimitingInterface[cache.ObjectName], sync func(context.Context, cache.ObjectName) error) {
-	for key, shutDown := queue.Get(); !shutDown; key, shutDown = queue.Get() {
+type objectQueue = workqueue.TypedRateLimitingInterface[cache.ObjectName]
+
+// work syncs the queue's keys until it shuts down, and retries those that fail.
+func work(ctx context.Context, queue objectQueue, sync func(context.Context, cache.ObjectName) error) {
+	for {
+		key, shutDown := queue.Get()
+		if shutDown {
+			return
+		}
 		if err := sync(ctx, key); err != nil {
 			queue.AddRateLimited(key)
 		} else {

@@ -63,14 +63,19 @@ func (p *Pod) Outdated(pod *corev1.Pod) (names []string) {
 func (p *Pod) Stop(name string, now time.Time) {
 	if c := p.containers[name]; c != nil && c.status.State.Running != nil {
 		c.status.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
-			ContainerID: c.status.ContainerID, StartedAt: c.status.State.Running.StartedAt, FinishedAt: metav1.NewTime(now).Rfc3339Copy(),
+			ContainerID: c.status.ContainerID,
+			StartedAt:   c.status.State.Running.StartedAt,
+			FinishedAt:  metav1.NewTime(now).Rfc3339Copy(),
 		}}
 	}
 }
 
+// PrepareFunc returns the image that a container starts with, or why the container must wait.
+type PrepareFunc func(*corev1.Container) (_ Image, obstacle *corev1.ContainerStateWaiting)
+
 // Start resizes the running containers and starts the others, unless prepare says why one must wait.
 // It reports whether all run.
-func (p *Pod) Start(pod *corev1.Pod, now time.Time, prepare func(*corev1.Container) (_ Image, obstacle *corev1.ContainerStateWaiting)) (all bool) {
+func (p *Pod) Start(pod *corev1.Pod, now time.Time, prepare PrepareFunc) (all bool) {
 	all = true
 	for _, spec := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		c := p.container(&spec)
@@ -82,7 +87,8 @@ func (p *Pod) Start(pod *corev1.Pod, now time.Time, prepare func(*corev1.Contain
 		}
 		image, obstacle := prepare(&spec)
 		if obstacle != nil {
-			c.status.State, all = corev1.ContainerState{Waiting: obstacle}, false
+			c.status.State = corev1.ContainerState{Waiting: obstacle}
+			all = false
 			continue
 		}
 		if c.status.ContainerID != "" {
@@ -90,13 +96,18 @@ func (p *Pod) Start(pod *corev1.Pod, now time.Time, prepare func(*corev1.Contain
 		}
 		c.specImage = spec.Image
 		c.status.ContainerID = fmt.Sprintf("simulated://%s-%s-%d", pod.UID, spec.Name, c.status.RestartCount)
-		c.status.Image, c.status.ImageID = image.Name, image.Digest
-		c.status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(now).Rfc3339Copy()}}
+		c.status.Image = image.Name
+		c.status.ImageID = image.Digest
+		startedAt := metav1.NewTime(now).Rfc3339Copy()
+		c.status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: startedAt}}
 	}
 	return all
 }
 
 // NotFound is the state of a container whose image does not exist.
 func NotFound(image string) *corev1.ContainerStateWaiting {
-	return &corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: fmt.Sprintf("failed to pull %q: not found", image)}
+	return &corev1.ContainerStateWaiting{
+		Reason:  "ErrImagePull",
+		Message: fmt.Sprintf("failed to pull %q: not found", image),
+	}
 }

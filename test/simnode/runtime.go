@@ -51,12 +51,16 @@ func (r *Runtime) Version(context.Context, *runtimeapi.VersionRequest) (*runtime
 }
 
 // ImageFsInfo implements CRI.
-func (r *Runtime) ImageFsInfo(context.Context, *runtimeapi.ImageFsInfoRequest) (*runtimeapi.ImageFsInfoResponse, error) {
+func (r *Runtime) ImageFsInfo(
+	context.Context, *runtimeapi.ImageFsInfoRequest,
+) (*runtimeapi.ImageFsInfoResponse, error) {
 	return &runtimeapi.ImageFsInfoResponse{}, nil
 }
 
 // ImageStatus implements CRI.
-func (r *Runtime) ImageStatus(_ context.Context, request *runtimeapi.ImageStatusRequest) (*runtimeapi.ImageStatusResponse, error) {
+func (r *Runtime) ImageStatus(
+	_ context.Context, request *runtimeapi.ImageStatusRequest,
+) (*runtimeapi.ImageStatusResponse, error) {
 	if digest, found := r.images.Load(qualified(request.GetImage().GetImage())); found {
 		return &runtimeapi.ImageStatusResponse{Image: &runtimeapi.Image{Id: digest.(string)}}, nil
 	}
@@ -72,7 +76,10 @@ func (r *Runtime) ListImages(context.Context, *runtimeapi.ListImagesRequest) (*r
 			return nil, err
 		}
 		key.Tag = digest.(string)
-		response.Images = append(response.Images, &runtimeapi.Image{Id: key.Tag, RepoDigests: []string{key.Qualified()}})
+		response.Images = append(response.Images, &runtimeapi.Image{
+			Id:          key.Tag,
+			RepoDigests: []string{key.Qualified()},
+		})
 	}
 	return response, nil
 }
@@ -87,7 +94,9 @@ func qualified(image string) string {
 }
 
 // PullImage implements CRI.
-func (r *Runtime) PullImage(ctx context.Context, request *runtimeapi.PullImageRequest) (*runtimeapi.PullImageResponse, error) {
+func (r *Runtime) PullImage(
+	ctx context.Context, request *runtimeapi.PullImageRequest,
+) (*runtimeapi.PullImageResponse, error) {
 	if r.Pulling != nil {
 		if err := r.Pulling(ctx, request); err != nil {
 			return nil, err

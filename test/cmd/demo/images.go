@@ -54,7 +54,8 @@ func (d demo) showInContainerd(ctx context.Context, want bool) error {
 
 // askRuntime returns the real node's runtime, and its ID for the image; "" if it has none.
 func askRuntime(ctx context.Context, image string) (version, id string, err error) {
-	connection, err := grpc.NewClient("unix:"+cluster.RuntimeSocket, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	plaintext := grpc.WithTransportCredentials(insecure.NewCredentials())
+	connection, err := grpc.NewClient("unix:"+cluster.RuntimeSocket, plaintext)
 	if err != nil {
 		return "", "", err
 	}

@@ -53,14 +53,18 @@ func (d demo) updateInPlace(ctx context.Context) error {
 
 	heading("Before and after")
 	printComparison(before, after)
-	out, allowed := len(before)-extremes.FewestServing, set.Spec.UpdateStrategy.MaxUnavailable.IntValue()
+	out := len(before) - extremes.FewestServing
+	allowed := set.Spec.UpdateStrategy.MaxUnavailable.IntValue()
 	fmt.Printf("\nMost pods out of service at once: %d (maxUnavailable: %d)\n", out, allowed)
 	if out > allowed || len(extremes.RestartedInService) > 0 {
 		return fmt.Errorf("the rollout broke its promises: %+v", extremes)
 	}
-	if !maps.EqualFunc(before, after, func(a, b sighting) bool {
-		return a.uid == b.uid && a.ip == b.ip && b.image == "web:v2" && (d.Simulated != nil || b.answer == "v2")
-	}) {
+	updatedInPlace := func(a, b sighting) bool {
+		samePod := a.uid == b.uid && a.ip == b.ip
+		updated := b.image == "web:v2" && (d.Simulated != nil || b.answer == "v2")
+		return samePod && updated
+	}
+	if !maps.EqualFunc(before, after, updatedInPlace) {
 		return errors.New("the pods were not all updated in place")
 	}
 	fmt.Printf("All %d pods kept their names, UIDs and IPs.\n", len(after))
@@ -68,7 +72,11 @@ func (d demo) updateInPlace(ctx context.Context) error {
 }
 
 func (d demo) setImage(ctx context.Context, image string) error {
-	patch, err := json.Marshal([]map[string]string{{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": image}})
+	patch, err := json.Marshal([]map[string]string{{
+		"op":    "replace",
+		"path":  "/spec/template/spec/containers/0/image",
+		"value": image,
+	}})
 	if err != nil {
 		return err
 	}
@@ -82,12 +90,18 @@ func (d demo) look(ctx context.Context) (map[string]sighting, error) {
 	}
 	sightings := map[string]sighting{}
 	for _, pod := range pods.Items {
-		s := sighting{uid: string(pod.UID), ip: pod.Status.PodIP, image: pod.Spec.Containers[0].Image, answer: "none (simulated)"}
+		s := sighting{
+			uid:    string(pod.UID),
+			ip:     pod.Status.PodIP,
+			image:  pod.Spec.Containers[0].Image,
+			answer: "none (simulated)",
+		}
 		for _, status := range pod.Status.ContainerStatuses {
 			s.restarts += status.RestartCount
 		}
 		if d.Simulated == nil {
-			if s.answer, err = cluster.Get(ctx, "http://"+s.ip+":8080/"); err != nil {
+			s.answer, err = cluster.Get(ctx, "http://"+s.ip+":8080/")
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -113,7 +127,8 @@ func narrator(replicas int) func(before, after *corev1.Pod, serving int) {
 		default:
 			return
 		}
-		fmt.Printf("%6.1fs  %s  %-24s %d/%d serving\n", time.Since(start).Seconds(), after.Name, step, serving, replicas)
+		seconds := time.Since(start).Seconds()
+		fmt.Printf("%6.1fs  %s  %-24s %d/%d serving\n", seconds, after.Name, step, serving, replicas)
 	}
 }
 

@@ -59,7 +59,8 @@ func heading(text string) { fmt.Printf("\n==> %s\n", text) }
 func (d demo) kubectl(ctx context.Context, args ...string) error {
 	shown := make([]string, len(args))
 	for i, arg := range args {
-		if shown[i] = arg; strings.ContainsAny(arg, `"{ `) {
+		shown[i] = arg
+		if strings.ContainsAny(arg, `"{ `) {
 			shown[i] = "'" + arg + "'"
 		}
 	}
@@ -72,13 +73,15 @@ func (d demo) kubectl(ctx context.Context, args ...string) error {
 // awaitProgress waits until the Progressing condition has the reason, for the latest spec.
 func (d demo) awaitProgress(ctx context.Context, reason string) (set *v1alpha1.CloneSet, err error) {
 	var last *v1alpha1.CloneSetCondition
-	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 3*time.Minute, true, func(ctx context.Context) (bool, error) {
-		if set, err = d.Berth.AppsV1alpha1().CloneSets(namespace).Get(ctx, setName, metav1.GetOptions{}); err != nil {
+	reached := func(ctx context.Context) (bool, error) {
+		set, err = d.Berth.AppsV1alpha1().CloneSets(namespace).Get(ctx, setName, metav1.GetOptions{})
+		if err != nil {
 			return false, err
 		}
 		last = set.Status.Condition(v1alpha1.CloneSetConditionProgressing)
 		return last != nil && last.ObservedGeneration == set.Generation && last.Reason == reason, nil
-	})
+	}
+	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 3*time.Minute, true, reached)
 	if err != nil {
 		return nil, fmt.Errorf("waiting for %s, last seen %+v: %w", reason, last, err)
 	}

@@ -39,7 +39,9 @@ func main() {
 func serve() {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, os.Getenv("VERSION")) })
-	mux.HandleFunc("/env/{name}", func(w http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprint(w, os.Getenv(r.PathValue("name"))) })
+	mux.HandleFunc("/env/{name}", func(w http.ResponseWriter, r *http.Request) {
+		_, _ = fmt.Fprint(w, os.Getenv(r.PathValue("name")))
+	})
 	file := readConfiguredFile()
 	mux.HandleFunc("/file", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(file) })
 	mux.HandleFunc("/hold/{mib}", holdMemory)
