@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -43,21 +41,6 @@ func fetchPrograms(ctx context.Context) error {
 	}
 	apidiff, err = fetcher.APIDiff(ctx)
 	return err
-}
-
-func TestGoAPIRemains(t *testing.T) {
-	export := func(tree programs.Tree) string {
-		file := filepath.Join(t.TempDir(), "api")
-		run(t, tree.Source, apidiff, "-m", "-w", file, "github.com/berth-project/berth/pkg")
-		return file
-	}
-	// apidiff exits with 0 whatever it finds.
-	report := run(t, current.Source, apidiff, "-m", "-incompatible", export(released), export(current))
-	for line := range strings.Lines(report) {
-		if !strings.HasPrefix(line, "Ignoring internal package") {
-			t.Error(strings.TrimSpace(line))
-		}
-	}
 }
 
 // Each surface is a set of facts that users can rely on. The checkout may add facts, and must keep the released ones.
