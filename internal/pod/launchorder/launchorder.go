@@ -8,9 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -25,28 +23,55 @@ func BarrierName(pod *corev1.Pod) string { return pod.Name + "-barrier" }
 
 // AddBarriers prepares a new pod, if its containers' priorities differ.
 func AddBarriers(pod *corev1.Pod) {
-	priorities := make([]int, len(pod.Spec.Containers))
-	for i, container := range pod.Spec.Containers {
-		for _, env := range container.Env {
-			if env.Name == priorityVariable {
-				priorities[i], _ = strconv.Atoi(env.Value)
-			}
-		}
-		if pod.Annotations[v1alpha1.LaunchPriorityAnnotation] == "Ordered" {
-			priorities[i] = -i
-		}
-	}
+	priorities := requestedPriorities(pod)
 	if len(priorities) == 0 || slices.Min(priorities) == slices.Max(priorities) {
 		return
 	}
 	for i, priority := range priorities {
-		pod.Spec.Containers[i].Env = append(pod.Spec.Containers[i].Env, corev1.EnvVar{Name: barrierVariable, ValueFrom: &corev1.EnvVarSource{
-			ConfigMapKeyRef: &corev1.ConfigMapKeySelector{
-				LocalObjectReference: corev1.LocalObjectReference{Name: BarrierName(pod)}, Key: keyPrefix + strconv.Itoa(priority),
-			},
-		}})
+		container := &pod.Spec.Containers[i]
+		container.Env = append(container.Env, barrierFor(pod, priority))
 	}
 }
+
+// requestedPriorities returns the priority of each container. The annotation overrules the containers' variables.
+func requestedPriorities(pod *corev1.Pod) []int {
+	inListedOrder := pod.Annotations[v1alpha1.LaunchPriorityAnnotation] == "Ordered"
+	priorities := make([]int, len(pod.Spec.Containers))
+	for i := range pod.Spec.Containers {
+		if inListedOrder {
+			priorities[i] = -i
+		} else {
+			priorities[i] = ownPriority(&pod.Spec.Containers[i])
+		}
+	}
+	return priorities
+}
+
+// ownPriority is 0 if the container's variable is missing or not a number. Of repeated variables the last counts.
+func ownPriority(container *corev1.Container) int {
+	priority := 0
+	for _, env := range container.Env {
+		if env.Name == priorityVariable {
+			priority, _ = strconv.Atoi(env.Value)
+		}
+	}
+	return priority
+}
+
+// barrierFor returns the variable that holds back a container of this priority.
+func barrierFor(pod *corev1.Pod, priority int) corev1.EnvVar {
+	return corev1.EnvVar{
+		Name: barrierVariable,
+		ValueFrom: &corev1.EnvVarSource{
+			ConfigMapKeyRef: &corev1.ConfigMapKeySelector{
+				LocalObjectReference: corev1.LocalObjectReference{Name: BarrierName(pod)},
+				Key:                  keyOf(priority),
+			},
+		},
+	}
+}
+
+func keyOf(priority int) string { return keyPrefix + strconv.Itoa(priority) }
 
 // BarrierOf returns the priority of a container that has a barrier. The container may be nil.
 func BarrierOf(container *corev1.Container) (priority int, ordered bool) {
@@ -54,65 +79,11 @@ func BarrierOf(container *corev1.Container) (priority int, ordered bool) {
 		return 0, false
 	}
 	for i := range container.Env {
-		if env := &container.Env[i]; env.Name == barrierVariable && env.ValueFrom != nil && env.ValueFrom.ConfigMapKeyRef != nil {
+		env := &container.Env[i]
+		if env.Name == barrierVariable && env.ValueFrom != nil && env.ValueFrom.ConfigMapKeyRef != nil {
 			priority, err := strconv.Atoi(strings.TrimPrefix(env.ValueFrom.ConfigMapKeyRef.Key, keyPrefix))
 			return priority, err == nil
 		}
 	}
 	return 0, false
-}
-
-// Step lets the containers down to one priority start.
-type Step struct {
-	// Barrier is the whole ConfigMap.
-	Barrier *corev1.ConfigMap
-	// Annotations record the step on the pod, once the barrier is stored.
-	Annotations map[string]string
-}
-
-// Next returns the step that is due, or nil.
-func Next(pod *corev1.Pod) *Step {
-	if pod.Annotations[v1alpha1.LaunchCompletedAnnotation] == "true" {
-		return nil
-	}
-	var priorities []int
-	// The highest priority that is not ready may start, and so may any that has started before.
-	level, allReady, started := 0, true, []int(nil)
-	for i := range pod.Spec.Containers {
-		if priority, ordered := BarrierOf(&pod.Spec.Containers[i]); ordered {
-			status := podstate.ContainerStatus(pod, pod.Spec.Containers[i].Name)
-			if priorities = append(priorities, priority); status.ContainerID != "" {
-				started = append(started, priority)
-			}
-			if !status.Ready && (allReady || priority > level) {
-				level, allReady = priority, false
-			}
-		}
-	}
-	if len(priorities) == 0 {
-		return nil
-	}
-	level = slices.Min(append(started, level))
-	if allReady {
-		level = slices.Min(priorities)
-	}
-	if reached, err := strconv.Atoi(pod.Annotations[v1alpha1.LaunchProgressAnnotation]); err == nil && reached <= level {
-		return nil
-	}
-
-	step := &Step{
-		Annotations: map[string]string{v1alpha1.LaunchProgressAnnotation: strconv.Itoa(level)},
-		Barrier: &corev1.ConfigMap{Data: map[string]string{}, ObjectMeta: metav1.ObjectMeta{
-			Name: BarrierName(pod), OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}},
-		}},
-	}
-	for _, priority := range priorities {
-		if priority >= level {
-			step.Barrier.Data[keyPrefix+strconv.Itoa(priority)] = "true"
-		}
-	}
-	if level == slices.Min(priorities) {
-		step.Annotations[v1alpha1.LaunchCompletedAnnotation] = "true"
-	}
-	return step
 }

@@ -15,10 +15,29 @@ import (
 // Stored revisions pass through here each time they are read, so a default added later
 // cannot make a revision differ from its template.
 func Defaulted(template *corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
-	t := template.DeepCopy()
-	t.CreationTimestamp = metav1.Time{}
+	defaulted := template.DeepCopy()
+	defaulted.CreationTimestamp = metav1.Time{}
 
-	spec := &t.Spec
+	spec := &defaulted.Spec
+	defaultPodFields(spec)
+	for i := range spec.InitContainers {
+		container := &spec.InitContainers[i]
+		defaultContainer(container, pullPolicyForTag(container.Image))
+	}
+	for i := range spec.Containers {
+		container := &spec.Containers[i]
+		defaultContainer(container, corev1.PullAlways)
+		if spec.HostNetwork {
+			dropImpliedHostPorts(container.Ports)
+		}
+	}
+	for i := range spec.Volumes {
+		defaultVolume(&spec.Volumes[i].VolumeSource)
+	}
+	return defaulted
+}
+
+func defaultPodFields(spec *corev1.PodSpec) {
 	setDefault(&spec.DNSPolicy, corev1.DNSClusterFirst)
 	setDefault(&spec.RestartPolicy, corev1.RestartPolicyAlways)
 	setDefault(&spec.SchedulerName, corev1.DefaultSchedulerName)
@@ -26,6 +45,7 @@ func Defaulted(template *corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
 	setDefault(&spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
 	setDefault(&spec.ServiceAccountName, spec.DeprecatedServiceAccount)
 	spec.DeprecatedServiceAccount = ""
+	// A pod gets true by default and a template does not, so true and unset mean the same.
 	if spec.EnableServiceLinks != nil && *spec.EnableServiceLinks {
 		spec.EnableServiceLinks = nil
 	}
@@ -33,22 +53,16 @@ func Defaulted(template *corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
 	if spec.Resources != nil {
 		roundQuantities(spec.Resources.Requests, spec.Resources.Limits)
 	}
-	for i := range spec.InitContainers {
-		defaultContainer(&spec.InitContainers[i], pullPolicyForTag(spec.InitContainers[i].Image))
-	}
-	for i := range spec.Containers {
-		defaultContainer(&spec.Containers[i], corev1.PullAlways)
-		// On the host's network a pod gets this by default, and some OpenKruise versions stored it.
-		for j, port := range spec.Containers[i].Ports {
-			if spec.HostNetwork && port.HostPort == port.ContainerPort {
-				spec.Containers[i].Ports[j].HostPort = 0
-			}
+}
+
+// dropImpliedHostPorts unsets the host ports that a pod on the host's network gets by default.
+// Some OpenKruise versions stored them.
+func dropImpliedHostPorts(ports []corev1.ContainerPort) {
+	for i, port := range ports {
+		if port.HostPort == port.ContainerPort {
+			ports[i].HostPort = 0
 		}
 	}
-	for i := range spec.Volumes {
-		defaultVolume(&spec.Volumes[i].VolumeSource)
-	}
-	return t
 }
 
 func setDefault[T comparable](field *T, value T) {
@@ -59,14 +73,17 @@ func setDefault[T comparable](field *T, value T) {
 }
 
 func pullPolicyForTag(image string) corev1.PullPolicy {
-	if named, err := reference.ParseNormalizedNamed(image); err == nil {
-		if tagged, ok := reference.TagNameOnly(named).(reference.Tagged); ok && tagged.Tag() == "latest" {
-			return corev1.PullAlways
-		}
+	named, err := reference.ParseNormalizedNamed(image)
+	if err != nil {
+		return corev1.PullIfNotPresent
+	}
+	if tagged, ok := reference.TagNameOnly(named).(reference.Tagged); ok && tagged.Tag() == "latest" {
+		return corev1.PullAlways
 	}
 	return corev1.PullIfNotPresent
 }
 
+// roundQuantities rounds up to thousandths, as the API server does: a CPU request of 0.0005 becomes 1m.
 func roundQuantities(lists ...corev1.ResourceList) {
 	for _, list := range lists {
 		for name, quantity := range list {
@@ -89,21 +106,25 @@ func defaultContainer(c *corev1.Container, pullPolicy corev1.PullPolicy) {
 			defaultFieldRef(env.ValueFrom.FieldRef)
 		}
 	}
-	for _, probe := range []*corev1.Probe{c.LivenessProbe, c.ReadinessProbe, c.StartupProbe} {
-		if probe != nil {
-			defaultProbe(probe)
-		}
-	}
+	defaultProbe(c.LivenessProbe)
+	defaultProbe(c.ReadinessProbe)
+	defaultProbe(c.StartupProbe)
 	if c.Lifecycle != nil {
-		for _, handler := range []*corev1.LifecycleHandler{c.Lifecycle.PostStart, c.Lifecycle.PreStop} {
-			if handler != nil {
-				defaultHTTPGet(handler.HTTPGet)
-			}
-		}
+		defaultHandler(c.Lifecycle.PostStart)
+		defaultHandler(c.Lifecycle.PreStop)
+	}
+}
+
+func defaultHandler(handler *corev1.LifecycleHandler) {
+	if handler != nil {
+		defaultHTTPGet(handler.HTTPGet)
 	}
 }
 
 func defaultProbe(probe *corev1.Probe) {
+	if probe == nil {
+		return
+	}
 	setDefault(&probe.TimeoutSeconds, 1)
 	setDefault(&probe.PeriodSeconds, 10)
 	setDefault(&probe.SuccessThreshold, 1)

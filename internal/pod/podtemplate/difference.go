@@ -20,27 +20,42 @@ func FirstDifference(a, b *corev1.PodSpec) string {
 
 // descend follows two unequal values as deep as their JSON names go.
 func descend(path string, a, b reflect.Value) string {
-	differ := func(x, y reflect.Value) bool { return !equality.Semantic.DeepEqual(x.Interface(), y.Interface()) }
 	switch {
 	case a.Kind() == reflect.Pointer && !a.IsNil() && !b.IsNil():
 		return descend(path, a.Elem(), b.Elem())
 	case a.Kind() == reflect.Slice && a.Len() == b.Len():
-		for i := range a.Len() {
-			if differ(a.Index(i), b.Index(i)) {
-				return descend(fmt.Sprintf("%s[%d]", path, i), a.Index(i), b.Index(i))
-			}
-		}
+		return descendIntoItems(path, a, b)
 	case a.Kind() == reflect.Struct:
-		for i := range a.NumField() {
-			tag, serialized := a.Type().Field(i).Tag.Lookup("json")
-			if !serialized || !differ(a.Field(i), b.Field(i)) {
-				continue
-			}
-			if name, _, _ := strings.Cut(tag, ","); name != "" {
-				path += "." + name
-			}
-			return descend(path, a.Field(i), b.Field(i))
+		return descendIntoFields(path, a, b)
+	default:
+		return path
+	}
+}
+
+func descendIntoItems(path string, a, b reflect.Value) string {
+	for i := range a.Len() {
+		if differ(a.Index(i), b.Index(i)) {
+			return descend(fmt.Sprintf("%s[%d]", path, i), a.Index(i), b.Index(i))
 		}
 	}
 	return path
+}
+
+func descendIntoFields(path string, a, b reflect.Value) string {
+	for i := range a.NumField() {
+		tag, serialized := a.Type().Field(i).Tag.Lookup("json")
+		if !serialized || !differ(a.Field(i), b.Field(i)) {
+			continue
+		}
+		// An inlined struct, such as a volume's source, has no name of its own.
+		if name, _, _ := strings.Cut(tag, ","); name != "" {
+			path += "." + name
+		}
+		return descend(path, a.Field(i), b.Field(i))
+	}
+	return path
+}
+
+func differ(a, b reflect.Value) bool {
+	return !equality.Semantic.DeepEqual(a.Interface(), b.Interface())
 }

@@ -18,10 +18,16 @@ func ReadsKey(env corev1.EnvVar, labels, annotations map[string]*string) bool {
 	if env.ValueFrom == nil || env.ValueFrom.FieldRef == nil {
 		return false
 	}
+	// The path has the form metadata.labels['key'].
 	source, key, _ := strings.Cut(strings.TrimSuffix(env.ValueFrom.FieldRef.FieldPath, "']"), "['")
-	_, label := labels[key]
-	_, annotation := annotations[key]
-	return (source == "metadata.labels" && label) || (source == "metadata.annotations" && annotation)
+	var found bool
+	switch source {
+	case "metadata.labels":
+		_, found = labels[key]
+	case "metadata.annotations":
+		_, found = annotations[key]
+	}
+	return found
 }
 
 // ConfigurationReadOnce returns the first field through which a run-once init container reads
@@ -58,6 +64,7 @@ func configurationField(container *corev1.Container, volumes []corev1.Volume) st
 }
 
 func holdsConfiguration(volume corev1.Volume) bool {
+	// The token's volume projects the cluster's CA from a ConfigMap, which is not the workload's configuration.
 	if volume.Projected == nil || strings.HasPrefix(volume.Name, TokenVolumePrefix) {
 		// An inline CSI volume is how external secret stores are mounted.
 		return volume.ConfigMap != nil || volume.Secret != nil || volume.CSI != nil

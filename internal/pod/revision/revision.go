@@ -2,11 +2,9 @@
 package revision
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"hash/fnv"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -33,16 +31,30 @@ type Revision struct {
 
 // Decode reads a ControllerRevision.
 func Decode(object *appsv1.ControllerRevision) *Revision {
-	var data struct {
+	return &Revision{
+		ControllerRevision: object,
+		Template:           decodeTemplate(object.Data.Raw),
+	}
+}
+
+// decodeTemplate returns nil for data that is malformed or has no container.
+func decodeTemplate(data []byte) *corev1.PodTemplateSpec {
+	if err := quantities.Check(data); err != nil {
+		return nil
+	}
+	var patch struct {
 		Spec struct {
 			Template corev1.PodTemplateSpec `json:"template"`
 		} `json:"spec"`
 	}
-	r := &Revision{ControllerRevision: object}
-	if quantities.Check(object.Data.Raw) == nil && utiljson.Unmarshal(object.Data.Raw, &data) == nil && len(data.Spec.Template.Spec.Containers) > 0 {
-		r.Template = podtemplate.Defaulted(&data.Spec.Template)
+	if err := utiljson.Unmarshal(data, &patch); err != nil {
+		return nil
 	}
-	return r
+	template := &patch.Spec.Template
+	if len(template.Spec.Containers) == 0 {
+		return nil
+	}
+	return podtemplate.Defaulted(template)
 }
 
 // Holds reports whether the revision means the same as a defaulted template.
@@ -76,59 +88,11 @@ func Name(owner string, data []byte, collisionCount int32) string {
 	digest := fnv.New32()
 	digest.Write(data)
 	digest.Write([]byte(strconv.Itoa(int(collisionCount))))
-	return apiobject.JoinName(owner, rand.SafeEncodeString(strconv.FormatUint(uint64(digest.Sum32()), 10)))
+	hash := rand.SafeEncodeString(strconv.FormatUint(uint64(digest.Sum32()), 10))
+	return apiobject.JoinName(owner, hash)
 }
 
 // Hash returns the hash in a revision's name or in a pod's revision label.
 func Hash(name string) string {
 	return name[strings.LastIndex(name, "-")+1:]
-}
-
-// History is one owner's revisions, oldest first.
-type History []*Revision
-
-// NewHistory sorts the revisions.
-func NewHistory(revisions ...*Revision) History {
-	return slices.SortedFunc(slices.Values(revisions), func(a, b *Revision) int {
-		return cmp.Or(cmp.Compare(a.Revision, b.Revision), cmp.Compare(a.Name, b.Name))
-	})
-}
-
-// Named returns the revision that a name or a pod's label refers to, or nil.
-func (h History) Named(name string) *Revision {
-	hash := Hash(name)
-	for _, r := range h {
-		if Hash(r.Name) == hash {
-			return r
-		}
-	}
-	return nil
-}
-
-// Holding returns the revision of a defaulted template, or nil. Of several, it takes the
-// preferred one, else the newest.
-func (h History) Holding(template *corev1.PodTemplateSpec, preferred string) *Revision {
-	if r := h.Named(preferred); r != nil && r.Holds(template) {
-		return r
-	}
-	for _, r := range slices.Backward(h) {
-		if r.Holds(template) {
-			return r
-		}
-	}
-	return nil
-}
-
-// NextNumber is the number that makes a revision the newest.
-func (h History) NextNumber() int64 {
-	if len(h) == 0 {
-		return 1
-	}
-	return h[len(h)-1].Revision + 1
-}
-
-// With returns the history with r added or replaced.
-func (h History) With(r *Revision) History {
-	others := slices.DeleteFunc(slices.Clone(h), func(old *Revision) bool { return old.Name == r.Name })
-	return NewHistory(append(others, r)...)
 }
