@@ -17,18 +17,23 @@ type PodAdapter interface {
 	// Get may answer from a cache. The Updater does not change what it returns.
 	Get(ctx context.Context, namespace, name string) (*corev1.Pod, error)
 	// Patch returns the stored result. A failed JSON patch test is a Conflict error.
-	Patch(ctx context.Context, pod *corev1.Pod, patchType types.PatchType, data []byte, subresources ...string) (*corev1.Pod, error)
+	Patch(
+		ctx context.Context, pod *corev1.Pod, patchType types.PatchType, data []byte, subresources ...string,
+	) (*corev1.Pod, error)
 }
 
 // NewClientAdapter reads from and writes to the API server.
 func NewClientAdapter(client corev1client.PodsGetter) PodAdapter {
-	return clientAdapter{client}
+	return clientAdapter{client: client}
 }
 
 // NewInformerAdapter reads from an informer's lister and writes to the API server.
 // Its writes reach the lister through the informer's watch alone.
 func NewInformerAdapter(lister corev1listers.PodLister, client corev1client.PodsGetter) PodAdapter {
-	return informerAdapter{clientAdapter{client}, lister}
+	return informerAdapter{
+		clientAdapter: clientAdapter{client: client},
+		lister:        lister,
+	}
 }
 
 type clientAdapter struct {
@@ -39,8 +44,11 @@ func (a clientAdapter) Get(ctx context.Context, namespace, name string) (*corev1
 	return a.client.Pods(namespace).Get(ctx, name, metav1.GetOptions{})
 }
 
-func (a clientAdapter) Patch(ctx context.Context, pod *corev1.Pod, patchType types.PatchType, data []byte, subresources ...string) (*corev1.Pod, error) {
-	patched, err := a.client.Pods(pod.Namespace).Patch(ctx, pod.Name, patchType, data, metav1.PatchOptions{}, subresources...)
+func (a clientAdapter) Patch(
+	ctx context.Context, pod *corev1.Pod, patchType types.PatchType, data []byte, subresources ...string,
+) (*corev1.Pod, error) {
+	pods := a.client.Pods(pod.Namespace)
+	patched, err := pods.Patch(ctx, pod.Name, patchType, data, metav1.PatchOptions{}, subresources...)
 	return patched, jsonpatch.AsConflict(err, corev1.Resource("pods"), pod.Name)
 }
 

@@ -11,18 +11,17 @@ import (
 	"github.com/berth-project/berth/internal/pod/podstate"
 )
 
-// split holds back the containers whose launch priority is below that of another which
-// restarts now or has yet to get ready.
-func (u update) split(pod *corev1.Pod) (batch, later []string) {
+// splitByPriority sorts the containers that the pending change restarts into the next batch and later ones.
+// A container goes later if its launch priority is below that of another which restarts now or has yet to get ready.
+//
+// With priorities proxy=2, app=1 and logs=0, a change of app and logs gives the batch [app] and leaves
+// [logs] for later. If an earlier batch has left proxy in PreCheck, the batch is empty and both go later.
+func (u update) splitByPriority(pod *corev1.Pod) (batch, later []string) {
 	restarts := u.restarts(pod)
-	highest := math.MinInt
-	for _, name := range slices.Concat(restarts, u.state.PreCheck.Containers) {
-		if priority, ordered := launchorder.BarrierOf(podstate.Container(&pod.Spec, name)); ordered {
-			highest = max(highest, priority)
-		}
-	}
+	highest := max(highestPriority(pod, restarts), highestPriority(pod, u.state.PreCheck.Containers))
 	for _, name := range restarts {
-		if priority, ordered := launchorder.BarrierOf(podstate.Container(&pod.Spec, name)); ordered && priority < highest {
+		priority, ordered := launchorder.BarrierOf(podstate.Container(&pod.Spec, name))
+		if ordered && priority < highest {
 			later = append(later, name)
 		} else {
 			batch = append(batch, name)
@@ -31,18 +30,24 @@ func (u update) split(pod *corev1.Pod) (batch, later []string) {
 	return batch, later
 }
 
+func highestPriority(pod *corev1.Pod, containers []string) int {
+	highest := math.MinInt
+	for _, name := range containers {
+		if priority, ordered := launchorder.BarrierOf(podstate.Container(&pod.Spec, name)); ordered {
+			highest = max(highest, priority)
+		}
+	}
+	return highest
+}
+
 // restarts names the containers that the pending change restarts. A resize is written before the rest
 // of its batch, so it counts even once the spec has it.
-func (u update) restarts(pod *corev1.Pod) (names []string) {
-	pending := u.effect(pod).Restarts
+func (u update) restarts(pod *corev1.Pod) []string {
+	stillToRestart := u.effect(pod).Restarts
+	var names []string
 	for _, container := range podstate.LongRunning(&pod.Spec) {
-		values := u.pending.Resources[container.Name]
-		byResize := slices.ContainsFunc(resizable, func(name corev1.ResourceName) bool {
-			_, request := values.Requests[name]
-			_, limit := values.Limits[name]
-			return (request || limit) && restartsToResize(container, name)
-		})
-		if byResize || slices.Contains(pending, container.Name) {
+		byResize := namesRestartingResource(container, u.pending.Resources[container.Name])
+		if byResize || slices.Contains(stillToRestart, container.Name) {
 			names = append(names, container.Name)
 		}
 	}
@@ -51,10 +56,48 @@ func (u update) restarts(pod *corev1.Pod) (names []string) {
 
 // dueResize is the pending resize without the containers of later batches.
 func (u update) dueResize(pod *corev1.Pod) Change {
-	_, later := u.split(pod)
-	due := maps.Clone(u.pending.Resources)
+	_, later := u.splitByPriority(pod)
+	resources := maps.Clone(u.pending.Resources)
 	for _, name := range later {
-		delete(due, name)
+		delete(resources, name)
 	}
-	return Change{Resources: due}
+	return Change{Resources: resources}
+}
+
+// holdBack moves the later containers' part of the pending change, and their stops, into the state record.
+func (u *update) holdBack(later, stops []string) {
+	state := &u.state
+	state.clearLaterBatches()
+	if len(later) == 0 {
+		return
+	}
+
+	state.NextImages = map[string]string{}
+	state.NextResources = map[string]corev1.ResourceRequirements{}
+	// Other copies of the update share these maps.
+	u.pending.Images = maps.Clone(u.pending.Images)
+	u.pending.Resources = maps.Clone(u.pending.Resources)
+	for _, name := range later {
+		if image, named := u.pending.Images[name]; named {
+			state.NextImages[name] = image
+			delete(u.pending.Images, name)
+		}
+		if values, named := u.pending.Resources[name]; named {
+			state.NextResources[name] = values
+			delete(u.pending.Resources, name)
+		}
+		if slices.Contains(stops, name) {
+			state.NextStops = append(state.NextStops, name)
+		}
+	}
+}
+
+// after returns the containers that the later ones must wait for once this batch is applied.
+func (c preCheck) after(batch, later []string) preCheck {
+	if len(later) == 0 {
+		return preCheck{}
+	}
+	containers := slices.Concat(c.Containers, batch)
+	slices.Sort(containers)
+	return preCheck{Containers: slices.Compact(containers)}
 }

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-project/berth/internal/pod/podstate"
-	"github.com/berth-project/berth/internal/pod/podtemplate"
 )
 
 // Change is what an in-place update does to a pod. What it does not name stays as it is.
@@ -20,75 +19,6 @@ type Change struct {
 	Labels, Annotations map[string]*string
 	// Finalizers maps a finalizer to whether the pod gains or loses it.
 	Finalizers map[string]bool
-}
-
-// NotInPlaceError says which field keeps a change from going in place.
-type NotInPlaceError struct {
-	// Field is a path from the root of the template or pod, such as spec.containers[0].env.
-	Field string
-	// Cause completes a sentence that starts with the field.
-	Cause string
-}
-
-func (e *NotInPlaceError) Error() string { return e.Field + " " + e.Cause }
-
-// DefaultChange allows changes to the template's metadata, and to the images, CPU and
-// memory of its containers and native sidecars.
-func DefaultChange(from, to *corev1.PodTemplateSpec) (Change, error) {
-	change := metadataChange(from, to)
-	rest := from.Spec.DeepCopy()
-	for _, container := range podstate.LongRunning(rest) {
-		wanted := podstate.Container(&to.Spec, container.Name)
-		if wanted == nil {
-			continue
-		}
-		if container.Image != wanted.Image {
-			container.Image, change.Images[container.Name] = wanted.Image, wanted.Image
-		}
-		if resize, possible := resourceChange(container.Resources, wanted.Resources); possible {
-			if container.Resources = wanted.Resources; len(resize.Requests)+len(resize.Limits) > 0 {
-				change.Resources[container.Name] = resize
-			}
-		}
-	}
-	if field := podtemplate.FirstDifference(rest, &to.Spec); field != "" {
-		return Change{}, &NotInPlaceError{field, "cannot change in place"}
-	}
-	if err := change.checkResize(from, to); err != nil {
-		return Change{}, err
-	}
-	return change, nil
-}
-
-func metadataChange(from, to *corev1.PodTemplateSpec) Change {
-	change := Change{
-		Images:      map[string]string{},
-		Resources:   map[string]corev1.ResourceRequirements{},
-		Labels:      entryChanges(from.Labels, to.Labels),
-		Annotations: entryChanges(from.Annotations, to.Annotations),
-		Finalizers:  map[string]bool{},
-	}
-	for _, finalizer := range slices.Concat(from.Finalizers, to.Finalizers) {
-		if wanted := slices.Contains(to.Finalizers, finalizer); wanted != slices.Contains(from.Finalizers, finalizer) {
-			change.Finalizers[finalizer] = wanted
-		}
-	}
-	return change
-}
-
-func entryChanges(from, to map[string]string) map[string]*string {
-	changes := map[string]*string{}
-	for key := range from {
-		if _, kept := to[key]; !kept {
-			changes[key] = nil
-		}
-	}
-	for key, value := range to {
-		if old, found := from[key]; !found || old != value {
-			changes[key] = &value
-		}
-	}
-	return changes
 }
 
 // ApplyTo edits the pod, all but its resources, which have a subresource of their own.
@@ -110,6 +40,16 @@ func (c Change) ApplyTo(pod *corev1.Pod) {
 	}
 }
 
+// Resize edits the pod's resources.
+func (c Change) Resize(pod *corev1.Pod) {
+	for name, values := range c.Resources {
+		if container := podstate.Container(&pod.Spec, name); container != nil {
+			container.Resources.Requests = mergedList(container.Resources.Requests, values.Requests)
+			container.Resources.Limits = mergedList(container.Resources.Limits, values.Limits)
+		}
+	}
+}
+
 // alters reports whether ApplyTo would change the pod.
 func (c Change) alters(pod *corev1.Pod) bool {
 	for finalizer, wanted := range c.Finalizers {
@@ -118,9 +58,52 @@ func (c Change) alters(pod *corev1.Pod) bool {
 		}
 	}
 	left := c.withoutMetadataOf(pod)
-	return len(left.Labels)+len(left.Annotations) > 0 || slices.ContainsFunc(podstate.LongRunning(&pod.Spec), c.replacesImage)
+	if len(left.Labels)+len(left.Annotations) > 0 {
+		return true
+	}
+	return slices.ContainsFunc(podstate.LongRunning(&pod.Spec), c.replacesImage)
 }
 
+// names reports whether the change has an image or resources for the container.
+func (c Change) names(container string) bool {
+	_, hasImage := c.Images[container]
+	_, hasResources := c.Resources[container]
+	return hasImage || hasResources
+}
+
+func (c Change) replacesImage(container *corev1.Container) bool {
+	image, named := c.Images[container.Name]
+	return named && image != container.Image
+}
+
+// withoutMetadataOf drops the labels and annotations that the pod has already, as it does after a revert.
+func (c Change) withoutMetadataOf(pod *corev1.Pod) Change {
+	c.Labels = differing(pod.Labels, c.Labels)
+	c.Annotations = differing(pod.Annotations, c.Annotations)
+	return c
+}
+
+// differing returns the changes that the entries do not have already.
+func differing(entries map[string]string, changes map[string]*string) map[string]*string {
+	var left map[string]*string
+	for key, value := range changes {
+		if !hasEntry(entries, key, value) {
+			left = merged(left, map[string]*string{key: value})
+		}
+	}
+	return left
+}
+
+// hasEntry reports whether the key has this value or, for nil, is absent.
+func hasEntry(entries map[string]string, key string, value *string) bool {
+	old, found := entries[key]
+	if value == nil {
+		return !found
+	}
+	return found && old == *value
+}
+
+// withEntries makes the changes in the entries themselves, unless those are nil.
 func withEntries(entries map[string]string, changes map[string]*string) map[string]string {
 	if entries == nil {
 		entries = map[string]string{}
@@ -146,18 +129,10 @@ func (c Change) then(next Change) Change {
 	}
 }
 
+// merged returns a new map of both maps' entries, in which the second's win.
 func merged[V any](first, second map[string]V) map[string]V {
 	both := make(map[string]V, len(first)+len(second))
 	maps.Copy(both, first)
 	maps.Copy(both, second)
 	return both
-}
-
-// wholeTemplate returns the change that brings a pod to the template's images and metadata from any revision.
-func wholeTemplate(template *corev1.PodTemplateSpec) Change {
-	change := metadataChange(&corev1.PodTemplateSpec{}, template)
-	for _, container := range podstate.LongRunning(&template.Spec) {
-		change.Images[container.Name] = container.Image
-	}
-	return change
 }

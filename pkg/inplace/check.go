@@ -15,28 +15,59 @@ const backOffMemory = 10 * time.Minute
 // Check returns a *NotInPlaceError if this pod cannot go to the target.
 func Check(pod *corev1.Pod, target Target) error {
 	effect := target.EffectOn(pod)
+	if err := checkGate(pod, target, effect); err != nil {
+		return err
+	}
+	if err := checkInitContainers(target, effect); err != nil {
+		return err
+	}
+	if err := checkRestartPolicies(pod, effect); err != nil {
+		return err
+	}
+	return checkSidecarImages(pod, target.Change)
+}
+
+// checkGate refuses to drain a pod that has no readiness gate to do it with.
+func checkGate(pod *corev1.Pod, target Target, effect Effect) error {
 	if !podstate.HasGate(pod, gate) && target.drains(effect) {
-		return &NotInPlaceError{"spec.readinessGates", "lacks " + string(gate) + ", so the pod cannot be drained"}
+		return notInPlace("spec.readinessGates", "lacks "+string(gate)+", so the pod cannot be drained")
 	}
-	if effect.RestartAnnotation != "" && target.Template != nil {
-		if field := podtemplate.ConfigurationReadOnce(&target.Template.Spec); field != "" {
-			return &NotInPlaceError{field, "reads configuration once, so " + effect.RestartAnnotation + " needs a new pod"}
-		}
+	return nil
+}
+
+// checkInitContainers refuses a restart for new configuration that an init container would not read again.
+func checkInitContainers(target Target, effect Effect) error {
+	if effect.RestartAnnotation == "" || target.Template == nil {
+		return nil
 	}
+	if field := podtemplate.ConfigurationReadOnce(&target.Template.Spec); field != "" {
+		return notInPlace(field, "reads configuration once, so "+effect.RestartAnnotation+" needs a new pod")
+	}
+	return nil
+}
+
+// checkRestartPolicies refuses to stop a container that the kubelet may not start again.
+func checkRestartPolicies(pod *corev1.Pod, effect Effect) error {
 	for _, name := range effect.Restarts {
 		if field := ownRestartPolicy(podstate.Container(&pod.Spec, name)); field != "" {
-			return &NotInPlaceError{podstate.FieldOf(&pod.Spec, name) + field, "may keep the container from starting again"}
+			return notInPlace(podstate.FieldOf(&pod.Spec, name)+field, "may keep the container from starting again")
 		}
 	}
-	// The kubelet of 1.30 leaves a sidecar running with its old image. Reporting
-	// observedGeneration is the one sign on a pod that its kubelet is recent enough.
+	return nil
+}
+
+// checkSidecarImages refuses a new image for a native sidecar, unless the kubelet is known to follow it.
+// The kubelet of 1.30 leaves a sidecar running with its old image. Reporting
+// observedGeneration is the one sign on a pod that its kubelet is recent enough.
+func checkSidecarImages(pod *corev1.Pod, change Change) error {
 	if pod.Spec.NodeName == "" || pod.Status.ObservedGeneration > 0 {
 		return nil
 	}
 	for i := range pod.Spec.InitContainers {
-		if container := &pod.Spec.InitContainers[i]; target.Change.replacesImage(container) {
+		container := &pod.Spec.InitContainers[i]
+		if change.replacesImage(container) {
 			field := podstate.FieldOf(&pod.Spec, container.Name) + ".image"
-			return &NotInPlaceError{field, "changes in place only with a kubelet of 1.34 or later"}
+			return notInPlace(field, "changes in place only with a kubelet of 1.34 or later")
 		}
 	}
 	return nil

@@ -43,75 +43,63 @@ func (e Effect) Disturbs() bool { return len(e.Restarts) > 0 || e.Resizes }
 // EffectOn compares the change with the live pod. Given the new template, it leaves alone
 // the containers that others have injected.
 func (c Change) EffectOn(pod *corev1.Pod, template *corev1.PodTemplateSpec) Effect {
-	return Target{Change: c, Template: template}.EffectOn(pod)
+	target := Target{
+		Change:   c,
+		Template: template,
+	}
+	return target.EffectOn(pod)
 }
 
 // EffectOn is Change.EffectOn with the target's template and RestartOn.
 func (t Target) EffectOn(pod *corev1.Pod) Effect {
 	if underWay(pod) {
-		return t.effectOf(t.Change.withoutMetadataOf(pod), pod, stopList{})
+		return t.effectOf(t.Change.withoutMetadataOf(pod), pod, stopOverrides{})
 	}
 	// Someone may have given the pod a new value by hand. Its containers still have the old one.
-	return t.effectOf(t.Change, pod, stopList{})
+	return t.effectOf(t.Change, pod, stopOverrides{})
 }
 
-// stopList overrules what a change's metadata says about stopping containers.
-type stopList struct {
-	owed, spared []string
+// stopOverrides overrules what a change's metadata says about stopping containers.
+type stopOverrides struct {
+	// owed names containers that stop whatever the change says.
+	owed []string
+	// spared names containers that the change does not stop.
+	spared []string
 }
 
-func (t Target) effectOf(c Change, pod *corev1.Pod, stops stopList) Effect {
-	e := Effect{RestartAnnotation: t.restartAnnotationIn(c)}
+func (t Target) effectOf(change Change, pod *corev1.Pod, overrides stopOverrides) Effect {
+	effect := Effect{RestartAnnotation: t.restartAnnotationIn(change)}
 	for _, container := range podstate.LongRunning(&pod.Spec) {
-		cause := ""
-		if !slices.Contains(stops.spared, container.Name) {
-			cause = t.stopCause(c, e.RestartAnnotation, &pod.Spec, container.Name)
+		stopCause := ""
+		if !slices.Contains(overrides.spared, container.Name) {
+			stopCause = t.stopCause(change, effect.RestartAnnotation, &pod.Spec, container.Name)
 		}
-		stopped := cause != "" || slices.Contains(stops.owed, container.Name)
-		if stopped {
-			e.stops = append(e.stops, container.Name)
+		byStop := stopCause != "" || slices.Contains(overrides.owed, container.Name)
+		byImage := change.replacesImage(container)
+		resizes, byResize := resizeOf(container, change.Resources[container.Name])
+
+		if byStop {
+			effect.stops = append(effect.stops, container.Name)
 		}
-		byKubelet := c.replacesImage(container)
-		resizes, byResize := resizeOf(container, c.Resources[container.Name])
-		if byKubelet || byResize || stopped {
-			e.Restarts = append(e.Restarts, container.Name)
+		if byStop || byImage || byResize {
+			effect.Restarts = append(effect.Restarts, container.Name)
 		}
-		e.Resizes = e.Resizes || resizes
-		if e.NeedsDaemon == "" && !byKubelet {
-			e.NeedsDaemon = cause
+		effect.Resizes = effect.Resizes || resizes
+		// For a new image the kubelet restarts the container by itself.
+		if effect.NeedsDaemon == "" && !byImage {
+			effect.NeedsDaemon = stopCause
 		}
 	}
-	return e
+	return effect
 }
 
-func (c Change) replacesImage(container *corev1.Container) bool {
-	image, named := c.Images[container.Name]
-	return named && image != container.Image
-}
-
-// withoutMetadataOf drops the labels and annotations that the pod has already, as it does after a revert.
-func (c Change) withoutMetadataOf(pod *corev1.Pod) Change {
-	c.Labels = differing(pod.Labels, c.Labels)
-	c.Annotations = differing(pod.Annotations, c.Annotations)
-	return c
-}
-
-// differing returns the changes that the entries do not have already.
-func differing(entries map[string]string, changes map[string]*string) (left map[string]*string) {
-	for key, value := range changes {
-		if old, found := entries[key]; (value == nil && found) || (value != nil && (!found || old != *value)) {
-			left = merged(left, map[string]*string{key: value})
-		}
-	}
-	return left
-}
-
-func (t Target) restartAnnotationIn(c Change) string {
-	if len(c.Annotations) == 0 {
+// restartAnnotationIn returns the field of the first annotation whose change restarts the containers, or "".
+func (t Target) restartAnnotationIn(change Change) string {
+	if len(change.Annotations) == 0 {
 		return ""
 	}
-	for _, key := range slices.Sorted(maps.Keys(c.Annotations)) {
-		triggers := c.Annotations[key] != nil && restartTrigger.MatchString(key)
+	for _, key := range slices.Sorted(maps.Keys(change.Annotations)) {
+		triggers := change.Annotations[key] != nil && restartTrigger.MatchString(key)
 		if triggers || contentDigest.MatchString(key) || slices.Contains(t.RestartOn, key) {
 			return fmt.Sprintf("metadata.annotations['%s']", key)
 		}
@@ -120,57 +108,22 @@ func (t Target) restartAnnotationIn(c Change) string {
 }
 
 // stopCause returns the field for which the change's metadata makes a container restart, or "".
-func (t Target) stopCause(c Change, restartAnnotation string, spec *corev1.PodSpec, name string) string {
+// It looks for the container in the template if there is one, and so passes over one that was injected.
+func (t Target) stopCause(change Change, restartAnnotation string, spec *corev1.PodSpec, name string) string {
 	if t.Template != nil {
 		spec = &t.Template.Spec
 	}
 	container := podstate.Container(spec, name)
-	if container == nil || len(c.Labels)+len(c.Annotations) == 0 {
+	if container == nil || len(change.Labels)+len(change.Annotations) == 0 {
 		return ""
 	}
 	if restartAnnotation != "" {
 		return restartAnnotation
 	}
 	for i, env := range container.Env {
-		if podtemplate.ReadsKey(env, c.Labels, c.Annotations) {
+		if podtemplate.ReadsKey(env, change.Labels, change.Annotations) {
 			return fmt.Sprintf("%s.env[%d]", podstate.FieldOf(spec, name), i)
 		}
 	}
 	return ""
-}
-
-// drains reports whether the effect needs the pod out of service.
-func (t Target) drains(e Effect) bool {
-	return slices.ContainsFunc(e.Restarts, func(name string) bool { return !slices.Contains(t.NoDrain, name) })
-}
-
-// ContainersToStop names the containers whose running instances the node's daemon should
-// stop, so that the kubelet starts them anew. An instance is named until the status shows another.
-func ContainersToStop(pod *corev1.Pod) (names []string) {
-	state := readRecord[stateRecord](pod, stateKey)
-	if state == nil || !underWay(pod) {
-		return nil
-	}
-	for _, container := range podstate.LongRunning(&pod.Spec) {
-		if state.Baselines[container.Name].awaitsDaemon(container, podstate.ContainerStatus(pod, container.Name)) {
-			names = append(names, container.Name)
-		}
-	}
-	return names
-}
-
-// PlannedRestarts counts the container restarts that in-place updates have asked of the pod.
-func PlannedRestarts(pod *corev1.Pod) int32 {
-	if state := readRecord[stateRecord](pod, stateKey); state != nil {
-		return state.PlannedRestarts
-	}
-	return 0
-}
-
-// AdmittedImages returns the Target.AdmittedImages of the pod's latest update.
-func AdmittedImages(pod *corev1.Pod) map[string]string {
-	if state := readRecord[stateRecord](pod, stateKey); state != nil {
-		return state.AdmittedImages
-	}
-	return nil
 }

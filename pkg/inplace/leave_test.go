@@ -48,7 +48,7 @@ func TestDrainWithoutGraceGivesTheKubeletNothingToSync(t *testing.T) {
 	before := r.pod
 	r.interrupt("b")
 	if !drained(r.pod) || !reflect.DeepEqual(r.pod.Labels, before.Labels) || len(r.pod.Annotations) > 0 ||
-		podstate.Condition(r.pod, corev1.PodReady).Message != closedGateMessage {
+		podstate.Condition(r.pod, corev1.PodReady).Message != kubeletsReadyMessage {
 		t.Errorf("the drained pod is %+v", r.pod)
 	}
 }

@@ -4,23 +4,13 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/berth-project/berth/internal/kube/quantities"
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 // These types are stored on pods and shared with OpenKruise: members may be added, never changed.
-
-const (
-	stateKey = v1alpha1.InPlaceUpdateStateAnnotation
-	graceKey = v1alpha1.InPlaceUpdateGraceAnnotation
-)
-
-// olderKeys are spellings that are read but never written.
-var olderKeys = map[string]string{stateKey: "inplace-update-state", graceKey: "inplace-update-grace"}
 
 // stateRecord describes the pod's latest update. It stays after completion.
 type stateRecord struct {
@@ -104,14 +94,18 @@ type metadataPatch struct {
 	} `json:"metadata"`
 }
 
-func (g *graceRecord) park(change Change) (err error) {
-	g.ContainerImages, g.ContainerResources = change.Images, change.Resources
+// park stores the change in the record.
+func (g *graceRecord) park(change Change) error {
+	g.ContainerImages = change.Images
+	g.ContainerResources = change.Resources
 	if len(change.Labels)+len(change.Annotations)+len(change.Finalizers) == 0 {
 		return nil
 	}
+
 	var patch metadataPatch
 	meta := &patch.Metadata
-	meta.Labels, meta.Annotations = change.Labels, change.Annotations
+	meta.Labels = change.Labels
+	meta.Annotations = change.Annotations
 	for _, finalizer := range slices.Sorted(maps.Keys(change.Finalizers)) {
 		if change.Finalizers[finalizer] {
 			meta.AddFinalizers = append(meta.AddFinalizers, finalizer)
@@ -119,65 +113,82 @@ func (g *graceRecord) park(change Change) (err error) {
 			meta.RemoveFinalizers = append(meta.RemoveFinalizers, finalizer)
 		}
 	}
+	var err error
 	g.MetaDataPatch, err = json.Marshal(patch)
 	return err
 }
 
-// parked returns the waiting change, unless the record is damaged.
+// parked returns the waiting change. A record that cannot be read, or that holds no change, is not intact.
 func (g *graceRecord) parked() (change Change, intact bool) {
 	var patch metadataPatch
-	if len(g.MetaDataPatch) > 0 && json.Unmarshal(g.MetaDataPatch, &patch) != nil {
-		return Change{}, false
+	if len(g.MetaDataPatch) > 0 {
+		if err := json.Unmarshal(g.MetaDataPatch, &patch); err != nil {
+			return Change{}, false
+		}
 	}
-	meta := patch.Metadata
-	change = Change{Images: g.ContainerImages, Resources: g.ContainerResources, Labels: meta.Labels, Annotations: meta.Annotations, Finalizers: map[string]bool{}}
-	for _, finalizer := range meta.AddFinalizers {
+	change = Change{
+		Images:      g.ContainerImages,
+		Resources:   g.ContainerResources,
+		Labels:      patch.Metadata.Labels,
+		Annotations: patch.Metadata.Annotations,
+		Finalizers:  map[string]bool{},
+	}
+	for _, finalizer := range patch.Metadata.AddFinalizers {
 		change.Finalizers[finalizer] = true
 	}
-	for _, finalizer := range meta.RemoveFinalizers {
+	for _, finalizer := range patch.Metadata.RemoveFinalizers {
 		change.Finalizers[finalizer] = false
 	}
-	return change.then(settingKeys(g.ContainerMetadata)), len(g.ContainerImages)+len(g.ContainerResources)+len(g.ContainerMetadata)+len(g.MetaDataPatch) > 0
+	return change.then(settingKeys(g.ContainerMetadata)), !g.empty()
 }
 
-// next returns what waits for a later batch.
-func (s *stateRecord) next() Change {
-	return Change{Images: s.NextImages, Resources: s.NextResources}.then(settingKeys(s.NextMetadata))
+func (g *graceRecord) empty() bool {
+	return len(g.ContainerImages)+len(g.ContainerResources)+len(g.ContainerMetadata)+len(g.MetaDataPatch) == 0
 }
 
-func settingKeys(byContainer map[string]metav1.ObjectMeta) (change Change) {
+// laterBatches returns the change that waits for containers of a higher launch priority.
+func (s *stateRecord) laterBatches() Change {
+	later := Change{
+		Images:    s.NextImages,
+		Resources: s.NextResources,
+	}
+	return later.then(settingKeys(s.NextMetadata))
+}
+
+func (s *stateRecord) hasLaterBatches() bool {
+	return len(s.NextImages)+len(s.NextStops)+len(s.NextMetadata)+len(s.NextResources) > 0
+}
+
+func (s *stateRecord) clearLaterBatches() {
+	s.NextImages = nil
+	s.NextStops = nil
+	s.NextMetadata = nil
+	s.NextResources = nil
+}
+
+// addBatch records that these containers are updated now, and drops the oldest batches to bound the annotation.
+func (s *stateRecord) addBatch(containers []string, now time.Time) {
+	const mostBatches = 10
+	surplus := max(len(s.Batches)+1-mostBatches, 0)
+	s.Batches = append(s.Batches[surplus:], batchRecord{
+		Timestamp:  metav1.NewTime(now),
+		Containers: containers,
+	})
+}
+
+// appliedAt returns when the latest batch was applied.
+func (s *stateRecord) appliedAt() time.Time {
+	if len(s.Batches) == 0 {
+		return s.UpdateTimestamp.Time
+	}
+	return s.Batches[len(s.Batches)-1].Timestamp.Time
+}
+
+// settingKeys returns the change that sets the labels and annotations which OpenKruise records by container.
+func settingKeys(byContainer map[string]metav1.ObjectMeta) Change {
+	var change Change
 	for _, meta := range byContainer {
 		change = change.then(metadataChange(&corev1.PodTemplateSpec{}, &corev1.PodTemplateSpec{ObjectMeta: meta}))
 	}
 	return change
-}
-
-// readRecord returns nil if the annotation is missing or malformed.
-func readRecord[R stateRecord | graceRecord](pod *corev1.Pod, key string) *R {
-	text, found := pod.Annotations[key]
-	if !found {
-		if text, found = pod.Annotations[olderKeys[key]]; !found {
-			return nil
-		}
-	}
-	record := new(R)
-	if quantities.Check([]byte(text)) != nil || json.Unmarshal([]byte(text), record) != nil {
-		return nil
-	}
-	return record
-}
-
-func writeRecord[R stateRecord | graceRecord](pod *corev1.Pod, key string, record *R) error {
-	text, err := json.Marshal(record)
-	if err != nil {
-		return err
-	}
-	removeRecord(pod, key)
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, string(text))
-	return nil
-}
-
-func removeRecord(pod *corev1.Pod, key string) {
-	delete(pod.Annotations, key)
-	delete(pod.Annotations, olderKeys[key])
 }

@@ -1,9 +1,7 @@
 package inplace
 
 import (
-	"maps"
 	"math"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,101 +15,106 @@ import (
 // drainLatency is how long the write that drains a pod is assumed to take. The grace period starts after it.
 const drainLatency = 250 * time.Millisecond
 
-// write is one patch of an update.
-type write struct {
-	*podedit.Edit
-	subresources []string
-	// freeForm says that a caller's function may have changed any field.
-	freeForm bool
-}
-
-// prepare builds the write for a step. Every one depends on the records, the gate and
-// the readiness that the decision was made on.
-func (p Policy) prepare(pod *corev1.Pod, target Target, u update, d decision, now time.Time) (write, error) {
-	w := write{Edit: podedit.New(pod), subresources: []string{"status"}}
-	w.RequireAnnotation(stateKey)
-	w.RequireAnnotation(graceKey)
-	w.RequireCondition(gate)
-	u.target = target
-	// An update with no drain depends on readiness too: it costs no budget only while the pod is down.
-	effect := u.effect(pod)
-	takesPod := target.drains(effect) || (effect.Disturbs() && !underWay(pod))
-	if d.step != stepNote && d.step != stepOpenGate && takesPod {
-		if w.RequireCondition(corev1.PodReady); podstate.Condition(pod, corev1.PodReady) == nil {
-			w.RequireVersion()
-		}
+// prepare builds the write for a step that is due.
+func (p Policy) prepare(pod *corev1.Pod, u update, next decision, now time.Time) (write, error) {
+	w := write{
+		Edit:  podedit.New(pod),
+		to:    statusSubresource,
+		phase: u.phase,
 	}
-	if d.batchDone {
-		u.state.Baselines, u.state.PreCheck = nil, preCheck{}
+	w.requireGrounds(u, next.step)
+	if next.batchDone {
+		u.state.Baselines = nil
+		u.state.PreCheck = preCheck{}
 	}
 
 	var err error
-	after := u.phase
-	switch d.step {
-	case stepNone:
-	case stepLeave:
-		w.RequireLabels()
-		after = PhaseDraining
-		closeGate(w.Pod, announcement+target.Revision, closedGateMessage, now)
+	switch next.step {
+	case stepCloseGate:
+		prepareCloseGate(&w, u, now)
 	case stepDrain:
-		after, err = PhaseDraining, p.drain(w.Pod, u, now)
+		err = p.prepareDrain(&w, u, now)
 	case stepResize:
-		w.subresources = []string{"resize"}
-		u.dueResize(pod).Resize(w.Pod)
-		return w, nil
+		prepareResize(&w, u)
 	case stepApply:
-		if w.subresources, w.freeForm = nil, p.ApplyChange != nil; u.phase != PhaseIdle {
-			after = PhaseRestarting
-		}
-		// Only what the drain wrote is taken back, and a policy that refused the update may refuse any write to the pod itself.
-		if u.state.Abandoned && !w.freeForm && !u.pending.alters(pod) {
-			w.subresources = []string{"status"}
-		}
-		err = p.apply(w, u, now)
-	case stepNote:
-		for name, id := range d.watch {
-			b := u.state.Baselines[name]
-			b.Watched, b.WatchedSince = id, metav1.NewTime(now)
-			u.state.Baselines[name] = b
-		}
-		err = p.putOnRevision(w.Pod, u)
+		err = p.prepareApply(&w, u, now)
+	case stepRecord:
+		err = p.prepareRecord(&w, u, next.watch, now)
 	case stepOpenGate:
-		after = PhaseIdle
-		podstate.ReplaceCondition(w.Pod, corev1.PodCondition{Type: gate, Status: corev1.ConditionTrue}, now)
-		delete(w.Pod.Labels, v1alpha1.RestartingLabel)
+		prepareOpenGate(&w, now)
 	}
-	if target.Decorate != nil {
-		target.Decorate(w.Pod, after)
+
+	// The resize subresource takes nothing but resources.
+	if u.target.Decorate != nil && w.to != resizeSubresource {
+		u.target.Decorate(w.Pod, w.phase)
 	}
 	return w, err
 }
 
-// closedGateMessage is how the kubelet explains that a pod is not Ready. Finding it there, the kubelet
-// does not sync the pod, and so takes up the next write at once instead of after a relist of its containers.
-const closedGateMessage = `the status of pod readiness gate "` + string(gate) + `" is not "True", but False`
-
-func closeGate(pod *corev1.Pod, gateMessage, readyMessage string, now time.Time) {
-	podstate.ReplaceCondition(pod, corev1.PodCondition{Type: gate, Status: corev1.ConditionFalse, Reason: "StartInPlaceUpdate", Message: gateMessage}, now)
-	podstate.SetCondition(pod, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse, Reason: "ReadinessGatesNotReady", Message: readyMessage}, now)
+// requireGrounds makes a write that has no edits yet depend on what its step was decided from:
+// the records, the gate and, if the step disturbs the pod, its readiness.
+func (w *write) requireGrounds(u update, next step) {
+	w.RequireAnnotation(stateKey)
+	w.RequireAnnotation(graceKey)
+	w.RequireCondition(gate)
+	if next == stepRecord || next == stepOpenGate || !u.dependsOnReadiness(w.Pod) {
+		return
+	}
+	w.RequireCondition(corev1.PodReady)
+	if podstate.Condition(w.Pod, corev1.PodReady) == nil {
+		// A patch cannot test that a condition is still absent.
+		w.RequireVersion()
+	}
 }
 
-// drain takes the pod out of service if it must, puts it on the revision and parks the change.
-func (p Policy) drain(pod *corev1.Pod, u update, now time.Time) error {
+func (u update) dependsOnReadiness(pod *corev1.Pod) bool {
+	effect := u.effect(pod)
+	// The start of an update with no drain depends on readiness too: it costs no budget only while the pod is down.
+	startsInService := effect.Disturbs() && !underWay(pod)
+	return u.target.drains(effect) || startsInService
+}
+
+// prepareCloseGate names the revision in the gate's message, so that a late stepApply for another one conflicts.
+func prepareCloseGate(w *write, u update, now time.Time) {
+	w.phase = PhaseDraining
+	w.RequireLabels()
+	closeGate(w.Pod, announcement+u.target.Revision, kubeletsReadyMessage, now)
+}
+
+// prepareDrain takes the pod out of service if it must, parks the change and puts the pod on the revision.
+func (p Policy) prepareDrain(w *write, u update, now time.Time) error {
+	w.phase = PhaseDraining
+	pod := w.Pod
 	if !drained(pod) {
 		u.drainedAt = now.Add(drainLatency)
 	}
 	switch {
 	case u.target.drains(u.effect(pod)):
-		// The message must differ from the kubelet's own. Otherwise the kubelet finds nothing to
-		// recompute and later writes back the Ready that it remembers.
-		closeGate(pod, "", "leaving service for an in-place update", now)
+		closeGate(pod, "", ownReadyMessage, now)
 	case u.announced != "":
 		podstate.Condition(pod, gate).Message = ""
 	case !underWay(pod):
-		podstate.ReplaceCondition(pod, corev1.PodCondition{Type: gate, Status: corev1.ConditionTrue, Reason: inServiceReason}, now)
-		podstate.Condition(pod, gate).LastTransitionTime = metav1.NewTime(now)
+		markInService(pod, now)
 	}
 
+	if err := u.parkPending(pod); err != nil {
+		return err
+	}
+	u.state.Parked = true
+	u.state.UpdateTimestamp = metav1.NewTime(now)
+	u.state.UpdateImages = len(u.pending.Images) > 0
+	u.state.UpdateResources = len(u.pending.Resources) > 0
+	// The parked change includes the later batches, but has no place for their stops.
+	u.state.clearLaterBatches()
+	u.state.NextStops = u.owedStops
+	if u.lost {
+		u.state.Baselines = u.baselines(pod, nil)
+	}
+	return p.putOnRevision(pod, u.target.Revision, u.state)
+}
+
+// parkPending writes the pending change to the pod's grace record.
+func (u update) parkPending(pod *corev1.Pod) error {
 	grace := graceRecord{
 		Revision:       u.target.Revision,
 		GraceSeconds:   int32(min(math.Ceil(u.gracePeriod.Seconds()), math.MaxInt32)),
@@ -120,120 +123,34 @@ func (p Policy) drain(pod *corev1.Pod, u update, now time.Time) error {
 	if err := grace.park(u.pending); err != nil {
 		return err
 	}
-	if err := writeRecord(pod, graceKey, &grace); err != nil {
-		return err
-	}
-	s := &u.state
-	s.UpdateTimestamp, s.Parked, s.UpdateImages, s.UpdateResources = metav1.NewTime(now), true, len(u.pending.Images) > 0, len(u.pending.Resources) > 0
-	s.NextImages, s.NextStops, s.NextMetadata, s.NextResources = nil, u.owedStops, nil, nil
-	if u.lost {
-		s.Baselines = u.baselines(pod, nil)
-	}
-	return p.putOnRevision(pod, u)
+	return writeRecord(pod, graceKey, &grace)
 }
 
-// apply makes the next batch of the pending change, and notes what its containers were before it.
-func (p Policy) apply(w write, u update, now time.Time) error {
-	effect := u.effect(w.Pod)
-	batch, later := u.split(w.Pod)
-	s, earlier := &u.state, u.state.Baselines
-	s.NextImages, s.NextStops, s.NextMetadata, s.NextResources = map[string]string{}, nil, nil, nil
-	u.pending.Images, u.pending.Resources = maps.Clone(u.pending.Images), maps.Clone(u.pending.Resources)
-	for _, name := range later {
-		if image, named := u.pending.Images[name]; named {
-			s.NextImages[name] = image
-			delete(u.pending.Images, name)
-		}
-		if values, named := u.pending.Resources[name]; named {
-			s.NextResources = merged(s.NextResources, map[string]corev1.ResourceRequirements{name: values})
-			delete(u.pending.Resources, name)
-		}
-		if slices.Contains(effect.stops, name) {
-			s.NextStops = append(s.NextStops, name)
-		}
-	}
-	if len(later) == 0 {
-		s.PreCheck = preCheck{}
-	} else {
-		s.PreCheck.Containers = slices.Compact(slices.Sorted(slices.Values(append(s.PreCheck.Containers, batch...))))
-	}
-
-	stops := slices.DeleteFunc(effect.stops, func(name string) bool { return slices.Contains(later, name) })
-	if u.phase != PhaseIdle {
-		s.Baselines = u.baselines(w.Pod, stops)
-	}
-	for _, name := range batch {
-		// The resize came first, so the kubelet may be restarting that container at this moment.
-		if !slices.Contains(effect.Restarts, name) {
-			continue
-		}
-		w.RequireContainer(name)
-		status := podstate.ContainerStatus(w.Pod, name)
-		// A first instance that was reported meanwhile has the old metadata, and would pass for the restart.
-		if status.ContainerID == "" && slices.Contains(stops, name) {
-			w.RequireVersion()
-		}
-		// An instance that an earlier change is about to restart is counted already.
-		if b, known := earlier[name]; status.ContainerID != "" && (!known || b.restarted(status) || u.lost) {
-			s.PlannedRestarts++
-		}
-	}
-	if s.UpdateTimestamp.IsZero() {
-		s.UpdateTimestamp = metav1.NewTime(now)
-	}
-	if len(batch) > 0 {
-		s.Batches = append(s.Batches[max(len(s.Batches)-9, 0):], batchRecord{metav1.NewTime(now), batch})
-	}
-	s.Parked, s.UpdateImages, s.UpdateEnv = false, s.UpdateImages || len(u.pending.Images) > 0, s.UpdateEnv || len(stops) > 0
-
-	if p.ApplyChange == nil {
-		u.pending.ApplyTo(w.Pod)
-	} else if err := p.ApplyChange(w.Pod, u.pending); err != nil {
-		return err
-	}
-	if len(stops) > 0 {
-		metav1.SetMetaDataLabel(&w.Pod.ObjectMeta, v1alpha1.RestartingLabel, "true")
-	}
-	removeRecord(w.Pod, graceKey)
-	return p.putOnRevision(w.Pod, u)
+func prepareResize(w *write, u update) {
+	w.to = resizeSubresource
+	u.dueResize(w.Pod).Resize(w.Pod)
 }
 
-// baselines covers the containers of the pending change and of any change still under way.
-func (u update) baselines(pod *corev1.Pod, stops []string) map[string]baseline {
-	baselines := merged(u.state.Baselines, nil)
-	for _, container := range podstate.LongRunning(&pod.Spec) {
-		image, newImage := u.pending.Images[container.Name]
-		_, resize := u.pending.Resources[container.Name]
-		stop := slices.Contains(stops, container.Name)
-		if !newImage && !resize && !stop {
-			continue
-		}
-		var earlier *baseline
-		if b, found := baselines[container.Name]; found {
-			earlier = &b
-		}
-		// Someone has just edited the image, and this change sets it back. The kubelet may never see the edit.
-		undoesUnseenEdit := newImage && !resize && podstate.KubeletLags(pod) &&
-			reportsImage(podstate.ContainerStatus(pod, container.Name), image)
-		b := takeBaseline(pod, container, earlier, u.lost || undoesUnseenEdit)
-		// A resize may just have made the kubelet restart it with the old image.
-		b.Stop, b.Resize, b.Conclusive = b.Stop || stop, b.Resize || resize, b.Conclusive && (!resize || !newImage)
-		// A lost record may have been that of a resize which the kubelet has yet to make.
-		b.Resize = b.Resize || u.lost
-		b.ResizeRestarts = resize && slices.Contains(u.restarts(pod), container.Name)
-		baselines[container.Name] = b
+// prepareRecord stores the state record as the update has it, with the instances to watch from now on.
+func (p Policy) prepareRecord(w *write, u update, watch map[string]string, now time.Time) error {
+	for name, containerID := range watch {
+		b := u.state.Baselines[name]
+		b.Watched = containerID
+		b.WatchedSince = metav1.NewTime(now)
+		u.state.Baselines[name] = b
 	}
-	// A drained pod needs a baseline to be complete against, even if no container is named.
-	if len(baselines) == 0 {
-		for i := range pod.Spec.Containers {
-			baselines[pod.Spec.Containers[i].Name] = takeBaseline(pod, &pod.Spec.Containers[i], nil, u.lost)
-		}
-	}
-	return baselines
+	return p.putOnRevision(w.Pod, u.target.Revision, u.state)
 }
 
-func (p Policy) putOnRevision(pod *corev1.Pod, u update) error {
-	pod.Labels = merged(pod.Labels, p.revisionLabels(u.target.Revision))
-	u.state.Revision = u.target.Revision
-	return writeRecord(pod, stateKey, &u.state)
+func prepareOpenGate(w *write, now time.Time) {
+	w.phase = PhaseIdle
+	openGate(w.Pod, now)
+	delete(w.Pod.Labels, v1alpha1.RestartingLabel)
+}
+
+// putOnRevision gives the pod the revision's labels, and the state record that goes with them.
+func (p Policy) putOnRevision(pod *corev1.Pod, revision string, state stateRecord) error {
+	pod.Labels = merged(pod.Labels, p.revisionLabels(revision))
+	state.Revision = revision
+	return writeRecord(pod, stateKey, &state)
 }

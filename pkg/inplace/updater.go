@@ -1,19 +1,16 @@
 package inplace
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/utils/clock"
 
+	"github.com/berth-project/berth/internal/kube/apierror"
 	"github.com/berth-project/berth/internal/kube/apiobject"
 )
 
@@ -43,63 +40,22 @@ type Result struct {
 // grace period. After an error the pod may be drained and still on its old revision: Start
 // again, or Advance toward the old one to put it back in service.
 func (u Updater) Start(ctx context.Context, pod *corev1.Pod, target Target) (Result, error) {
-	result := Result{Pod: pod}
 	if err := Check(pod, target); err != nil {
-		return result, err
+		return Result{Pod: pod}, err
 	}
 	latest, err := u.latest(ctx, pod)
 	if err != nil {
-		return result, err
+		return Result{Pod: pod}, err
 	}
 	if latest.ResourceVersion != pod.ResourceVersion {
-		return result, errChanged(pod)
+		return Result{Pod: pod}, errChanged(pod)
 	}
 
-	now := u.now()
-	anyRevision := target
-	anyRevision.Revision = ""
-	state, first := redirect(pod, u.Policy.readUpdate(pod, anyRevision), target, now)
-	if first == stepLeave {
-		if pod, err = u.take(ctx, pod, target, state, decision{step: first}, now); err != nil {
-			return result, err
-		}
-		if !drained(pod) {
-			return Result{Pod: pod}, errNotKept
-		}
-		result.Phase, state.phase, first = PhaseDraining, PhaseDraining, stepApply
-	}
-	if result.Pod, err = u.take(ctx, pod, target, state, decision{step: first}, now); err != nil {
+	result, err := u.begin(ctx, pod, target)
+	if err != nil {
 		return result, err
 	}
 	return u.advance(ctx, result.Pod, target)
-}
-
-// redirect adds the target's change to the update under way, if any, and picks the first step.
-func redirect(pod *corev1.Pod, u update, target Target, now time.Time) (update, step) {
-	fresh := u.phase == PhaseIdle || u.untouched
-	if fresh {
-		u.state.PreviousRevision = target.From
-	}
-	u.pending = u.pending.then(target.Change)
-	u.gracePeriod = target.GracePeriod
-	u.state.ResizeRefusal = ""
-	u.state.PlannedRestarts = PlannedRestarts(pod)
-	u.state.AdmittedImages = target.AdmittedImages
-	u.state.Abandoned = target.Abandon
-	if target.Abandon {
-		u.abandon()
-	} else if fresh {
-		u.owedStops = u.hiddenStops(pod)
-	}
-	switch effect := u.effect(pod); {
-	case u.phase == PhaseIdle && u.gracePeriod == 0 && target.drains(effect) && !effect.Resizes:
-		return u, stepLeave
-	// A drain takes back the announcement of another revision.
-	case decidePending(pod, u, now).step == stepApply && cmp.Or(u.announced, target.Revision) == target.Revision:
-		return u, stepApply
-	default:
-		return u, stepDrain
-	}
 }
 
 // Advance moves on the update toward target, the revision that the pod's labels name.
@@ -115,28 +71,59 @@ func (u Updater) Advance(ctx context.Context, pod *corev1.Pod, target Target) (R
 	return u.advance(ctx, latest, target)
 }
 
+// begin takes the steps that put a new update on record. From then on the pod alone says what comes next.
+func (u Updater) begin(ctx context.Context, pod *corev1.Pod, target Target) (Result, error) {
+	now := u.now()
+	started := u.Policy.newUpdate(pod, target)
+	first := started.firstStep(pod, now)
+	pod, err := u.take(ctx, pod, started, due(first), now)
+	result := Result{Pod: pod}
+	if err != nil || first != stepCloseGate {
+		return result, err
+	}
+
+	// stepCloseGate has parked nothing, so the change must be applied while it is still in memory.
+	if !drained(pod) {
+		return result, errNotKept
+	}
+	started.phase = PhaseDraining
+	result.Phase = PhaseDraining
+	result.Pod, err = u.take(ctx, pod, started, due(stepApply), now)
+	return result, err
+}
+
+// advance reads the update from the pod, decides on a step and takes it, until the update has to wait or is over.
 func (u Updater) advance(ctx context.Context, pod *corev1.Pod, target Target) (Result, error) {
-	// No update has more steps than this without waiting, unless admission undoes them.
-	for steps := 0; ; steps++ {
+	result := Result{Pod: pod}
+	for taken := 0; ; taken++ {
 		now := u.now()
-		state := u.Policy.readUpdate(pod, target)
-		d := u.Policy.decide(pod, state, now)
-		if !d.Due {
-			return Result{pod, d.Progress}, nil
+		current := u.Policy.readUpdate(result.Pod, target)
+		next := u.Policy.decide(result.Pod, current, now)
+		result.Progress = next.Progress
+		if !next.Due {
+			return result, nil
 		}
-		if steps > 4*(1+len(pod.Spec.Containers)) {
-			return Result{pod, d.Progress}, errNotKept
+		if taken > mostSteps(result.Pod) {
+			return result, errNotKept
 		}
 		var err error
-		if pod, err = u.take(ctx, pod, target, state, d, now); err != nil {
-			return Result{pod, d.Progress}, err
+		result.Pod, err = u.take(ctx, result.Pod, current, next, now)
+		if err != nil {
+			return result, err
 		}
 	}
 }
 
-// take writes one step. Beside an error it returns the pod that it was given.
-func (u Updater) take(ctx context.Context, pod *corev1.Pod, target Target, state update, d decision, now time.Time) (*corev1.Pod, error) {
-	w, err := u.Policy.prepare(pod, target, state, d, now)
+// mostSteps bounds the steps that an update can take without waiting. It takes more only if admission undoes them.
+func mostSteps(pod *corev1.Pod) int {
+	return 4 * (1 + len(pod.Spec.Containers))
+}
+
+// take writes one step. Beside an error it returns the last pod that it saw stored.
+func (u Updater) take(
+	ctx context.Context, pod *corev1.Pod, current update, next decision, now time.Time,
+) (*corev1.Pod, error) {
+	w, err := u.Policy.prepare(pod, current, next, now)
 	if err != nil {
 		return pod, err
 	}
@@ -144,42 +131,37 @@ func (u Updater) take(ctx context.Context, pod *corev1.Pod, target Target, state
 	if err != nil {
 		return pod, err
 	}
-	patched, err := u.Pods.Patch(ctx, pod, patchType, data, w.subresources...)
-	// A pod on its way back has nowhere else to go, so its resize is tried again like any refused write.
-	if d.step == stepResize && refusesResize(err) && !state.state.Abandoned {
-		state.state.ResizeRefusal = apiobject.ClipMessage(err.Error())
-		return u.take(ctx, pod, target, state, decision{Progress: d.Progress, step: stepNote}, now)
+	patched, err := u.Pods.Patch(ctx, pod, patchType, data, w.subresources()...)
+
+	// A refused resize goes on record and becomes an obstacle. But a pod on its way back from an abandoned
+	// update has nowhere else to go, so its resize is tried again like any refused write.
+	if next.step == stepResize && refusesResize(err) && !current.state.Abandoned {
+		current.state.ResizeRefusal = apiobject.ClipMessage(err.Error())
+		return u.take(ctx, pod, current, due(stepRecord), now)
 	}
 	if err != nil {
 		return pod, err
 	}
-	// A slow write would eat into the grace period, so that starts again.
-	if landed := u.now(); state.gracePeriod > 0 && !drained(pod) && drained(patched) && landed.Sub(now) > drainLatency {
-		state = u.Policy.readUpdate(patched, target)
-		state.drainedAt = landed
-		return u.take(ctx, patched, target, state, decision{step: stepDrain}, landed)
+
+	// The grace period was recorded as starting drainLatency after now. If the write that drained the pod
+	// took longer, the pod would get less than its grace period, so a second drain records the true start.
+	storedAt := u.now()
+	startsGracePeriod := current.gracePeriod > 0 && !drained(pod) && drained(patched)
+	if startsGracePeriod && storedAt.Sub(now) > drainLatency {
+		current = u.Policy.readUpdate(patched, current.target)
+		current.drainedAt = storedAt
+		return u.take(ctx, patched, current, due(stepDrain), storedAt)
 	}
 	return patched, nil
 }
 
-func (w write) encode(before *corev1.Pod) (types.PatchType, []byte, error) {
-	if !w.freeForm {
-		data, err := w.JSONPatch()
-		return types.JSONPatchType, data, err
+// refusesResize tells a cluster that cannot make this resize from a passing failure.
+func refusesResize(err error) bool {
+	if apierrors.IsForbidden(err) {
+		// A full quota would refuse a new pod too.
+		return !apierror.ExceedsQuota(err)
 	}
-	// Left out of the original, the UID and the version enter the patch as preconditions.
-	original := *before
-	original.UID, original.ResourceVersion = "", ""
-	from, err := json.Marshal(&original)
-	if err != nil {
-		return "", nil, err
-	}
-	to, err := json.Marshal(w.Pod)
-	if err != nil {
-		return "", nil, err
-	}
-	data, err := strategicpatch.CreateTwoWayMergePatch(from, to, corev1.Pod{})
-	return types.StrategicMergePatchType, data, err
+	return apierror.NotServed(err) || apierrors.IsMethodNotSupported(err) || apierrors.IsInvalid(err)
 }
 
 // latest returns the newer of the caller's pod and the adapter's.

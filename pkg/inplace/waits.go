@@ -29,9 +29,18 @@ type wait struct {
 	until time.Time
 }
 
-func stopTime(pod *corev1.Pod) time.Duration {
+func waitUntil(until time.Time, reason string) wait {
+	return wait{
+		reason: reason,
+		until:  until,
+	}
+}
+
+// terminationGracePeriod is how long a container may take to stop. The cap keeps the duration from overflowing.
+func terminationGracePeriod(pod *corev1.Pod) time.Duration {
+	const secondsInAYear = 365 * 24 * 60 * 60
 	seconds := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-	return time.Duration(min(seconds, int64(365*24*time.Hour/time.Second))) * time.Second
+	return time.Duration(min(seconds, secondsInAYear)) * time.Second
 }
 
 // waitOf explains a container that does not run its spec yet.
@@ -41,25 +50,40 @@ func (b baseline) waitOf(pod *corev1.Pod, container *corev1.Container, appliedAt
 			return w
 		}
 	}
-	status, node, name := podstate.ContainerStatus(pod, container.Name), pod.Spec.NodeName, container.Name
-	stoppedAt := appliedAt.Add(stopTime(pod))
-	waiting := status.State.Waiting
+
+	node := pod.Spec.NodeName
+	name := container.Name
+	status := podstate.ContainerStatus(pod, name)
+	stoppedAt := appliedAt.Add(terminationGracePeriod(pod))
+	daemonDeadline := stoppedAt.Add(daemonPatience)
+	kubeletDeadline := stoppedAt.Add(kubeletPatience)
 	switch {
 	case b.awaitsDaemon(container, status):
-		return wait{fmt.Sprintf("the daemon on %s has not restarted container %s", node, name), stoppedAt.Add(daemonPatience)}
+		return waitUntil(daemonDeadline, fmt.Sprintf("the daemon on %s has not restarted container %s", node, name))
 	case status.ContainerID == "":
+		// The container has never started, with or without the update.
 		return wait{}
 	case podstate.KubeletLags(pod):
-		return wait{fmt.Sprintf("the kubelet on %s has not taken up the update", node), stoppedAt.Add(kubeletPatience)}
-	case waiting != nil && waiting.Reason == "CrashLoopBackOff" && b.Stop && !b.restarted(status):
+		return waitUntil(kubeletDeadline, fmt.Sprintf("the kubelet on %s has not taken up the update", node))
+	case b.awaitsStop(status) && inCrashLoopBackOff(status):
 		return wait{reason: fmt.Sprintf("the kubelet on %s backs off from restarting container %s again", node, name)}
-	case waiting != nil, status.State.Running == nil && b.restarted(status):
+	case b.failsToStart(status):
 		return wait{}
-	case b.Resize && !b.resized(pod, container, status):
-		return wait{fmt.Sprintf("the kubelet on %s has not resized container %s", node, name), stoppedAt.Add(kubeletPatience)}
+	case b.awaitsResize(pod, container, status):
+		return waitUntil(kubeletDeadline, fmt.Sprintf("the kubelet on %s has not resized container %s", node, name))
 	default:
-		return wait{fmt.Sprintf("the kubelet on %s has not restarted container %s", node, name), stoppedAt.Add(kubeletPatience)}
+		return waitUntil(kubeletDeadline, fmt.Sprintf("the kubelet on %s has not restarted container %s", node, name))
 	}
+}
+
+func inCrashLoopBackOff(status *corev1.ContainerStatus) bool {
+	return status.State.Waiting != nil && status.State.Waiting.Reason == "CrashLoopBackOff"
+}
+
+// failsToStart reports whether the kubelet has done its part, and the next instance is held up or has exited.
+func (b baseline) failsToStart(status *corev1.ContainerStatus) bool {
+	exitedAgain := status.State.Running == nil && b.restarted(status)
+	return status.State.Waiting != nil || exitedAgain
 }
 
 // resizeWait returns what the kubelet says against the latest resize.
@@ -68,15 +92,16 @@ func resizeWait(pod *corev1.Pod, appliedAt time.Time) wait {
 	inProgress := currentCondition(pod, corev1.PodResizeInProgress)
 	switch {
 	case pending != nil && pending.Reason == corev1.PodReasonInfeasible:
-		return wait{"the resize of its resources is infeasible: " + pending.Message, appliedAt}
+		return waitUntil(appliedAt, "the resize of its resources is infeasible: "+pending.Message)
 	case pending != nil:
 		patience := longestDeferral
 		if drained(pod) {
 			patience = resizePatience
 		}
-		return wait{"the resize of its resources is deferred: " + pending.Message, pending.LastTransitionTime.Add(patience)}
+		deadline := pending.LastTransitionTime.Add(patience)
+		return waitUntil(deadline, "the resize of its resources is deferred: "+pending.Message)
 	case inProgress != nil && inProgress.Reason == corev1.PodReasonError:
-		return wait{"the resize of its resources fails: " + inProgress.Message, appliedAt.Add(resizePatience)}
+		return waitUntil(appliedAt.Add(resizePatience), "the resize of its resources fails: "+inProgress.Message)
 	default:
 		return wait{}
 	}

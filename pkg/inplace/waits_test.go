@@ -96,7 +96,7 @@ func TestReportsComparesAsACgroupHoldsTheValues(t *testing.T) {
 		{"cpu", "3m", "2m", false},
 	} {
 		list := func(value string) corev1.ResourceList { return corev1.ResourceList{c.name: resource.MustParse(value)} }
-		if got := reports(list(c.reported), list(c.wanted), leastCPURequest); got != c.same {
+		if got := sameInCgroup(list(c.reported), list(c.wanted), leastCPURequest); got != c.same {
 			t.Errorf("%s %s reported as %s: got %v", c.name, c.wanted, c.reported, got)
 		}
 	}
