@@ -29,14 +29,15 @@ type podRuntime struct {
 // So the first status after an image change shows the old container as running and ready.
 func (n *Nodes) sync(ctx context.Context, key cache.ObjectName) error {
 	pod, err := n.pods.Pods(key.Namespace).Get(key.Name)
-	gone := err != nil // a lister fails for no other reason
-	n.mu.Lock()
-	behaviour := n.behaviours[key.Namespace]
-	if gone {
-		delete(n.runtimes, key)
+	if apierrors.IsNotFound(err) {
+		n.forget(key)
+		return nil
 	}
-	n.mu.Unlock()
-	if gone || behaviour.Frozen {
+	if err != nil {
+		return err
+	}
+	behaviour := n.behaviourIn(key.Namespace)
+	if behaviour.Frozen {
 		return nil
 	}
 	if pod.DeletionTimestamp != nil {
@@ -65,6 +66,18 @@ func (n *Nodes) sync(ctx context.Context, key cache.ObjectName) error {
 		n.queue.Add(key)
 	}
 	return nil
+}
+
+func (n *Nodes) forget(key cache.ObjectName) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.runtimes, key)
+}
+
+func (n *Nodes) behaviourIn(namespace string) Behaviour {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.behaviours[namespace]
 }
 
 // generation is never 0, which API servers before 1.33 give every pod.
