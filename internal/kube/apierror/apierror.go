@@ -76,6 +76,16 @@ func FailsValidation(err error) bool {
 	return slices.ContainsFunc(details.Causes, func(cause metav1.StatusCause) bool { return cause.Field != "" })
 }
 
+// FailsPatchTest reports whether a test operation of a JSON patch failed. That answer is an Invalid error which,
+// unlike one from validation or admission, names no object.
+func FailsPatchTest(err error) bool {
+	details := statusOf(err).Details
+	if !apierrors.IsInvalid(err) || details == nil {
+		return false
+	}
+	return details.Name == "" && len(details.Causes) == 0
+}
+
 // IgnoreNotFound returns nil for an object that is gone, and any other error as it is.
 func IgnoreNotFound(err error) error {
 	if apierrors.IsNotFound(err) {

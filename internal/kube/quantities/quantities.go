@@ -26,7 +26,7 @@ var (
 // Check returns an error if JSON has such a quantity where pods and claims have quantities.
 // Elsewhere the same text is harmless, as in a label with a commit's hash.
 func Check(data []byte) error {
-	if !mayNameOne(data) || !hasHugeNumber(data) {
+	if !mayNameQuantity(data) || !hasHugeNumber(data) {
 		return nil
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
@@ -48,11 +48,15 @@ func hasHugeNumber(text []byte) bool {
 	return hugeExponent.Match(text)
 }
 
-// mayNameOne is the quick test. Escapes and letters beyond ASCII could spell a key too.
-func mayNameOne(data []byte) bool {
+// mayNameQuantity is the quick test for the key of a quantity. Escapes and letters beyond ASCII could spell one too.
+func mayNameQuantity(data []byte) bool {
+	isEscapeOrNonASCII := func(b byte) bool { return b == '\\' || b >= utf8.RuneSelf }
+	if slices.ContainsFunc(data, isEscapeOrNonASCII) {
+		return true
+	}
 	lower := string(bytes.ToLower(data))
 	contained := func(key string) bool { return strings.Contains(lower, key) }
-	return slices.ContainsFunc(data, func(b byte) bool { return b == '\\' || b >= utf8.RuneSelf }) || slices.ContainsFunc(fields, contained) || slices.ContainsFunc(lists, contained)
+	return slices.ContainsFunc(fields, contained) || slices.ContainsFunc(lists, contained)
 }
 
 // walk reads one value. It goes by tokens, since a tree would hide repeated keys.
@@ -63,16 +67,13 @@ func walk(decoder *json.Decoder, parent, key string) error {
 	}
 	opening, nested := token.(json.Delim)
 	if !nested {
-		isQuantity := isOneOf(parent, lists) || isOneOf(key, fields)
-		if text := fmt.Sprint(token); isQuantity && hasHugeNumber([]byte(text)) {
-			return fmt.Errorf("the quantity %.40s has an exponent beyond 9999 or over %d digits", text, mostDigits)
-		}
-		return nil
+		return checkScalar(token, parent, key)
 	}
 	for decoder.More() {
 		var member json.Token = ""
 		if opening == '{' {
-			if member, err = decoder.Token(); err != nil {
+			member, err = decoder.Token()
+			if err != nil {
 				return err
 			}
 		}
@@ -82,6 +83,14 @@ func walk(decoder *json.Decoder, parent, key string) error {
 	}
 	_, err = decoder.Token()
 	return err
+}
+
+func checkScalar(value json.Token, parent, key string) error {
+	isQuantity := isOneOf(parent, lists) || isOneOf(key, fields)
+	if text := fmt.Sprint(value); isQuantity && hasHugeNumber([]byte(text)) {
+		return fmt.Errorf("the quantity %.40s has an exponent beyond 9999 or over %d digits", text, mostDigits)
+	}
+	return nil
 }
 
 func isOneOf(key string, names []string) bool {

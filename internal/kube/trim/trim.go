@@ -17,36 +17,63 @@ func Object(object any) (any, error) {
 	if meta, ok := object.(metav1.Object); ok {
 		meta.SetManagedFields(nil)
 	}
-	if r, ok := object.(*appsv1.ControllerRevision); ok && apiobject.CloneSet.ControllerOf(r) == nil {
-		r.Data, r.Annotations = runtime.RawExtension{}, nil
-	}
-	if pod, ok := object.(*corev1.Pod); ok {
-		trimPod(pod)
-	}
-	if node, ok := object.(*corev1.Node); ok {
-		return trimNode(node), nil
+	switch object := object.(type) {
+	case *appsv1.ControllerRevision:
+		trimRevision(object)
+	case *corev1.Pod:
+		trimPod(object)
+	case *corev1.Node:
+		return trimNode(object), nil
 	}
 	return object, nil
+}
+
+// trimRevision drops the content of a revision that is not a CloneSet's.
+func trimRevision(revision *appsv1.ControllerRevision) {
+	if apiobject.CloneSet.ControllerOf(revision) == nil {
+		revision.Data = runtime.RawExtension{}
+		revision.Annotations = nil
+	}
 }
 
 // trimPod drops the bulk that no decision reads. Berth only patches single fields, so it cannot write the loss back.
 func trimPod(pod *corev1.Pod) {
 	spec := &pod.Spec
-	spec.Affinity, spec.Tolerations, spec.NodeSelector, spec.TopologySpreadConstraints, spec.SecurityContext = nil, nil, nil, nil, nil
-	if spec.Volumes = slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim == nil }); len(spec.Volumes) == 0 {
+	spec.Affinity = nil
+	spec.Tolerations = nil
+	spec.NodeSelector = nil
+	spec.TopologySpreadConstraints = nil
+	spec.SecurityContext = nil
+	spec.Volumes = slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim == nil })
+	if len(spec.Volumes) == 0 {
 		spec.Volumes = nil
 	}
-	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-		for i := range containers {
-			c := &containers[i]
-			c.Command, c.Args, c.EnvFrom, c.Ports, c.VolumeMounts, c.SecurityContext = nil, nil, nil, nil, nil, nil
-			c.LivenessProbe, c.ReadinessProbe, c.StartupProbe, c.Lifecycle = nil, nil, nil, nil
-		}
+	trimContainers(spec.InitContainers)
+	trimContainers(spec.Containers)
+	trimContainerStatuses(pod.Status.InitContainerStatuses)
+	trimContainerStatuses(pod.Status.ContainerStatuses)
+}
+
+func trimContainers(containers []corev1.Container) {
+	for i := range containers {
+		container := &containers[i]
+		container.Command = nil
+		container.Args = nil
+		container.EnvFrom = nil
+		container.Ports = nil
+		container.VolumeMounts = nil
+		container.SecurityContext = nil
+		container.LivenessProbe = nil
+		container.ReadinessProbe = nil
+		container.StartupProbe = nil
+		container.Lifecycle = nil
 	}
-	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
-		for i := range statuses {
-			statuses[i].VolumeMounts, statuses[i].User = nil, nil
-		}
+}
+
+func trimContainerStatuses(statuses []corev1.ContainerStatus) {
+	for i := range statuses {
+		statuses[i].VolumeMounts = nil
+		statuses[i].User = nil
 	}
 }
 
@@ -54,9 +81,13 @@ func trimPod(pod *corev1.Pod) {
 func trimNode(node *corev1.Node) *corev1.Node {
 	trimmed := &corev1.Node{ObjectMeta: node.ObjectMeta}
 	trimmed.Annotations = nil
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady || c.Type == corev1.NodeDiskPressure {
-			trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.NodeCondition{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime})
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady || condition.Type == corev1.NodeDiskPressure {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.NodeCondition{
+				Type:               condition.Type,
+				Status:             condition.Status,
+				LastTransitionTime: condition.LastTransitionTime,
+			})
 		}
 	}
 	return trimmed

@@ -71,8 +71,9 @@ func (r Recorder) Warning(object Object, reason, message string) {
 }
 
 func (r Recorder) record(object Object, eventType, reason, message string) {
-	if r.recorder != nil {
-		annotations := map[string]string{generationAnnotation: strconv.FormatInt(object.GetGeneration(), 10)}
-		r.recorder.AnnotatedEventf(object, annotations, eventType, reason, "%s", apiobject.ClipMessage(message))
+	if r.recorder == nil {
+		return
 	}
+	annotations := map[string]string{generationAnnotation: strconv.FormatInt(object.GetGeneration(), 10)}
+	r.recorder.AnnotatedEventf(object, annotations, eventType, reason, "%s", apiobject.ClipMessage(message))
 }

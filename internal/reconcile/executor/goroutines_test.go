@@ -11,8 +11,11 @@ func TestParallelHandsAPanicToItsCaller(t *testing.T) {
 	var finished atomic.Int32
 	defer func() {
 		cause := fmt.Sprint(recover())
-		if !strings.Contains(cause, "boom") || !strings.Contains(cause, "lockstep_test.go") || finished.Load() != 9 {
-			t.Errorf("%d calls finished, and the panic was %s", finished.Load(), cause)
+		if !strings.Contains(cause, "boom") || !strings.Contains(cause, "goroutines_test.go") {
+			t.Errorf("the panic lacks its cause or its stack: %s", cause)
+		}
+		if finished.Load() != 9 {
+			t.Errorf("%d of the other 9 calls finished", finished.Load())
 		}
 	}()
 	Goroutines{}.Parallel(t.Context(), 3, 10, func(i int) {

@@ -26,7 +26,10 @@ func (s SlowStart) Run(ctx context.Context, count int, do func(i int) (ok bool))
 			}
 		})
 		done += size
-		if failed.Load() || (s.More != nil && !s.More()) {
+		if failed.Load() {
+			return
+		}
+		if s.More != nil && !s.More() {
 			return
 		}
 	}

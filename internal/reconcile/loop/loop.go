@@ -16,7 +16,6 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
-	"github.com/berth-project/berth/internal/process/metrics"
 	"github.com/berth-project/berth/internal/reconcile/executor"
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 )
@@ -55,11 +54,8 @@ type Config struct {
 
 // Loop feeds keys from its sources to its sync function, one worker per key at a time.
 type Loop struct {
-	config          Config
-	queueMetrics    workqueue.MetricsProvider
-	syncs           *prometheus.CounterVec
-	failures, skips prometheus.Counter
-	duration        prometheus.Observer
+	config  Config
+	metrics loopMetrics
 }
 
 // New registers the loop's metrics. It starts nothing.
@@ -73,20 +69,11 @@ func New(config Config) (*Loop, error) {
 	if config.Background == nil {
 		config.Background = func(context.Context, Queue) {}
 	}
-	r := &metrics.Registration{Registerer: config.Registerer}
-	name := prometheus.Labels{"controller": config.Name}
-	l := &Loop{
-		config:       config,
-		queueMetrics: metrics.Workqueue(r),
-		syncs:        r.Counter("reconcile_total", "Syncs, by result.", "controller", "result").MustCurryWith(name),
-		failures:     r.Counter("reconcile_errors_total", "Syncs that failed or panicked.", "controller").With(name),
-		skips:        r.Counter("stale_cache_skips_total", "Syncs put off because a cache lacked the last writes.", "controller").With(name),
-		duration:     r.Seconds("reconcile_duration_seconds", "Time that a sync took.", "controller").With(name),
+	loopMetrics, err := newLoopMetrics(config.Registerer, config.Name)
+	if err != nil {
+		return nil, fmt.Errorf("registering the metrics of %s: %w", config.Name, err)
 	}
-	if r.Err != nil {
-		return nil, fmt.Errorf("registering the metrics of %s: %w", config.Name, r.Err)
-	}
-	return l, nil
+	return &Loop{config: config, metrics: loopMetrics}, nil
 }
 
 // Run waits for the sources' caches, then syncs until ctx ends. It returns once its
@@ -103,7 +90,7 @@ func (l *Loop) Run(ctx context.Context) error {
 		Name:    l.config.Name,
 		Workers: l.config.Workers,
 		Backoff: workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](firstRetry, longestRetry),
-		Metrics: l.queueMetrics,
+		Metrics: l.metrics.queue,
 		Sources: sources,
 		Started: func(queue executor.Queue) { l.config.Background(ctx, queue) },
 		Process: func(queue executor.Queue, key cache.ObjectName) error { return l.process(ctx, queue, key) },
@@ -127,32 +114,37 @@ func (l *Loop) process(ctx context.Context, queue executor.Queue, key cache.Obje
 	if ctx.Err() != nil || errors.Is(err, ErrLater) {
 		return err
 	}
-	l.duration.Observe(time.Since(start).Seconds())
+	l.metrics.duration.Observe(time.Since(start).Seconds())
+	result := l.handleOutcome(ctx, queue, key, err)
+	l.metrics.syncs.WithLabelValues(result).Inc()
+	return err
+}
 
-	result := "success"
+// handleOutcome decides whether and when a key is retried. It returns the result that the sync is counted under.
+func (l *Loop) handleOutcome(ctx context.Context, queue executor.Queue, key cache.ObjectName, err error) string {
+	logger := klog.FromContext(ctx)
 	switch {
 	case err == nil:
 		queue.Forget(key)
+		return "success"
 	case errors.Is(err, ownwrites.ErrCacheBehind):
-		result = "cache_behind"
-		l.skips.Inc()
+		l.metrics.skips.Inc()
+		return "cache_behind"
 	case apierrors.IsConflict(err):
-		result = "conflict"
 		logger.V(4).Info("Planning again after a conflict", "err", err)
 		queue.AddRateLimited(key)
-	// Nothing can be created there any more, and the object is about to be deleted.
+		return "conflict"
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
-		result = "namespace_terminating"
+		// Nothing can be created in the namespace any more, and the object is about to be deleted.
 		logger.V(4).Info("The namespace is terminating", "err", err)
 		queue.AddAfter(key, longestRetry)
+		return "namespace_terminating"
 	default:
-		result = "error"
-		l.failures.Inc()
+		l.metrics.failures.Inc()
 		utilruntime.HandleErrorWithContext(ctx, err, "Sync failed")
 		queue.AddRateLimited(key)
+		return "error"
 	}
-	l.syncs.WithLabelValues(result).Inc()
-	return err
 }
 
 // Confine turns a panic into an error. Work in a goroutine that the executor did not start needs it.

@@ -21,45 +21,61 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 )
 
+// firstSyncs are the outcomes of each key's first sync. Every later sync succeeds.
+var firstSyncs = map[string]func() (time.Duration, error){
+	"fine":     func() (time.Duration, error) { return 0, nil },
+	"panics":   func() (time.Duration, error) { panic("boom") },
+	"fails":    func() (time.Duration, error) { return 0, errors.New("no") },
+	"conflict": func() (time.Duration, error) { return 0, apierrors.NewConflict(corev1.Resource("pods"), "", nil) },
+	"behind":   func() (time.Duration, error) { return 0, ownwrites.ErrCacheBehind },
+	"sleeps":   func() (time.Duration, error) { return time.Minute, nil },
+	"terminating": func() (time.Duration, error) {
+		err := apierrors.NewForbidden(corev1.Resource("pods"), "", nil)
+		err.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: corev1.NamespaceTerminatingCause}}
+		return 0, fmt.Errorf("creating: %w", err)
+	},
+}
+
+// syncLog notes how long after its start each key is synced.
+type syncLog struct {
+	start time.Time
+
+	mu    sync.Mutex
+	times map[string][]time.Duration
+}
+
+func (l *syncLog) sync(_ context.Context, key cache.ObjectName) (time.Duration, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.times[key.Name] = append(l.times[key.Name], time.Since(l.start))
+	if len(l.times[key.Name]) == 1 {
+		return firstSyncs[key.Name]()
+	}
+	return 0, nil
+}
+
 // The bubble also fails the test if Run leaves a goroutine behind.
-func TestEachKeyMeetsItsOwnFate(t *testing.T) {
+func TestEachKeyIsRetriedAsItsOutcomeAsks(t *testing.T) {
 	utilruntime.ErrorHandlers = nil // the default one sleeps by the real clock
 	synctest.Test(t, func(t *testing.T) {
-		firstSync := map[string]func() (time.Duration, error){
-			"fine":     func() (time.Duration, error) { return 0, nil },
-			"panics":   func() (time.Duration, error) { panic("boom") },
-			"fails":    func() (time.Duration, error) { return 0, errors.New("no") },
-			"conflict": func() (time.Duration, error) { return 0, apierrors.NewConflict(corev1.Resource("pods"), "", nil) },
-			"behind":   func() (time.Duration, error) { return 0, ownwrites.ErrCacheBehind },
-			"sleeps":   func() (time.Duration, error) { return time.Minute, nil },
-			"terminating": func() (time.Duration, error) {
-				err := apierrors.NewForbidden(corev1.Resource("pods"), "", nil)
-				err.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: corev1.NamespaceTerminatingCause}}
-				return 0, fmt.Errorf("creating: %w", err)
-			},
-		}
 		var objects []runtime.Object
-		for name := range firstSync {
+		for name := range firstSyncs {
 			objects = append(objects, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}})
 		}
 		factory := informers.NewSharedInformerFactory(fake.NewClientset(objects...), 0)
 		registry := prometheus.NewRegistry()
 
-		var mu sync.Mutex
-		syncs, start := map[string][]time.Duration{}, time.Now()
+		syncs := &syncLog{start: time.Now(), times: map[string][]time.Duration{}}
 		config := Config{
-			Name: "test", Registerer: registry, Sources: []Source{WatchSelf(factory.Core().V1().Pods().TypedInformer())},
-			Sync: func(_ context.Context, key cache.ObjectName) (time.Duration, error) {
-				mu.Lock()
-				defer mu.Unlock()
-				if syncs[key.Name] = append(syncs[key.Name], time.Since(start)); len(syncs[key.Name]) == 1 {
-					return firstSync[key.Name]()
-				}
-				return 0, nil
-			},
+			Name:       "test",
+			Registerer: registry,
+			Sources:    []Source{WatchSelf(factory.Core().V1().Pods().TypedInformer())},
+			Sync:       syncs.sync,
 		}
 		if _, err := New(config); err != nil {
 			t.Fatal(err)
@@ -77,9 +93,17 @@ func TestEachKeyMeetsItsOwnFate(t *testing.T) {
 			t.Fatal(err)
 		}
 
-		const want = "map[behind:[0s] conflict:[0s 50ms] fails:[0s 50ms] fine:[0s] panics:[0s 50ms] sleeps:[0s 1m0s] terminating:[0s 30s]]"
-		if got := fmt.Sprint(syncs); got != want {
-			t.Errorf("synced at\n%s, want\n%s", got, want)
+		want := map[string][]time.Duration{
+			"fine":        {0},
+			"behind":      {0},
+			"conflict":    {0, 50 * time.Millisecond},
+			"fails":       {0, 50 * time.Millisecond},
+			"panics":      {0, 50 * time.Millisecond},
+			"sleeps":      {0, time.Minute},
+			"terminating": {0, 30 * time.Second},
+		}
+		if diff := cmp.Diff(want, syncs.times); diff != "" {
+			t.Errorf("the times of the syncs (-want +got):\n%s", diff)
 		}
 		if err := testutil.GatherAndCompare(registry, strings.NewReader(`
 # HELP berth_reconcile_total Syncs, by result.

@@ -14,8 +14,10 @@ type Source struct {
 }
 
 // Watch calls changed for every event. Before is nil for an addition and after for a deletion.
-func Watch[T cache.Object](informer cache.TypedSharedIndexInformer[T], changed func(queue Queue, before, after T)) Source {
-	return Source{informer, func(logger klog.Logger, queue Queue) (cache.ResourceEventHandlerRegistration, error) {
+func Watch[T cache.Object](
+	informer cache.TypedSharedIndexInformer[T], changed func(queue Queue, before, after T),
+) Source {
+	attach := func(logger klog.Logger, queue Queue) (cache.ResourceEventHandlerRegistration, error) {
 		var none T
 		return informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[T]{
 			AddFunc:    func(object T) { changed(queue, none, object) },
@@ -26,7 +28,8 @@ func Watch[T cache.Object](informer cache.TypedSharedIndexInformer[T], changed f
 				}
 			},
 		}, cache.HandlerOptions{Logger: &logger})
-	}}
+	}
+	return Source{informer: informer, attach: attach}
 }
 
 // WatchEach calls enqueue for both sides of every event.
@@ -53,20 +56,4 @@ func (s Source) loggingTo(logger klog.Logger) executor.Source {
 		return s.attach(logger, queue)
 	}
 	return executor.Source{Informer: s.informer, Attach: attach}
-}
-
-// AddIndex adds an index, unless another controller on the same informer already has.
-func AddIndex[T cache.Object](informer cache.TypedSharedIndexInformer[T], name string, keys func(T) []string) error {
-	if _, exists := informer.GetIndexer().GetIndexers()[name]; exists {
-		return nil
-	}
-	return informer.AddTypedIndexers(cache.TypedIndexers[T]{name: func(object T) ([]string, error) { return keys(object), nil }})
-}
-
-// AddNamespaceIndex lets the informer's lister list by namespace. Generated informers have the index already.
-func AddNamespaceIndex(informer cache.SharedIndexInformer) error {
-	if _, exists := informer.GetIndexer().GetIndexers()[cache.NamespaceIndex]; exists {
-		return nil
-	}
-	return informer.AddIndexers(cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 }

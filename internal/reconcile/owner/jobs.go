@@ -21,11 +21,16 @@ type Jobs struct {
 
 // NewJobs returns a client for the jobs in one namespace.
 func NewJobs(api berthclient.ImagePullJobInterface, ledger *ownwrites.Ledger[*v1alpha1.ImagePullJob]) Jobs {
-	return Jobs{Client: ownwrites.Client[*v1alpha1.ImagePullJob]{API: api, Ledger: ledger}, list: api.List}
+	return Jobs{
+		Client: ownwrites.Client[*v1alpha1.ImagePullJob]{API: api, Ledger: ledger},
+		list:   api.List,
+	}
 }
 
 // Read returns the jobs that parent controls, or ownwrites.ErrCacheBehind.
-func (j Jobs) Read(ctx context.Context, indexer cache.TypedIndexer[*v1alpha1.ImagePullJob], kind apiobject.Kind, parent metav1.Object) ([]*v1alpha1.ImagePullJob, error) {
+func (j Jobs) Read(
+	ctx context.Context, indexer cache.TypedIndexer[*v1alpha1.ImagePullJob], kind apiobject.Kind, parent metav1.Object,
+) ([]*v1alpha1.ImagePullJob, error) {
 	jobs, _, err := j.Ledger.Read(ctx, Reader(indexer, kind, parent, j.list, ""))
 	return jobs, err
 }

@@ -4,56 +4,13 @@ import (
 	"context"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
-	"github.com/berth-project/berth/internal/reconcile/loop"
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 )
-
-// ListFunc is a typed client's List.
-type ListFunc[L runtime.Object] func(context.Context, metav1.ListOptions) (L, error)
-
-// List returns the objects that keep accepts, and the version of the list. It reads in pages.
-func List[T Object, L runtime.Object](
-	ctx context.Context, list ListFunc[L], options metav1.ListOptions, keep func(T) bool,
-) (kept []T, version string, err error) {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return list(ctx, options)
-	})
-	listed, _, err := pages.ListWithAlloc(ctx, options)
-	if err != nil {
-		return nil, "", err
-	}
-	version, err = meta.NewAccessor().ResourceVersion(listed)
-	if err != nil {
-		return nil, "", err
-	}
-	err = meta.EachListItemWithAlloc(listed, func(item runtime.Object) error {
-		if object := item.(T); keep(object) {
-			kept = append(kept, object)
-		}
-		return nil
-	})
-	return kept, version, err
-}
-
-// Lookup returns the object of a name, or the zero T. It lists, because Berth's roles seldom allow get.
-func Lookup[T Object, L runtime.Object](
-	ctx context.Context, list ListFunc[L], name string,
-) (found T, version string, err error) {
-	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}
-	objects, version, err := List(ctx, list, options, func(object T) bool { return object.GetName() == name })
-	if len(objects) > 0 {
-		found = objects[0]
-	}
-	return found, version, err
-}
 
 // Scope says which objects of one resource a parent reads.
 type Scope[T Object] struct {
@@ -136,38 +93,5 @@ func ShowsPredecessor[T Object](indexer cache.TypedIndexer[T], kind apiobject.Ki
 	objects, _ := indexer.ByTypedIndex(controllerIndex(kind), indexKey(parent.GetNamespace(), parent.GetName()))
 	return slices.ContainsFunc(objects, func(object T) bool {
 		return !metav1.IsControlledBy(object, parent) && object.GetDeletionTimestamp() == nil
-	})
-}
-
-func controllerIndex(kind apiobject.Kind) string { return "berth.dev/controlled-by-" + string(kind) }
-
-// An owner reference can only point into the object's own namespace.
-func indexKey(namespace, parent string) string { return namespace + "/" + parent }
-
-// AddIndex prepares an informer for a reader.
-func AddIndex[T Object](informer cache.TypedSharedIndexInformer[T], kind apiobject.Kind) error {
-	return loop.AddIndex(informer, controllerIndex(kind), func(object T) []string {
-		if ref := kind.ControllerOf(object); ref != nil {
-			return []string{indexKey(object.GetNamespace(), ref.Name)}
-		}
-		return nil
-	})
-}
-
-func orphanIndex(label string) string { return "berth.dev/orphans-with-" + label }
-
-// IsOrphan reports whether an object has the label and no controller.
-func IsOrphan(object metav1.Object, label string) bool {
-	_, labelled := object.GetLabels()[label]
-	return labelled && metav1.GetControllerOfNoCopy(object) == nil
-}
-
-// AddOrphanIndex prepares an informer for a scope with this label that adopts.
-func AddOrphanIndex[T Object](informer cache.TypedSharedIndexInformer[T], label string) error {
-	return loop.AddIndex(informer, orphanIndex(label), func(object T) []string {
-		if IsOrphan(object, label) {
-			return []string{object.GetNamespace()}
-		}
-		return nil
 	})
 }

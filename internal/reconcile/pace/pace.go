@@ -17,7 +17,8 @@ type Syncs struct {
 
 // Rest records a sync that began at a time, and how long its size calls for before the next.
 func (s *Syncs) Rest(generation int64, began time.Time, rest time.Duration) {
-	s.generation, s.next = generation, began.Add(min(rest, longestRest))
+	s.generation = generation
+	s.next = began.Add(min(rest, longestRest))
 }
 
 // Wait returns how long the next sync should be put off. An edit is never put off.
@@ -35,7 +36,8 @@ type Turns struct {
 	ends time.Time
 }
 
-// Take returns how long a rest lasts behind those already taken.
+// Take returns how long a rest lasts behind those already taken. If three owners each ask for 2s at the same
+// moment, they rest for 2s, 4s and, since no rest is longer than longestRest, 5s.
 func (t *Turns) Take(now time.Time, rest time.Duration) time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
