@@ -16,9 +16,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/berth-project/berth/internal/process/metrics"
-
 	"github.com/berth-project/berth/cmd/controller/internal/caches"
+	"github.com/berth-project/berth/internal/process/metrics"
 	"github.com/berth-project/berth/internal/process/preflight"
 	"github.com/berth-project/berth/internal/process/server"
 	"github.com/berth-project/berth/internal/process/version"
@@ -43,12 +42,16 @@ func main() {
 	p := &process{Command: server.NewCommand("berth-controller", ":8080", ":8081")}
 	p.election = server.NewElection(p.Flags, "berth-controller")
 	p.Flags.StringSliceVar(&p.config.Controllers, "controllers", []string{"*"},
-		"Controllers to run: * for all, NAME to add one, -NAME to leave one out. Names: "+strings.Join(controller.Names(), ", ")+".")
+		"Controllers to run: * for all, NAME to add one, -NAME to leave one out. Names: "+
+			strings.Join(controller.Names(), ", ")+".")
 	p.Flags.IntVar(&p.config.Workers, "workers", 8, "Objects that each controller syncs at once.")
-	p.Flags.Float32Var(&p.qps, "kube-api-qps", 0, "Requests a second to the API server; 0 leaves the limit to its priority and fairness.")
+	p.Flags.Float32Var(&p.qps, "kube-api-qps", 0,
+		"Requests a second to the API server; 0 leaves the limit to its priority and fairness.")
 	p.Flags.IntVar(&p.burst, "kube-api-burst", 100, "Requests at once above --kube-api-qps, if that is set.")
-	p.Flags.StringVar(&p.config.DaemonNamespace, "daemon-namespace", v1alpha1.DefaultDaemonNamespace, "Namespace that holds the copies of pull secrets.")
-	p.Flags.DurationVar(&p.config.NodeImageCreationDelay, "nodeimage-creation-delay", 0, "How long a node must be Ready before it gets a NodeImage.")
+	p.Flags.StringVar(&p.config.DaemonNamespace, "daemon-namespace", v1alpha1.DefaultDaemonNamespace,
+		"Namespace that holds the copies of pull secrets.")
+	p.Flags.DurationVar(&p.config.NodeImageCreationDelay, "nodeimage-creation-delay", 0,
+		"How long a node must be Ready before it gets a NodeImage.")
 	p.Flags.BoolVar(&p.config.ClearManagedFields, "clear-managed-fields", false,
 		"Clear routine managedFields of pods updated in place. Saves API server time, but loses who wrote them.")
 	p.Main(p.run)
@@ -92,7 +95,9 @@ func (p *process) run(ctx context.Context) error {
 
 	klog.FromContext(ctx).Info("Starting", "version", version.String(), "controllers", names)
 	return p.election.Lead(ctx, restConfig, func(ctx context.Context) error {
-		return controller.AfterOpenKruise(ctx, p.config.KubeClient, func(ctx context.Context) error { return p.lead(ctx, controllers) })
+		return controller.AfterOpenKruise(ctx, p.config.KubeClient, func(ctx context.Context) error {
+			return p.lead(ctx, controllers)
+		})
 	})
 }
 
@@ -107,13 +112,16 @@ func (p *process) needs(names []string) (needs []preflight.Need) {
 func (p *process) build(restConfig *rest.Config, names []string) (controllers []controller.Controller, err error) {
 	restConfig = server.Limited(restConfig, p.qps, p.burst)
 	restConfig.Wrap(p.election.Fence)
-	if p.config.KubeClient, err = kubernetes.NewForConfig(restConfig); err != nil {
+	p.config.KubeClient, err = kubernetes.NewForConfig(restConfig)
+	if err != nil {
 		return nil, err
 	}
-	if p.config.Client, err = versioned.NewForConfig(restConfig); err != nil {
+	p.config.Client, err = versioned.NewForConfig(restConfig)
+	if err != nil {
 		return nil, err
 	}
-	p.config.KubeInformers, p.config.Informers = caches.Kube(p.config.KubeClient), caches.Berth(p.config.Client)
+	p.config.KubeInformers = caches.Kube(p.config.KubeClient)
+	p.config.Informers = caches.Berth(p.config.Client)
 	if slices.Contains(names, cloneset.Name) {
 		caches.NarrowToCloneSets(p.config.KubeInformers)
 	}

@@ -25,13 +25,20 @@ func main() {
 	command := server.NewCommand("berth-daemon", ":10221", ":10222")
 	flags := command.Flags
 	flags.StringVar(&config.NodeName, "node-name", os.Getenv("NODE_NAME"), "Name of this node. Default: $NODE_NAME.")
-	flags.StringVar(&config.RuntimeEndpoint, "runtime-endpoint", "", "The CRI socket, as a path or a unix:// URL. Default: that of containerd, k3s, CRI-O or cri-dockerd.")
-	flags.StringVar(&config.Namespace, "daemon-namespace", v1alpha1.DefaultDaemonNamespace, "Namespace that holds the copies of pull secrets.")
-	flags.IntVar(&config.ConcurrentPulls, "max-concurrent-pulls", daemon.DefaultConcurrentPulls, "Images to pull at once.")
-	flags.BoolVar(&config.RestartContainers, "restart-containers", true, "Restart containers for in-place updates that change no image. Needs permission to watch pods.")
-	flags.StringVar(&config.DockerConfig, "docker-config", defaultDockerConfig(), "A Docker config.json with the node's own credentials, used if it exists.")
-	flags.StringVar(&config.CredentialProviderConfig, "image-credential-provider-config", "", "A kubelet CredentialProviderConfig.")
-	flags.StringVar(&config.CredentialProviderDir, "image-credential-provider-bin-dir", "", "Folder of the credential provider plugins.")
+	flags.StringVar(&config.RuntimeEndpoint, "runtime-endpoint", "",
+		"The CRI socket, as a path or a unix:// URL. Default: that of containerd, k3s, CRI-O or cri-dockerd.")
+	flags.StringVar(&config.Namespace, "daemon-namespace", v1alpha1.DefaultDaemonNamespace,
+		"Namespace that holds the copies of pull secrets.")
+	flags.IntVar(&config.ConcurrentPulls, "max-concurrent-pulls", daemon.DefaultConcurrentPulls,
+		"Images to pull at once.")
+	flags.BoolVar(&config.RestartContainers, "restart-containers", true,
+		"Restart containers for in-place updates that change no image. Needs permission to watch pods.")
+	flags.StringVar(&config.DockerConfig, "docker-config", defaultDockerConfig(),
+		"A Docker config.json with the node's own credentials, used if it exists.")
+	flags.StringVar(&config.CredentialProviderConfig, "image-credential-provider-config", "",
+		"A kubelet CredentialProviderConfig.")
+	flags.StringVar(&config.CredentialProviderDir, "image-credential-provider-bin-dir", "",
+		"Folder of the credential provider plugins.")
 	command.Main(func(ctx context.Context) error { return run(ctx, command, config) })
 }
 
@@ -43,19 +50,15 @@ func defaultDockerConfig() string {
 }
 
 func run(ctx context.Context, command *server.Command, config daemon.Config) error {
-	switch {
-	case config.NodeName == "":
-		return errors.New("pass --node-name or set $NODE_NAME")
-	case config.ConcurrentPulls < 1:
-		return errors.New("--max-concurrent-pulls must be at least 1")
-	case (config.CredentialProviderConfig == "") != (config.CredentialProviderDir == ""):
-		return errors.New("--image-credential-provider-config and --image-credential-provider-bin-dir go together")
+	if err := validate(config); err != nil {
+		return err
 	}
 	restConfig, _, err := command.RESTConfig()
 	if err != nil {
 		return err
 	}
-	if err := preflight.Check(ctx, restConfig, preflight.ForDaemon(config.NodeName, config.RestartContainers)); err != nil {
+	needs := preflight.ForDaemon(config.NodeName, config.RestartContainers)
+	if err := preflight.Check(ctx, restConfig, needs); err != nil {
 		return err
 	}
 
@@ -64,21 +67,38 @@ func run(ctx context.Context, command *server.Command, config daemon.Config) err
 	if err := metrics.InstrumentREST(restConfig, registry); err != nil {
 		return err
 	}
-	if config.KubeClient, err = corev1client.NewForConfig(restConfig); err != nil {
+	config.KubeClient, err = corev1client.NewForConfig(restConfig)
+	if err != nil {
 		return err
 	}
-	if config.Client, err = versioned.NewForConfig(restConfig); err != nil {
+	config.Client, err = versioned.NewForConfig(restConfig)
+	if err != nil {
 		return err
 	}
 	d, err := daemon.New(config)
 	if err != nil {
 		return err
 	}
-	stop, err := command.Endpoints.Serve(ctx, registry, func(*http.Request) error { return nil }, func(*http.Request) error { return d.Ready() })
+	alwaysHealthy := func(*http.Request) error { return nil }
+	ready := func(*http.Request) error { return d.Ready() }
+	stop, err := command.Endpoints.Serve(ctx, registry, alwaysHealthy, ready)
 	if err != nil {
 		return err
 	}
 	defer stop()
 	klog.FromContext(ctx).Info("Starting", "version", version.String(), "node", config.NodeName)
 	return d.Run(ctx)
+}
+
+func validate(config daemon.Config) error {
+	switch {
+	case config.NodeName == "":
+		return errors.New("pass --node-name or set $NODE_NAME")
+	case config.ConcurrentPulls < 1:
+		return errors.New("--max-concurrent-pulls must be at least 1")
+	case (config.CredentialProviderConfig == "") != (config.CredentialProviderDir == ""):
+		return errors.New("--image-credential-provider-config and --image-credential-provider-bin-dir go together")
+	default:
+		return nil
+	}
 }

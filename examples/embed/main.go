@@ -24,7 +24,11 @@ func main() {
 		klog.Exit(err)
 	}
 	registry := prometheus.NewRegistry()
-	server := &http.Server{Addr: "127.0.0.1:8080", Handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), ReadHeaderTimeout: time.Second}
+	server := &http.Server{
+		Addr:              "127.0.0.1:8080",
+		Handler:           promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		ReadHeaderTimeout: time.Second,
+	}
 	go func() { klog.Error(server.ListenAndServe()) }()
 	if err := host.Run(ctx, config, registry); err != nil {
 		klog.Exit(err)

@@ -31,20 +31,22 @@ import (
 const imageDir = "dist/image"
 
 func main() {
-	var err error
-	switch args := os.Args[1:]; {
-	case len(args) == 1 && args[0] == "image":
-		err = image()
-	case len(args) == 3 && args[0] == "push":
-		err = push(args[1], args[2])
-	case len(args) == 2 && args[0] == "dist":
-		err = dist(args[1])
-	default:
-		err = errors.New("usage: release image | push IMAGE DIR | dist IMAGE")
-	}
-	if err != nil {
+	if err := run(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "release:", err)
 		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	switch {
+	case len(args) == 1 && args[0] == "image":
+		return image()
+	case len(args) == 3 && args[0] == "push":
+		return push(args[1], args[2])
+	case len(args) == 2 && args[0] == "dist":
+		return dist(args[1])
+	default:
+		return errors.New("usage: release image | push IMAGE DIR | dist IMAGE")
 	}
 }
 
@@ -57,7 +59,10 @@ func image() error {
 		if err != nil {
 			return err
 		}
-		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: arch}}})
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{
+			Add:        image,
+			Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: arch}},
+		})
 	}
 	if len(dirs) == 0 {
 		return errors.New("PLATFORMS has no Linux in it")
@@ -83,9 +88,10 @@ func push(image, kustomization string) error {
 		return err
 	}
 	manifest, err := artifact.Manifest(kustomization, image+"@"+digest.String())
-	if err == nil {
-		_, err = os.Stdout.Write(manifest)
+	if err != nil {
+		return err
 	}
+	_, err = os.Stdout.Write(manifest)
 	return err
 }
 
@@ -97,17 +103,11 @@ func dist(image string) error {
 	outputs := map[string][]byte{"install.yaml": manifest}
 	dirs, _ := filepath.Glob("dist/bin/*")
 	for _, dir := range dirs {
-		files := map[string]string{"LICENSE": "LICENSE", "README.md": "README.md", "kubectl_complete-berth": "hack/kubectl_complete-berth"}
-		programs, _ := filepath.Glob(dir + "/*")
-		for _, program := range programs {
-			files[filepath.Base(program)] = program
-		}
-		var archive bytes.Buffer
-		compressor := gzip.NewWriter(&archive)
-		if err := errors.Join(artifact.WriteTar(compressor, files), compressor.Close()); err != nil {
+		archive, err := pack(dir)
+		if err != nil {
 			return err
 		}
-		outputs["berth-"+filepath.Base(dir)+".tar.gz"] = archive.Bytes()
+		outputs["berth-"+filepath.Base(dir)+".tar.gz"] = archive
 	}
 	var checksums []byte
 	for _, file := range slices.Sorted(maps.Keys(outputs)) {
@@ -117,4 +117,26 @@ func dist(image string) error {
 		}
 	}
 	return os.WriteFile("dist/SHA256SUMS", checksums, 0o644)
+}
+
+// pack returns the compressed archive of one platform's programs and the files that go with them.
+func pack(dir string) ([]byte, error) {
+	files := map[string]string{
+		"LICENSE":                "LICENSE",
+		"README.md":              "README.md",
+		"kubectl_complete-berth": "hack/kubectl_complete-berth",
+	}
+	programs, _ := filepath.Glob(dir + "/*")
+	for _, program := range programs {
+		files[filepath.Base(program)] = program
+	}
+	var archive bytes.Buffer
+	compressor := gzip.NewWriter(&archive)
+	if err := artifact.WriteTar(compressor, files); err != nil {
+		return nil, err
+	}
+	if err := compressor.Close(); err != nil {
+		return nil, err
+	}
+	return archive.Bytes(), nil
 }

@@ -29,7 +29,10 @@ func Run(ctx context.Context, config *rest.Config, registry *prometheus.Registry
 		return err
 	}
 	kubeInformers := informers.NewSharedInformerFactory(kube, 0)
-	own := podCounter{kubeInformers.Core().V1().Pods().Lister(), prometheus.NewGauge(prometheus.GaugeOpts{Name: "host_pods", Help: "All pods."})}
+	own := podCounter{
+		pods:  kubeInformers.Core().V1().Pods().Lister(),
+		gauge: prometheus.NewGauge(prometheus.GaugeOpts{Name: "host_pods", Help: "All pods."}),
+	}
 	if err := registry.Register(own.gauge); err != nil {
 		return err
 	}
@@ -41,7 +44,11 @@ func Run(ctx context.Context, config *rest.Config, registry *prometheus.Registry
 	}
 	berthInformers := externalversions.NewSharedInformerFactory(berth, 0)
 	controllers, err := controller.New(controller.Config{
-		KubeClient: kube, KubeInformers: kubeInformers, Client: berth, Informers: berthInformers, Registerer: registry,
+		KubeClient:    kube,
+		KubeInformers: kubeInformers,
+		Client:        berth,
+		Informers:     berthInformers,
+		Registerer:    registry,
 	})
 	if err != nil {
 		return err
@@ -75,13 +82,14 @@ func (c podCounter) Run(ctx context.Context) error {
 }
 
 func whileLeading(ctx context.Context, kube kubernetes.Interface, work func(context.Context) error) error {
-	lock, err := resourcelock.New(resourcelock.LeasesResourceLock, "default", "example-host", kube.CoreV1(), kube.CoordinationV1(),
-		resourcelock.ResourceLockConfig{Identity: string(uuid.NewUUID())})
+	lock, err := resourcelock.New(resourcelock.LeasesResourceLock, "default", "example-host",
+		kube.CoreV1(), kube.CoordinationV1(), resourcelock.ResourceLockConfig{Identity: string(uuid.NewUUID())})
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	elected, ended := make(chan context.Context, 1), make(chan struct{})
+	elected := make(chan context.Context, 1)
+	ended := make(chan struct{})
 	defer func() {
 		cancel()
 		<-ended
@@ -89,8 +97,14 @@ func whileLeading(ctx context.Context, kube kubernetes.Interface, work func(cont
 	go func() {
 		defer close(ended)
 		leaderelection.RunOrDie(ctx, leaderelection.LeaderElectionConfig{
-			Lock: lock, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second,
-			Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { elected <- term }, OnStoppedLeading: func() {}},
+			Lock:          lock,
+			LeaseDuration: 15 * time.Second,
+			RenewDeadline: 10 * time.Second,
+			RetryPeriod:   2 * time.Second,
+			Callbacks: leaderelection.LeaderCallbacks{
+				OnStartedLeading: func(term context.Context) { elected <- term },
+				OnStoppedLeading: func() {},
+			},
 		})
 	}()
 	select {

@@ -16,7 +16,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// WriteTar archives files, given by their names inside and their paths outside. The same files give the same bytes.
+// WriteTar archives files, given by their names inside and their paths outside.
+// The same files give the same bytes.
 func WriteTar(out io.Writer, files map[string]string) error {
 	archive := tar.NewWriter(out)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
@@ -48,13 +49,18 @@ func Image(arch string, files map[string]string, config v1.Config) (v1.Image, er
 	if err := WriteTar(&archive, files); err != nil {
 		return nil, err
 	}
-	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive.Bytes())), nil },
-		tarball.WithMediaType(types.OCILayer), tarball.WithCompressedCaching)
+	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive.Bytes())), nil }
+	layer, err := tarball.LayerFromOpener(open, tarball.WithMediaType(types.OCILayer), tarball.WithCompressedCaching)
 	if err != nil {
 		return nil, err
 	}
 	base := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
-	image, err := mutate.ConfigFile(base, &v1.ConfigFile{OS: "linux", Architecture: arch, RootFS: v1.RootFS{Type: "layers"}, Config: config})
+	image, err := mutate.ConfigFile(base, &v1.ConfigFile{
+		OS:           "linux",
+		Architecture: arch,
+		RootFS:       v1.RootFS{Type: "layers"},
+		Config:       config,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -63,5 +69,6 @@ func Image(arch string, files map[string]string, config v1.Config) (v1.Image, er
 
 // BerthImage holds the two servers, given by their paths.
 func BerthImage(arch, controller, daemon string) (v1.Image, error) {
-	return Image(arch, map[string]string{"controller": controller, "daemon": daemon}, v1.Config{Entrypoint: []string{"/controller"}, User: "65532:65532"})
+	files := map[string]string{"controller": controller, "daemon": daemon}
+	return Image(arch, files, v1.Config{Entrypoint: []string{"/controller"}, User: "65532:65532"})
 }

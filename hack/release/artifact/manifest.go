@@ -28,7 +28,8 @@ func splitImage(image string) types.Image {
 	image, replacement.Digest, _ = strings.Cut(image, "@")
 	replacement.NewName = image
 	if colon := strings.LastIndex(image, ":"); colon > strings.LastIndex(image, "/") {
-		replacement.NewName, replacement.NewTag = image[:colon], image[colon+1:]
+		replacement.NewName = image[:colon]
+		replacement.NewTag = image[colon+1:]
 	} else if replacement.Digest == "" {
 		replacement.NewTag = "latest"
 	}

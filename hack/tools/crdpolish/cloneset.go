@@ -67,7 +67,10 @@ func embeddedCoreType(root *schema) {
 	description := root.Description
 	walk("", root, func(_ string, s *schema) {
 		s.Description = firstSentence(s.Description)
-		s.Default, s.Required, s.Enum, s.XValidations = nil, nil, nil, nil
+		s.Default = nil
+		s.Required = nil
+		s.Enum = nil
+		s.XValidations = nil
 	})
 	walk("", root, func(name string, s *schema) {
 		switch {
@@ -76,11 +79,13 @@ func embeddedCoreType(root *schema) {
 		case s.XIntOrString && s.Pattern != "":
 			quantity(s)
 		case s.XIntOrString:
-			s.Minimum, s.Maximum = new(float64(math.MinInt32)), new(float64(math.MaxInt32))
+			s.Minimum = new(float64(math.MinInt32))
+			s.Maximum = new(float64(math.MaxInt32))
 		case s.XListType != nil && uniquelyNamedLists[name]:
 			s.Items.Schema.Required = s.XListMapKeys
 		case s.XListType != nil:
-			s.XListType, s.XListMapKeys = new("atomic"), nil
+			s.XListType = new("atomic")
+			s.XListMapKeys = nil
 		}
 	})
 	root.Description = description
@@ -99,11 +104,14 @@ func quantity(s *schema) {
 		Description:            s.Description,
 		XPreserveUnknownFields: new(true),
 		// Parsing takes time in proportion to the exponent.
-		Pattern:       `^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$`,
-		MaxLength:     new(int64(64)),
-		MinProperties: new(int64(1)), MaxProperties: new(int64(0)),
-		MinItems: new(int64(1)), MaxItems: new(int64(0)),
-		Not: &schema{Enum: []apiextensionsv1.JSON{{Raw: []byte("true")}, {Raw: []byte("false")}}},
+		Pattern:   `^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$`,
+		MaxLength: new(int64(64)),
+		// No object and no list can meet these bounds.
+		MinProperties: new(int64(1)),
+		MaxProperties: new(int64(0)),
+		MinItems:      new(int64(1)),
+		MaxItems:      new(int64(0)),
+		Not:           &schema{Enum: []apiextensionsv1.JSON{{Raw: []byte("true")}, {Raw: []byte("false")}}},
 	}
 }
 

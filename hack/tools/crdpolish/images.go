@@ -31,7 +31,9 @@ func polishImageKind(crd *apiextensionsv1.CustomResourceDefinitionSpec) {
 	}
 
 	beta := *alpha.DeepCopy()
-	beta.Name, beta.Storage, alpha.Storage = "v1beta1", true, false
+	beta.Name = "v1beta1"
+	beta.Storage = true
+	alpha.Storage = false
 	crd.Versions = append(crd.Versions, beta)
 }
 
@@ -51,7 +53,12 @@ func refuseFractions(_ string, s *schema) {
 
 // termsOfPulls are the fields that go into each node's task.
 var termsOfPulls = []string{
-	"pullSecrets", "pullPolicy", "imagePullPolicy", "sandboxConfig", "completionPolicy.type", "completionPolicy.activeDeadlineSeconds",
+	"pullSecrets",
+	"pullPolicy",
+	"imagePullPolicy",
+	"sandboxConfig",
+	"completionPolicy.type",
+	"completionPolicy.activeDeadlineSeconds",
 }
 
 // polishJob refuses the edits that a finished job would ignore: all but its TTL.
@@ -71,7 +78,9 @@ func polishJob(root *schema, imageField string) {
 func fixTermsOfPulls(spec *schema) {
 	for _, field := range append([]string{"image"}, termsOfPulls...) {
 		spec.XValidations = append(spec.XValidations, apiextensionsv1.ValidationRule{
-			Rule: unchanged("", field), Message: "is immutable; create a new job", FieldPath: "." + field,
+			Rule:      unchanged("", field),
+			Message:   "is immutable; create a new job",
+			FieldPath: "." + field,
 		})
 	}
 }
@@ -80,7 +89,8 @@ func fixTermsOfPulls(spec *schema) {
 func unchanged(parent, field string) string {
 	rule := "(has(selfPATH) ? has(oldSelfPATH) && selfPATH == oldSelfPATH : !has(oldSelfPATH))"
 	if field == "pullSecrets" { // typed clients drop an empty list
-		rule = "(has(selfPATH) && size(selfPATH) > 0 ? has(oldSelfPATH) && selfPATH == oldSelfPATH : !has(oldSelfPATH) || size(oldSelfPATH) == 0)"
+		rule = "(has(selfPATH) && size(selfPATH) > 0 ? has(oldSelfPATH) && selfPATH == oldSelfPATH" +
+			" : !has(oldSelfPATH) || size(oldSelfPATH) == 0)"
 	}
 	return strings.ReplaceAll(rule, "PATH", parent+"."+field)
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
+const namespace = "berth"
+
 // Registration registers collectors and remembers the failures.
 type Registration struct {
 	Registerer prometheus.Registerer // nil registers nothing
@@ -31,19 +33,25 @@ func Register[C prometheus.Collector](r *Registration, collector C) C {
 
 // Counter registers berth_<name>.
 func (r *Registration) Counter(name, help string, labels ...string) *prometheus.CounterVec {
-	return Register(r, prometheus.NewCounterVec(prometheus.CounterOpts{Namespace: "berth", Name: name, Help: help}, labels))
+	options := prometheus.CounterOpts{Namespace: namespace, Name: name, Help: help}
+	return Register(r, prometheus.NewCounterVec(options, labels))
 }
 
 // Gauge registers berth_<name>.
 func (r *Registration) Gauge(name, help string, labels ...string) *prometheus.GaugeVec {
-	return Register(r, prometheus.NewGaugeVec(prometheus.GaugeOpts{Namespace: "berth", Name: name, Help: help}, labels))
+	options := prometheus.GaugeOpts{Namespace: namespace, Name: name, Help: help}
+	return Register(r, prometheus.NewGaugeVec(options, labels))
 }
 
 // Seconds registers the histogram berth_<name>, with buckets from 1 ms to 17 minutes.
 func (r *Registration) Seconds(name, help string, labels ...string) *prometheus.HistogramVec {
-	return Register(r, prometheus.NewHistogramVec(prometheus.HistogramOpts{
-		Namespace: "berth", Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.001, 4, 11),
-	}, labels))
+	options := prometheus.HistogramOpts{
+		Namespace: namespace,
+		Name:      name,
+		Help:      help,
+		Buckets:   prometheus.ExponentialBuckets(0.001, 4, 11),
+	}
+	return Register(r, prometheus.NewHistogramVec(options, labels))
 }
 
 // atScrape is a gauge whose values are read when Prometheus asks.
@@ -53,8 +61,11 @@ type atScrape struct {
 }
 
 // GaugeAtScrape registers berth_<name>. A series ends as soon as read stops reporting it.
-func (r *Registration) GaugeAtScrape(name, help string, labels []string, read func(report func(value float64, labels ...string))) {
-	Register(r, &atScrape{prometheus.NewDesc("berth_"+name, help, labels, nil), read})
+func (r *Registration) GaugeAtScrape(
+	name, help string, labels []string, read func(report func(value float64, labels ...string)),
+) {
+	desc := prometheus.NewDesc(namespace+"_"+name, help, labels, nil)
+	Register(r, &atScrape{desc: desc, read: read})
 }
 
 func (g *atScrape) Describe(descs chan<- *prometheus.Desc) { descs <- g.desc }

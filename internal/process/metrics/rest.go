@@ -14,12 +14,13 @@ import (
 func InstrumentREST(config *rest.Config, registerer prometheus.Registerer) error {
 	r := &Registration{Registerer: registerer}
 	requests := r.Counter("rest_client_requests_total", "Requests to the API server.", "method", "code")
-	duration := r.Seconds("rest_client_request_duration_seconds", "Time until the API server's answer began.", "method")
+	duration := r.Seconds("rest_client_request_duration_seconds",
+		"Time until the API server's answer began.", "method")
 	if r.Err != nil {
 		return r.Err
 	}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return measuredTransport{next, requests, duration}
+		return measuredTransport{next: next, requests: requests, duration: duration}
 	})
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -21,54 +22,76 @@ const (
 	openKruiseLeaseName      = "kruise-manager"
 )
 
-const checkEvery = 2 * time.Second
+const (
+	checkEveryWhileWaiting = 2 * time.Second
+	checkEveryWhileWorking = 10 * time.Second
+)
 
-var errActive = fmt.Errorf("OpenKruise's manager is renewing its lease %s/%s", openKruiseLeaseNamespace, openKruiseLeaseName)
+var errActive = fmt.Errorf("OpenKruise's manager is renewing its lease %s/%s",
+	openKruiseLeaseNamespace, openKruiseLeaseName)
 
-// GuardAgainstOpenKruise calls work once OpenKruise's manager has stopped. If that comes back, it ends work's context and returns an error.
-func GuardAgainstOpenKruise(ctx context.Context, client coordinationclient.LeasesGetter, work func(context.Context) error) error {
-	check := func(ctx context.Context) error {
-		lease, err := client.Leases(openKruiseLeaseNamespace).Get(ctx, openKruiseLeaseName, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) || (err == nil && !held(lease, time.Now())) {
-			return nil
-		} else if err == nil {
-			return errActive
-		}
-		return fmt.Errorf("checking for OpenKruise's manager: %w", err)
-	}
-
-	var saidAt time.Time
-	if wait.PollUntilContextCancel(ctx, checkEvery, true, func(ctx context.Context) (bool, error) {
-		err := check(ctx)
-		if err != nil && time.Since(saidAt) > time.Minute {
-			saidAt = time.Now()
-			klog.FromContext(ctx).Info("Not acting, because two controllers would fight over the same objects; see docs/migrating.md", "cause", err)
-		}
-		return err == nil, nil
-	}) != nil {
-		return nil //nolint:nilerr // ctx has ended
+// GuardAgainstOpenKruise calls work once OpenKruise's manager has stopped. If that comes back,
+// it ends work's context and returns an error.
+func GuardAgainstOpenKruise(
+	ctx context.Context, client coordinationclient.LeasesGetter, work func(context.Context) error,
+) error {
+	if stopped := waitForOpenKruiseToStop(ctx, client); !stopped {
+		return nil
 	}
 
 	ctx, stop := context.WithCancelCause(ctx)
-	watching := make(chan struct{})
-	go func() {
-		defer close(watching)
+	var watching sync.WaitGroup
+	watching.Go(func() {
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
-			if errors.Is(check(ctx), errActive) {
+			if errors.Is(checkOpenKruise(ctx, client), errActive) {
 				stop(errActive)
 			}
-		}, 5*checkEvery)
-	}()
+		}, checkEveryWhileWorking)
+	})
 	err := work(ctx)
 	stop(nil)
-	if <-watching; errors.Is(context.Cause(ctx), errActive) {
+	watching.Wait()
+	if errors.Is(context.Cause(ctx), errActive) {
 		return fmt.Errorf("stopped, because %w", errActive)
 	}
 	return err
 }
 
-func held(lease *coordinationv1.Lease, now time.Time) bool {
+// waitForOpenKruiseToStop returns false if ctx ends first. It says once a minute why it waits.
+func waitForOpenKruiseToStop(ctx context.Context, client coordinationclient.LeasesGetter) (stopped bool) {
+	const message = "Not acting, because two controllers would fight over the same objects; see docs/migrating.md"
+	var loggedAt time.Time
+	err := wait.PollUntilContextCancel(ctx, checkEveryWhileWaiting, true, func(ctx context.Context) (bool, error) {
+		cause := checkOpenKruise(ctx, client)
+		if cause != nil && time.Since(loggedAt) > time.Minute {
+			loggedAt = time.Now()
+			klog.FromContext(ctx).Info(message, "cause", cause)
+		}
+		return cause == nil, nil
+	})
+	return err == nil
+}
+
+// checkOpenKruise returns nil if OpenKruise's manager is known not to run, and errActive if it is known to.
+func checkOpenKruise(ctx context.Context, client coordinationclient.LeasesGetter) error {
+	lease, err := client.Leases(openKruiseLeaseNamespace).Get(ctx, openKruiseLeaseName, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil
+	case err != nil:
+		return fmt.Errorf("checking for OpenKruise's manager: %w", err)
+	case isHeld(lease, time.Now()):
+		return errActive
+	default:
+		return nil
+	}
+}
+
+func isHeld(lease *coordinationv1.Lease, now time.Time) bool {
 	spec := &lease.Spec
+	if ptr.Deref(spec.HolderIdentity, "") == "" || spec.RenewTime == nil {
+		return false
+	}
 	duration := time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 15)) * time.Second
-	return ptr.Deref(spec.HolderIdentity, "") != "" && spec.RenewTime != nil && now.Before(spec.RenewTime.Add(duration))
+	return now.Before(spec.RenewTime.Add(duration))
 }

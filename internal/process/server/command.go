@@ -14,9 +14,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/pflag"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/klog/v2"
 
 	"github.com/berth-project/berth/internal/process/version"
@@ -34,9 +31,12 @@ type Command struct {
 // NewCommand defines the common flags. The addresses are their defaults.
 func NewCommand(name, metricsAddress, healthAddress string) *Command {
 	c := &Command{Name: name, Flags: pflag.NewFlagSet(name, pflag.ContinueOnError)}
-	c.Flags.StringVar(&c.kubeconfig, "kubeconfig", "", "Path of a kubeconfig. Default: $KUBECONFIG, then ~/.kube/config, then the pod's service account.")
-	c.Flags.StringVar(&c.Endpoints.metricsAddress, "metrics-bind-address", metricsAddress, "Address of /metrics; 0 turns it off.")
-	c.Flags.StringVar(&c.Endpoints.healthAddress, "health-probe-bind-address", healthAddress, "Address of /healthz and /readyz; 0 turns them off.")
+	c.Flags.StringVar(&c.kubeconfig, "kubeconfig", "",
+		"Path of a kubeconfig. Default: $KUBECONFIG, then ~/.kube/config, then the pod's service account.")
+	c.Flags.StringVar(&c.Endpoints.metricsAddress, "metrics-bind-address", metricsAddress,
+		"Address of /metrics; 0 turns it off.")
+	c.Flags.StringVar(&c.Endpoints.healthAddress, "health-probe-bind-address", healthAddress,
+		"Address of /healthz and /readyz; 0 turns them off.")
 	c.Flags.StringVar(&c.Endpoints.pprofAddress, "pprof-bind-address", off, "Address of /debug/pprof/; 0 turns it off.")
 
 	logging := flag.NewFlagSet("", flag.ContinueOnError)
@@ -49,13 +49,7 @@ func NewCommand(name, metricsAddress, healthAddress string) *Command {
 func (c *Command) Main(run func(context.Context) error) {
 	showVersion := c.Flags.Bool("version", false, "Print the version and exit.")
 	format := c.Flags.String("logging-format", "text", "text or json.")
-	err := c.Flags.Parse(os.Args[1:])
-	if err == nil {
-		err = c.setLogging(*format)
-	}
-	if err == nil && c.Flags.NArg() > 0 {
-		err = fmt.Errorf("unexpected argument %q", c.Flags.Arg(0))
-	}
+	err := c.parse(os.Args[1:], format)
 	switch {
 	case errors.Is(err, pflag.ErrHelp):
 		return
@@ -71,47 +65,41 @@ func (c *Command) Main(run func(context.Context) error) {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	err = run(ctx)
 	klog.Flush()
-	if err != nil && ctx.Err() == nil {
-		if *format == "json" {
-			klog.Background().Error(err, "Exiting")
-		} else {
-			fmt.Fprintf(os.Stderr, "%s: %v\n", c.Name, err)
-		}
-		os.Exit(1)
+	if err == nil || ctx.Err() != nil {
+		return
 	}
+	if *format == "json" {
+		klog.Background().Error(err, "Exiting")
+	} else {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", c.Name, err)
+	}
+	os.Exit(1)
 }
 
-func (c *Command) setLogging(format string) error {
-	if format == "json" {
-		verbosity, _ := strconv.Atoi(c.Flags.Lookup("v").Value.String())
-		klog.SetSlogLogger(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-verbosity)})))
-	} else if format != "text" {
-		return fmt.Errorf("--logging-format is %q, not text or json", format)
+// parse reads the flags, and sets up logging in the format that they leave in *loggingFormat.
+func (c *Command) parse(args []string, loggingFormat *string) error {
+	if err := c.Flags.Parse(args); err != nil {
+		return err
+	}
+	if err := c.setLogging(*loggingFormat); err != nil {
+		return err
+	}
+	if c.Flags.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q", c.Flags.Arg(0))
 	}
 	return nil
 }
 
-// RESTConfig returns the way to the API server, and the namespace that it defaults to.
-func (c *Command) RESTConfig() (config *rest.Config, namespace string, err error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = c.kubeconfig
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
-	if config, err = loader.ClientConfig(); clientcmd.IsEmptyConfig(err) {
-		return nil, "", errors.New("no cluster is configured: pass --kubeconfig, set $KUBECONFIG or run in a pod")
-	} else if err != nil {
-		return nil, "", fmt.Errorf("reading the kubeconfig: %w", err)
+func (c *Command) setLogging(format string) error {
+	switch format {
+	case "text":
+		return nil
+	case "json":
+		verbosity, _ := strconv.Atoi(c.Flags.Lookup("v").Value.String())
+		handler := slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-verbosity)})
+		klog.SetSlogLogger(slog.New(handler))
+		return nil
+	default:
+		return fmt.Errorf("--logging-format is %q, not text or json", format)
 	}
-	config.UserAgent = c.Name + "/" + version.String()
-	namespace, _, err = loader.Namespace()
-	return config, namespace, err
-}
-
-// Limited returns a copy of config whose clients share one rate limit, or have none if qps is not positive.
-func Limited(config *rest.Config, qps float32, burst int) *rest.Config {
-	config = rest.CopyConfig(config)
-	config.QPS = -1
-	if qps > 0 {
-		config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(qps, burst)
-	}
-	return config
 }

@@ -32,10 +32,14 @@ func NewElection(flags *pflag.FlagSet, leaseName string) *Election {
 	e := &Election{watchdog: leaderelection.NewLeaderHealthzAdaptor(20 * time.Second)}
 	flags.BoolVar(&e.Enabled, "leader-elect", true, "Work only while holding a Lease.")
 	flags.StringVar(&e.Name, "leader-elect-resource-name", leaseName, "Name of the Lease.")
-	flags.StringVar(&e.Namespace, "leader-elect-resource-namespace", "", "Namespace of the Lease. Default: the pod's, or the kubeconfig context's.")
-	flags.DurationVar(&e.leaseDuration, "leader-elect-lease-duration", 15*time.Second, "How long a standby waits for a silent leader.")
-	flags.DurationVar(&e.renewDeadline, "leader-elect-renew-deadline", 10*time.Second, "How long a leader tries to renew before it stops.")
-	flags.DurationVar(&e.retryPeriod, "leader-elect-retry-period", 2*time.Second, "Time between attempts to take or renew the Lease.")
+	flags.StringVar(&e.Namespace, "leader-elect-resource-namespace", "",
+		"Namespace of the Lease. Default: the pod's, or the kubeconfig context's.")
+	flags.DurationVar(&e.leaseDuration, "leader-elect-lease-duration", 15*time.Second,
+		"How long a standby waits for a silent leader.")
+	flags.DurationVar(&e.renewDeadline, "leader-elect-renew-deadline", 10*time.Second,
+		"How long a leader tries to renew before it stops.")
+	flags.DurationVar(&e.retryPeriod, "leader-elect-retry-period", 2*time.Second,
+		"Time between attempts to take or renew the Lease.")
 	return e
 }
 
@@ -48,19 +52,17 @@ func (e *Election) Lead(ctx context.Context, config *rest.Config, work func(cont
 	if !e.Enabled {
 		return work(ctx)
 	}
-	host, err := os.Hostname()
-	if err != nil {
-		return err
-	}
-	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, e.Namespace, e.Name,
-		resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())}, config, e.renewDeadline)
+	lock, err := e.newLock(config)
 	if err != nil {
 		return err
 	}
 	elected := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: timedLock{lock, e}, Name: e.Name,
-		LeaseDuration: e.leaseDuration, RenewDeadline: e.renewDeadline, RetryPeriod: e.retryPeriod,
+		Lock:          timedLock{Interface: lock, election: e},
+		Name:          e.Name,
+		LeaseDuration: e.leaseDuration,
+		RenewDeadline: e.renewDeadline,
+		RetryPeriod:   e.retryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(term context.Context) { elected <- term },
 			OnStoppedLeading: func() {},
@@ -81,30 +83,51 @@ func (e *Election) Lead(ctx context.Context, config *rest.Config, work func(cont
 	defer func() {
 		resign()
 		<-ended
-		e.release(context.WithoutCancel(ctx), lock)
+		e.releaseLease(context.WithoutCancel(ctx), lock)
 	}()
 
 	select {
 	case <-ctx.Done():
 		return nil
 	case term := <-elected:
-		working, stop := context.WithCancel(term)
-		defer stop()
-		defer context.AfterFunc(ctx, stop)()
-		if err := work(working); term.Err() == nil {
-			return err
-		}
-		return errors.New("lost the leader lease")
+		return workDuring(ctx, term, work)
 	}
 }
 
-// release lets a standby take over at once. The elector's ReleaseOnCancel would also try
+func (e *Election) newLock(config *rest.Config) (resourcelock.Interface, error) {
+	host, err := os.Hostname()
+	if err != nil {
+		return nil, err
+	}
+	holder := resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())}
+	return resourcelock.NewFromKubeconfig(
+		resourcelock.LeasesResourceLock, e.Namespace, e.Name, holder, config, e.renewDeadline)
+}
+
+// workDuring calls work with a context that ends with ctx or with the leader's term.
+func workDuring(ctx, term context.Context, work func(context.Context) error) error {
+	working, stop := context.WithCancel(term)
+	defer stop()
+	unlink := context.AfterFunc(ctx, stop)
+	defer unlink()
+
+	err := work(working)
+	if term.Err() != nil {
+		return errors.New("lost the leader lease")
+	}
+	return err
+}
+
+// releaseLease lets a standby take over at once. The elector's ReleaseOnCancel would also try
 // this after a failed renewal, and only then stop the work.
-func (e *Election) release(ctx context.Context, lock resourcelock.Interface) {
+func (e *Election) releaseLease(ctx context.Context, lock resourcelock.Interface) {
 	ctx, cancel := context.WithTimeout(ctx, e.retryPeriod)
 	defer cancel()
-	if record, _, err := lock.Get(ctx); err == nil && record.HolderIdentity == lock.Identity() {
-		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
-		_ = lock.Update(ctx, *record) // at worst the lease runs out
+	record, _, err := lock.Get(ctx)
+	if err != nil || record.HolderIdentity != lock.Identity() {
+		return
 	}
+	record.HolderIdentity = ""
+	record.LeaseDurationSeconds = 1
+	_ = lock.Update(ctx, *record) // at worst the lease runs out
 }

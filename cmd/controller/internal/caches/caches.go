@@ -13,6 +13,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/informers/internalinterfaces"
+
 	"github.com/berth-project/berth/internal/kube/trim"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -28,19 +31,29 @@ func Berth(client versioned.Interface) externalversions.SharedInformerFactory {
 
 // Kube returns the factory for built-in kinds.
 func Kube(client kubernetes.Interface) informers.SharedInformerFactory {
-	return informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(trim.Object), informers.WithTweakListOptions(current("")))
+	return informers.NewSharedInformerFactoryWithOptions(client, 0,
+		informers.WithTransform(trim.Object), informers.WithTweakListOptions(current("")))
 }
 
 // NarrowToCloneSets limits the factory's pods, claims and revisions to those that may be a CloneSet's.
 func NarrowToCloneSets(factory informers.SharedInformerFactory) {
-	factory.InformerFor(&corev1.Pod{}, func(client kubernetes.Interface, resync time.Duration) cache.SharedIndexInformer {
-		return coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, resync, cache.Indexers{}, current(v1alpha1.InstanceIDLabel))
-	})
-	factory.InformerFor(&corev1.PersistentVolumeClaim{}, func(client kubernetes.Interface, resync time.Duration) cache.SharedIndexInformer {
-		return coreinformers.NewFilteredPersistentVolumeClaimInformer(client, metav1.NamespaceAll, resync, cache.Indexers{}, current(v1alpha1.InstanceIDLabel))
-	})
-	factory.InformerFor(&appsv1.ControllerRevision{}, func(client kubernetes.Interface, resync time.Duration) cache.SharedIndexInformer {
-		return appsinformers.NewFilteredControllerRevisionInformer(client, metav1.NamespaceAll, resync, cache.Indexers{}, current(revision.HashLabel))
+	narrow(factory, &corev1.Pod{}, coreinformers.NewFilteredPodInformer, v1alpha1.InstanceIDLabel)
+	narrow(factory, &corev1.PersistentVolumeClaim{}, coreinformers.NewFilteredPersistentVolumeClaimInformer,
+		v1alpha1.InstanceIDLabel)
+	narrow(factory, &appsv1.ControllerRevision{}, appsinformers.NewFilteredControllerRevisionInformer,
+		revision.HashLabel)
+}
+
+// newFilteredInformer is the generated constructor of a namespaced kind's informer.
+type newFilteredInformer func(
+	client kubernetes.Interface, namespace string, resync time.Duration, indexers cache.Indexers,
+	tweak internalinterfaces.TweakListOptionsFunc,
+) cache.SharedIndexInformer
+
+// narrow has the factory hold, of the example's kind, only the objects with a label.
+func narrow(factory informers.SharedInformerFactory, example runtime.Object, build newFilteredInformer, label string) {
+	factory.InformerFor(example, func(client kubernetes.Interface, resync time.Duration) cache.SharedIndexInformer {
+		return build(client, metav1.NamespaceAll, resync, cache.Indexers{}, current(label))
 	})
 }
 
