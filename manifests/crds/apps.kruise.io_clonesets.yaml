@@ -5281,9 +5281,9 @@ spec:
                     - type: integer
                     - type: string
                     default: 20%
-                    description: 'How many pods may be out of service: a number, or
-                      a percentage of replicas, rounded down if there is a surge and
-                      up if not.'
+                    description: |-
+                      How many pods may be out of service: a number, or a percentage of replicas,
+                      rounded down if there is a surge and up if not.
                     maxLength: 11
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:

@@ -159,7 +159,8 @@ type CloneSetUpdateStrategy struct {
 	// +optional
 	Partition *intstr.IntOrString `json:"partition,omitempty"`
 
-	// How many pods may be out of service: a number, or a percentage of replicas, rounded down if there is a surge and up if not.
+	// How many pods may be out of service: a number, or a percentage of replicas,
+	// rounded down if there is a surge and up if not.
 	// +kubebuilder:default="20%"
 	// +optional
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`

@@ -52,7 +52,8 @@ const (
 	RestartOnAnnotation = "berth.dev/restart-on-annotations"
 	// PartitionRollbackAnnotation set to "true" returns pods to the current revision when the partition rises.
 	PartitionRollbackAnnotation = "berth.dev/partition-rollback"
-	// AutoRollbackAnnotation set to "true" returns pods to the last available revision when the progress deadline passes.
+	// AutoRollbackAnnotation set to "true" returns pods to the last available revision
+	// when the progress deadline passes.
 	AutoRollbackAnnotation = "berth.dev/auto-rollback"
 	// PullFirstAnnotation set to "false" drains pods without waiting for their nodes to have the new image.
 	PullFirstAnnotation = "berth.dev/pull-first"

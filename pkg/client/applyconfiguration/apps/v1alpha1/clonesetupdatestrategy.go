@@ -16,7 +16,8 @@ type CloneSetUpdateStrategyApplyConfiguration struct {
 	Type *appsv1alpha1.CloneSetUpdateStrategyType `json:"type,omitempty"`
 	// How many pods stay on old revisions: a number, or a percentage of replicas, rounded up.
 	Partition *intstr.IntOrString `json:"partition,omitempty"`
-	// How many pods may be out of service: a number, or a percentage of replicas, rounded down if there is a surge and up if not.
+	// How many pods may be out of service: a number, or a percentage of replicas,
+	// rounded down if there is a surge and up if not.
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 	// How many pods may run beyond replicas: a number, or a percentage of replicas, rounded up.
 	MaxSurge *intstr.IntOrString `json:"maxSurge,omitempty"`
