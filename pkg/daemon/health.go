@@ -19,9 +19,11 @@ type runtimeState struct {
 	message string
 }
 
+func (s runtimeState) isProbed() bool { return s != runtimeState{} }
+
 // runtimeHealth shares the probes' outcomes.
 type runtimeHealth struct {
-	probeNow chan struct{}
+	probeWanted chan struct{}
 
 	mu    sync.Mutex
 	state runtimeState
@@ -30,7 +32,7 @@ type runtimeHealth struct {
 }
 
 func newRuntimeHealth() *runtimeHealth {
-	return &runtimeHealth{probeNow: make(chan struct{}, 1), probed: make(chan struct{})}
+	return &runtimeHealth{probeWanted: make(chan struct{}, 1), probed: make(chan struct{})}
 }
 
 func (h *runtimeHealth) get() runtimeState {
@@ -38,6 +40,7 @@ func (h *runtimeHealth) get() runtimeState {
 	return state
 }
 
+// observe also returns a channel that the next probe closes.
 func (h *runtimeHealth) observe() (runtimeState, <-chan struct{}) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -47,7 +50,8 @@ func (h *runtimeHealth) observe() (runtimeState, <-chan struct{}) {
 func (h *runtimeHealth) set(state runtimeState) (changed bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	changed, h.state = h.state != state, state
+	changed = h.state != state
+	h.state = state
 	close(h.probed)
 	h.probed = make(chan struct{})
 	return changed
@@ -55,7 +59,11 @@ func (h *runtimeHealth) set(state runtimeState) (changed bool) {
 
 // awaitRuntime returns once the runtime answers, or ctx ends.
 func (h *runtimeHealth) awaitRuntime(ctx context.Context) {
-	for state, probed := h.observe(); !state.canPull && ctx.Err() == nil; state, probed = h.observe() {
+	for ctx.Err() == nil {
+		state, probed := h.observe()
+		if state.canPull {
+			return
+		}
 		select {
 		case <-probed:
 		case <-ctx.Done():
@@ -63,39 +71,56 @@ func (h *runtimeHealth) awaitRuntime(ctx context.Context) {
 	}
 }
 
-// isDown probes at once.
-func (h *runtimeHealth) isDown(ctx context.Context) bool {
+// probeNow asks for a probe and waits for its outcome. If ctx ends first, it returns the last one's.
+func (h *runtimeHealth) probeNow(ctx context.Context) runtimeState {
 	_, probed := h.observe()
 	select {
-	case h.probeNow <- struct{}{}:
-	default:
+	case h.probeWanted <- struct{}{}:
+	default: // one is asked for already
 	}
 	select {
 	case <-probed:
 	case <-ctx.Done():
 	}
-	return !h.get().canPull
+	return h.get()
 }
 
-func (d *Daemon) watchRuntime(ctx context.Context) {
+// watchHealth probes the runtime until ctx ends.
+func (d *Daemon) watchHealth(ctx context.Context) {
 	for {
-		version, err := d.runtime.Probe(ctx)
+		state := d.probeRuntime(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		state, up, pause := runtimeState{true, version}, 1.0, probeEvery
-		if err != nil {
-			state, up, pause = runtimeState{false, err.Error()}, 0, probeEveryWhenDown
-		}
-		d.metrics.canPull.Set(up)
-		if d.health.set(state) {
-			klog.FromContext(ctx).Info("Container runtime", "canPull", state.canPull, "detail", state.message)
-			d.wake()
+		d.recordHealth(ctx, state)
+		pause := probeEveryWhenDown
+		if state.canPull {
+			pause = probeEvery
 		}
 		select {
 		case <-time.After(pause):
-		case <-d.health.probeNow:
+		case <-d.health.probeWanted:
 		case <-ctx.Done():
 		}
+	}
+}
+
+func (d *Daemon) probeRuntime(ctx context.Context) runtimeState {
+	version, err := d.runtime.Probe(ctx)
+	if err != nil {
+		return runtimeState{canPull: false, message: err.Error()}
+	}
+	return runtimeState{canPull: true, message: version}
+}
+
+func (d *Daemon) recordHealth(ctx context.Context, state runtimeState) {
+	if state.canPull {
+		d.metrics.canPull.Set(1)
+	} else {
+		d.metrics.canPull.Set(0)
+	}
+	if changed := d.health.set(state); changed {
+		klog.FromContext(ctx).Info("Container runtime", "canPull", state.canPull, "detail", state.message)
+		d.wake()
 	}
 }

@@ -16,16 +16,16 @@ const mostKnownImages = 3
 // see, and so does containerd when a mirror answers 404 and the origin then refuses. The answer holds if one of
 // the logins can resolve an image of the same repository that is on the node. Asking for that by digest downloads
 // no layer and moves no tag.
-func (d *Daemon) checkNotFound(ctx context.Context, t *task, logins []credentials.Credential, message string) outcome {
-	unconfirmed := outcome{reason: v1alpha1.PullNotFound, unconfirmed: true, final: true}
+func (d *Daemon) checkNotFound(
+	ctx context.Context, t *task, logins []credentials.Credential, message string,
+) outcome {
 	known, err := d.runtime.ImagesFrom(ctx, t.image.Repository())
 	if err != nil {
-		unconfirmed.message = fmt.Sprintf("%s; it may be private, and the node's images cannot be listed: %v", message, err)
-		return unconfirmed
+		return unconfirmedNotFound(
+			fmt.Sprintf("%s; it may be private, and the node's images cannot be listed: %v", message, err))
 	}
 	if len(known) == 0 {
-		unconfirmed.message = message + "; or it is private, and hidden from these credentials"
-		return unconfirmed
+		return unconfirmedNotFound(message + "; or it is private, and hidden from these credentials")
 	}
 
 	result := outcome{
@@ -48,4 +48,13 @@ func (d *Daemon) checkNotFound(ctx context.Context, t *task, logins []credential
 		}
 	}
 	return result
+}
+
+func unconfirmedNotFound(message string) outcome {
+	return outcome{
+		reason:      v1alpha1.PullNotFound,
+		message:     message,
+		unconfirmed: true,
+		final:       true,
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -17,7 +16,8 @@ import (
 	"github.com/berth-project/berth/internal/image/pulltask"
 )
 
-func (r *restarter) preStop(ctx context.Context, pod *corev1.Pod, container *corev1.Container, id string) error {
+// runPreStopHook returns when the hook has ended, or ctx has.
+func (r *restarter) runPreStopHook(ctx context.Context, pod *corev1.Pod, container *corev1.Container, id string) error {
 	switch hook := container.Lifecycle.PreStop; {
 	case hook.Exec != nil:
 		return r.runtime.Exec(ctx, id, hook.Exec.Command)
@@ -30,15 +30,7 @@ func (r *restarter) preStop(ctx context.Context, pod *corev1.Pod, container *cor
 }
 
 func httpHook(ctx context.Context, pod *corev1.Pod, container *corev1.Container, action *corev1.HTTPGetAction) error {
-	port := action.Port.IntValue()
-	if action.Port.Type == intstr.String {
-		if i := slices.IndexFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.Name == action.Port.StrVal }); i >= 0 {
-			port = int(container.Ports[i].ContainerPort)
-		}
-	}
-	address := net.JoinHostPort(cmp.Or(action.Host, pod.Status.PodIP), strconv.Itoa(port))
-	url := fmt.Sprintf("%s://%s/%s", strings.ToLower(cmp.Or(string(action.Scheme), "http")), address, strings.TrimPrefix(action.Path, "/"))
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, hookURL(pod, container, action), nil)
 	if err != nil {
 		return err
 	}
@@ -53,4 +45,21 @@ func httpHook(ctx context.Context, pod *corev1.Pod, container *corev1.Container,
 		return err
 	}
 	return response.Body.Close()
+}
+
+func hookURL(pod *corev1.Pod, container *corev1.Container, action *corev1.HTTPGetAction) string {
+	scheme := strings.ToLower(cmp.Or(string(action.Scheme), "http"))
+	host := cmp.Or(action.Host, pod.Status.PodIP)
+	address := net.JoinHostPort(host, strconv.Itoa(portNumber(container, action.Port)))
+	return fmt.Sprintf("%s://%s/%s", scheme, address, strings.TrimPrefix(action.Path, "/"))
+}
+
+// portNumber resolves the name of one of the container's ports.
+func portNumber(container *corev1.Container, port intstr.IntOrString) int {
+	for _, declared := range container.Ports {
+		if port.Type == intstr.String && declared.Name == port.StrVal {
+			return int(declared.ContainerPort)
+		}
+	}
+	return port.IntValue()
 }

@@ -4,98 +4,94 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/berth-project/berth/internal/image/imageref"
 	"github.com/berth-project/berth/internal/image/pulltask"
 	"github.com/berth-project/berth/internal/kube/apiobject"
-	"github.com/berth-project/berth/internal/reconcile/loop"
+	"github.com/berth-project/berth/internal/reconcile/timing"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
-	"github.com/berth-project/berth/pkg/daemon/internal/credentials"
-	"github.com/berth-project/berth/pkg/daemon/internal/cri"
 )
 
-// outcome is how one attempt ended. It succeeded if it has no reason.
-type outcome struct {
-	imageID string
-	reason  v1alpha1.PullFailureReason
-	message string
-	// final says that trying again is pointless, and runtimeGone that the runtime may have been at fault.
-	final, runtimeGone bool
-	// unconfirmed is as in PullResult.
-	unconfirmed bool
-}
+// retryBackoff is the pause after a failed attempt.
+var retryBackoff = timing.Backoff{First: time.Second, Longest: pulltask.LongestPause}
 
-// runtimeCallTimeout bounds a call to the runtime that involves no registry and no container's own work.
-const runtimeCallTimeout = 30 * time.Second
-
-// pull makes a task's attempts. A worker is held only during an attempt, not in the pause after it.
+// pull takes a task to its end, unless ctx ends first.
 func (d *Daemon) pull(ctx context.Context, t *task) {
 	// An image that the node has needs no worker.
 	d.awaitRuntime(ctx)
 	checkedAt := time.Now()
 	if id := d.presentImage(ctx, t); id != "" {
-		d.update(t, func(s *v1alpha1.ImageTagStatus) { s.StartTime = stamp(checkedAt) })
+		d.update(t, func(s *v1alpha1.ImageTagStatus) { s.StartTime = new(apiobject.Timestamp(checkedAt)) })
 		d.finish(ctx, t, outcome{imageID: id}, time.Since(checkedAt))
 		return
 	}
 
-	policy := pulltask.PolicyOf(t.spec)
-	timeoutSeconds, retries := pulltask.Attempts(&policy.PullPolicy)
-	var startedAt time.Time
-	// inTime also ends at the deadline, which runs from the first attempt.
-	inTime := ctx
-
-	var last outcome
-	for failures := int64(0); ; {
-		attemptCtx, release, err := d.takeWorker(inTime, t)
-		if err != nil {
-			break
-		}
-		if startedAt.IsZero() {
-			startedAt = time.Now()
-			if policy.ActiveDeadlineSeconds != nil {
-				var cancel context.CancelFunc
-				inTime, cancel = context.WithTimeout(ctx, pulltask.Seconds(*policy.ActiveDeadlineSeconds))
-				defer cancel()
-			}
-			d.update(t, func(s *v1alpha1.ImageTagStatus) { s.Phase, s.StartTime = v1alpha1.ImagePhasePulling, stamp(startedAt) })
-		}
-		last = d.confinedAttempt(attemptCtx, t, pulltask.Seconds(timeoutSeconds))
-		gaveWay := errors.Is(context.Cause(attemptCtx), errGaveWay)
-		release()
-		if last.reason == "" || ctx.Err() != nil {
-			break
-		}
-		if gaveWay {
-			continue // this costs no attempt
-		}
-		if last.runtimeGone && d.health.isDown(inTime) {
-			continue // a restart of the runtime costs no attempt
-		}
-		d.metrics.failedAttempts.WithLabelValues(string(last.reason)).Inc()
-		if failures++; last.final || failures > retries {
-			break
-		}
-		d.update(t, func(s *v1alpha1.ImageTagStatus) { s.Message = apiobject.ClipMessage(last.message) })
-		sleep(inTime, min(time.Second<<min(failures-1, 5), pulltask.LongestPause))
+	worker, err := d.takeWorker(ctx, t)
+	if err != nil {
+		return
 	}
+	// The deadline runs from the first attempt, so waiting for the first worker costs the task nothing.
+	startedAt := time.Now()
+	untilDeadline, cancel := withActiveDeadline(ctx, t)
+	defer cancel()
+	d.update(t, func(s *v1alpha1.ImageTagStatus) {
+		s.Phase = v1alpha1.ImagePhasePulling
+		s.StartTime = new(apiobject.Timestamp(startedAt))
+	})
+
+	last := d.attemptWithRetries(ctx, untilDeadline, t, worker)
 	if ctx.Err() != nil {
 		return
 	}
-	if last.reason != "" && inTime.Err() != nil {
+	if last.failed() && untilDeadline.Err() != nil {
 		last = outcome{reason: v1alpha1.PullTimedOut, message: pulltask.DeadlineMessage}
 	}
 	d.finish(ctx, t, last, time.Since(startedAt))
 }
 
-func stamp(t time.Time) *metav1.Time { return new(metav1.NewTime(t).Rfc3339Copy()) }
+func withActiveDeadline(ctx context.Context, t *task) (context.Context, context.CancelFunc) {
+	seconds := pulltask.PolicyOf(t.spec).ActiveDeadlineSeconds
+	if seconds == nil {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, pulltask.Seconds(*seconds))
+}
+
+// attemptWithRetries returns the last attempt's outcome. It is given the worker for the first attempt.
+// A worker is held only during an attempt, not in the pause after it.
+func (d *Daemon) attemptWithRetries(ctx, untilDeadline context.Context, t *task, worker heldWorker) outcome {
+	timeoutSeconds, retries := pulltask.Attempts(&pulltask.PolicyOf(t.spec).PullPolicy)
+	failures := 0
+	for {
+		last := d.confinedAttempt(worker.ctx, t, pulltask.Seconds(timeoutSeconds))
+		preempted := errors.Is(context.Cause(worker.ctx), errPreempted)
+		d.freeWorker(worker)
+		if !last.failed() || ctx.Err() != nil {
+			return last
+		}
+
+		// Losing the worker costs no attempt, and neither does a restart of the runtime.
+		interrupted := preempted || (last.runtimeGone && !d.health.probeNow(untilDeadline).canPull)
+		if !interrupted {
+			d.metrics.failedAttempts.WithLabelValues(string(last.reason)).Inc()
+			failures++
+			if last.final || int64(failures) > retries {
+				return last
+			}
+			d.update(t, func(s *v1alpha1.ImageTagStatus) { s.Message = apiobject.ClipMessage(last.message) })
+			sleep(untilDeadline, retryBackoff.Doubled(failures-1))
+		}
+
+		next, err := d.takeWorker(untilDeadline, t)
+		if err != nil {
+			return last
+		}
+		worker = next
+	}
+}
 
 func (d *Daemon) awaitRuntime(ctx context.Context) {
 	d.metrics.waiting.Inc()
@@ -103,132 +99,56 @@ func (d *Daemon) awaitRuntime(ctx context.Context) {
 	d.health.awaitRuntime(ctx)
 }
 
-// takeWorker is workers.take, once the runtime answers.
-func (d *Daemon) takeWorker(ctx context.Context, t *task) (attempt context.Context, release func(), err error) {
+// takeWorker waits for the runtime to answer, and then for a worker. It fails only if ctx ends.
+func (d *Daemon) takeWorker(ctx context.Context, t *task) (heldWorker, error) {
 	d.awaitRuntime(ctx)
 	if ctx.Err() != nil {
-		return nil, nil, ctx.Err()
+		return heldWorker{}, ctx.Err()
 	}
 	d.metrics.waiting.Inc()
 	defer d.metrics.waiting.Dec()
-	attempt, leave, err := d.workers.take(ctx, pulltask.NamespaceOf(t.spec))
+	worker, err := d.workers.take(ctx, pulltask.NamespaceOf(t.spec))
 	if err != nil {
-		return nil, nil, err
+		return heldWorker{}, err
 	}
 	d.metrics.active.Inc()
-	return attempt, func() {
-		d.metrics.active.Dec()
-		leave()
-	}, nil
+	return worker, nil
 }
 
-// presentImage returns the image's ID if the node has it and the task may take it as it is, else "".
-func (d *Daemon) presentImage(ctx context.Context, t *task) string {
-	if t.spec.ImagePullPolicy != corev1.PullIfNotPresent {
-		return ""
-	}
-	ctx, cancel := context.WithTimeout(ctx, runtimeCallTimeout)
-	defer cancel()
-	id, _ := d.runtime.ImageID(ctx, t.image.Qualified()) // after an error, a pull finds out
-	return id
+func (d *Daemon) freeWorker(worker heldWorker) {
+	d.metrics.active.Dec()
+	worker.free()
 }
 
-// confinedAttempt lets a panic fail only this pull. Its stack goes to the log, not into the status.
-func (d *Daemon) confinedAttempt(ctx context.Context, t *task, timeout time.Duration) (result outcome) {
-	err := loop.Confine(func() error {
-		result = d.attempt(ctx, t, timeout)
-		return nil
-	})
-	if err != nil {
-		klog.FromContext(ctx).Error(err, "Pulling failed", "image", t.image)
-		return outcome{reason: v1alpha1.PullError, message: "the daemon failed; see its log", final: true}
-	}
-	return result
-}
-
-func (d *Daemon) attempt(ctx context.Context, t *task, timeout time.Duration) outcome {
-	image := t.image.String()
-	if _, err := imageref.Parse(image); err != nil {
-		return outcome{reason: v1alpha1.PullError, message: err.Error(), final: true}
-	}
-	deadline := time.Now().Add(timeout)
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	if id := d.presentImage(ctx, t); id != "" {
-		return outcome{imageID: id}
-	}
-	result := d.tryCredentials(ctx, t)
-	// The runtime has the deadline too, and may be the first to notice.
-	if result.reason != "" && (errors.Is(ctx.Err(), context.DeadlineExceeded) || !time.Now().Before(deadline)) {
-		return outcome{reason: v1alpha1.PullTimedOut, message: fmt.Sprintf("pulling image %s is canceled: it took more than %v", image, timeout)}
-	}
-	return result
-}
-
-// tryCredentials pulls with each login in turn, until one works.
-func (d *Daemon) tryCredentials(ctx context.Context, t *task) (result outcome) {
-	logins, skipped, err := d.credentialsFor(ctx, t)
-	if err != nil {
-		return outcome{reason: v1alpha1.PullError, message: err.Error()}
-	}
-	var messages []string
-	var toldNotFound []credentials.Credential
-	for _, login := range logins {
-		err := d.runtime.Pull(ctx, t.image.Qualified(), login, t.sandbox)
-		if err == nil {
-			id, _ := d.runtime.ImageID(ctx, t.image.Qualified())
-			return outcome{imageID: id}
-		}
-		reason, message := cri.Explain(err)
-		messages = append(messages, login.Redact(message))
-		if reason == v1alpha1.PullNotFound {
-			toldNotFound = append(toldNotFound, login)
-		}
-		// Some registries hide what a login may not see, so the other logins still get their turn.
-		if result.reason != v1alpha1.PullNotFound {
-			result.reason = reason
-		}
-		if result.runtimeGone = cri.Unavailable(err); result.runtimeGone {
-			break
-		}
-	}
-	result.message = strings.Join(append(slices.Compact(messages), skipped...), "; ")
-	if result.reason != v1alpha1.PullNotFound {
-		return result
-	}
-	if result.runtimeGone {
-		result.reason = v1alpha1.PullError // a login has not had its turn
-		return result
-	}
-	result = d.checkNotFound(ctx, t, toldNotFound, result.message)
-	if result.unconfirmed && len(skipped) > 0 {
-		result.final = false // the login that would reveal the image may yet become readable
-	}
-	return result
-}
-
+// finish makes a pull's end known: in the metrics, the log, an event and the task's status.
 func (d *Daemon) finish(ctx context.Context, t *task, last outcome, took time.Duration) {
-	result := v1alpha1.PullResult{Phase: v1alpha1.ImagePhaseSucceeded, CompletionTime: stamp(time.Now())}
-	if last.reason != "" {
-		result.Phase, result.Reason, result.Message = v1alpha1.ImagePhaseFailed, last.reason, apiobject.ClipMessage(last.message)
-		result.Unconfirmed = last.unconfirmed
-	}
+	result := last.asResult(time.Now())
 	label := strings.ToLower(string(result.Phase))
 	d.metrics.pulls.WithLabelValues(label).Inc()
 	d.metrics.duration.WithLabelValues(label).Observe(took.Seconds())
-	klog.FromContext(ctx).Info("Pull ended", "image", t.image, "phase", result.Phase, "took", took, "message", result.Message)
-
-	if nodeImage := d.cached(); nodeImage != nil && last.reason != "" {
-		pulltask.ReportFailure(d.events, nodeImage, t.image, result.Message)
-	} else if nodeImage != nil {
-		d.events.Normal(nodeImage, "PullImageSucceed", fmt.Sprintf("Image %s is on the node after %v", t.image, took.Round(time.Millisecond)))
-	}
+	klog.FromContext(ctx).Info("Pull ended",
+		"image", t.image, "phase", result.Phase, "took", took, "message", result.Message)
+	d.recordPullEvent(t, result, took)
 	d.update(t, func(s *v1alpha1.ImageTagStatus) {
-		if s.PullResult = result; last.reason == "" {
+		s.PullResult = result
+		if !last.failed() {
 			s.Progress = 100
 		}
 		if last.imageID != "" {
 			s.ImageID = t.image.Name + "@" + last.imageID
 		}
 	})
+}
+
+func (d *Daemon) recordPullEvent(t *task, result v1alpha1.PullResult, took time.Duration) {
+	nodeImage := d.cached()
+	if nodeImage == nil {
+		return
+	}
+	if result.Phase == v1alpha1.ImagePhaseFailed {
+		pulltask.ReportFailure(d.events, nodeImage, t.image, result.Message)
+		return
+	}
+	message := fmt.Sprintf("Image %s is on the node after %v", t.image, took.Round(time.Millisecond))
+	d.events.Normal(nodeImage, "PullImageSucceed", message)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/kube/jsonpatch"
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
+	"github.com/berth-project/berth/internal/reconcile/timing"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -38,24 +39,30 @@ func refreshAfter(node string) time.Duration {
 
 // report writes the status if it has changed or is due, and returns when to look again.
 func (d *Daemon) report(ctx context.Context, nodeImage *v1alpha1.NodeImage) (time.Duration, error) {
-	state, now := d.health.get(), time.Now()
-	if state == (runtimeState{}) {
+	state := d.health.get()
+	if !state.isProbed() {
 		return 0, nil // the first probe brings another sync
 	}
-	status, holdUntil := d.status(nodeImage, state, now)
-	if refreshAt := status.Daemon.LastReportTime.Add(refreshAfter(nodeImage.Name)); now.Before(refreshAt) && equality.Semantic.DeepEqual(&status, &nodeImage.Status) {
-		return refreshAt.Sub(now), nil
+	now := time.Now()
+	status, holdUntil := d.taskStatuses(nodeImage)
+	status.Daemon = d.daemonStatus(nodeImage.Status.Daemon, state, now)
+
+	var alarm timing.Alarm
+	refreshAt := status.Daemon.LastReportTime.Add(refreshAfter(nodeImage.Name))
+	unchanged := equality.Semantic.DeepEqual(&status, &nodeImage.Status)
+	if unchanged && alarm.WaitUntil(refreshAt, now) {
+		return alarm.After(now), nil
 	}
-	if now.Before(holdUntil) {
-		return holdUntil.Sub(now), nil
+	if alarm.WaitUntil(holdUntil, now) {
+		return alarm.After(now), nil
 	}
-	if reservation := d.reporter.limiter.ReserveN(now, 1); reservation.DelayFrom(now) > 0 {
-		defer reservation.CancelAt(now)
-		return reservation.DelayFrom(now), nil
+	if delay := d.reporter.takeTurn(now); delay > 0 {
+		return delay, nil
 	}
 
-	status.Daemon.LastReportTime = *stamp(now)
-	patched, err := jsonpatch.Send(ctx, d.config.Client.AppsV1alpha1().NodeImages(), jsonpatch.For(nodeImage).Add("/status", status), "status")
+	status.Daemon.LastReportTime = apiobject.Timestamp(now)
+	patch := jsonpatch.For(nodeImage).Add("/status", status)
+	patched, err := jsonpatch.Send(ctx, d.config.Client.AppsV1alpha1().NodeImages(), patch, "status")
 	if err != nil {
 		return 0, err
 	}
@@ -63,29 +70,55 @@ func (d *Daemon) report(ctx context.Context, nodeImage *v1alpha1.NodeImage) (tim
 	return refreshAfter(nodeImage.Name), nil
 }
 
-// status also returns until when it is worth waiting for new tasks to end.
-func (d *Daemon) status(nodeImage *v1alpha1.NodeImage, state runtimeState, now time.Time) (status v1alpha1.NodeImageStatus, holdUntil time.Time) {
+// takeTurn spends one write of the rate limit and returns 0, or else returns how long it is until there is one.
+func (r *reporter) takeTurn(now time.Time) time.Duration {
+	reservation := r.limiter.ReserveN(now, 1)
+	delay := reservation.DelayFrom(now)
+	if delay > 0 {
+		reservation.CancelAt(now)
+	}
+	return delay
+}
+
+// taskStatuses also returns until when the write should be held back, so that a new task may end first.
+// A result that is not stored yet is never held back.
+func (d *Daemon) taskStatuses(nodeImage *v1alpha1.NodeImage) (status v1alpha1.NodeImageStatus, holdUntil time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	urgent := false
-	status = pulltask.BuildStatus(nodeImage, func(key imageref.Key, tag *v1alpha1.ImageTagSpec) *v1alpha1.ImageTagStatus {
-		t, stored := d.tasks[key], pulltask.Answer(nodeImage, key.Name, tag)
-		if pulltask.Finished(&t.status) {
-			urgent = urgent || !pulltask.Finished(stored)
-		} else if until := t.madeAt.Add(quickPull); stored == nil && (holdUntil.IsZero() || until.Before(holdUntil)) {
-			holdUntil = until
+	var hold timing.Alarm
+	hasNewResult := false
+	statusOf := func(key imageref.Key, tag *v1alpha1.ImageTagSpec) *v1alpha1.ImageTagStatus {
+		t := d.tasks[key]
+		stored := pulltask.Answer(nodeImage, key.Name, tag)
+		switch {
+		case t.finished() && !pulltask.Finished(stored):
+			hasNewResult = true
+		case !t.finished() && stored == nil:
+			hold.At(t.createdAt.Add(quickPull))
 		}
 		return &t.status
-	})
-	if urgent {
-		holdUntil = time.Time{}
 	}
+	status = pulltask.BuildStatus(nodeImage, statusOf)
+	if hasNewResult {
+		return status, time.Time{}
+	}
+	return status, hold.Earliest()
+}
 
-	status.Daemon = &v1alpha1.DaemonStatus{CanPull: state.canPull, RestartsContainers: d.restarter != nil, Message: apiobject.ClipMessage(state.message), LastTransitionTime: *stamp(now)}
-	if stored := nodeImage.Status.Daemon; stored != nil {
-		if status.Daemon.LastReportTime = stored.LastReportTime; stored.CanPull == state.canPull {
-			status.Daemon.LastTransitionTime = stored.LastTransitionTime
-		}
+// daemonStatus keeps the times of the stored status, which may be nil, as far as they still hold.
+func (d *Daemon) daemonStatus(stored *v1alpha1.DaemonStatus, state runtimeState, now time.Time) *v1alpha1.DaemonStatus {
+	status := &v1alpha1.DaemonStatus{
+		CanPull:            state.canPull,
+		RestartsContainers: d.restarter != nil,
+		Message:            apiobject.ClipMessage(state.message),
+		LastTransitionTime: apiobject.Timestamp(now),
 	}
-	return status, holdUntil
+	if stored == nil {
+		return status
+	}
+	status.LastReportTime = stored.LastReportTime
+	if stored.CanPull == state.canPull {
+		status.LastTransitionTime = stored.LastTransitionTime
+	}
+	return status
 }

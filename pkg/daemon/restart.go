@@ -15,6 +15,8 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
 	"github.com/berth-project/berth/internal/image/pulltask"
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/reconcile/loop"
@@ -40,26 +42,40 @@ type restarter struct {
 	stopping sync.Map
 }
 
-func newRestarter(d *Daemon) (r *restarter, err error) {
-	client := d.config.KubeClient.Pods(metav1.NamespaceAll)
-	restrict := func(options metav1.ListOptions) metav1.ListOptions {
-		options.LabelSelector, options.FieldSelector = v1alpha1.RestartingLabel, fields.OneTermEqualSelector("spec.nodeName", d.config.NodeName).String()
-		return options
-	}
-	r = &restarter{Daemon: d, pods: cache.NewTypedSharedIndexInformer[*corev1.Pod](cache.NewSharedIndexInformer(&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return client.List(ctx, restrict(options))
-		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return client.Watch(ctx, restrict(options))
-		},
-	}, &corev1.Pod{}, 0, nil))}
-	r.loop, err = loop.New(loop.Config{Name: "restart", Workers: 1, Registerer: d.config.Registerer, Sync: r.sync, Sources: []loop.Source{loop.WatchSelf(r.pods)}})
+func newRestarter(d *Daemon) (*restarter, error) {
+	r := &restarter{Daemon: d, pods: newRestartingPodInformer(d.config.KubeClient, d.config.NodeName)}
+	var err error
+	r.loop, err = loop.New(loop.Config{
+		Name:       "restart",
+		Workers:    1,
+		Registerer: d.config.Registerer,
+		Sources:    []loop.Source{loop.WatchSelf(r.pods)},
+		Sync:       r.sync,
+	})
 	return r, err
 }
 
-// wanted returns the pod and the IDs of the instances to stop, by container.
-func (r *restarter) wanted(key cache.ObjectName) (*corev1.Pod, map[string]string) {
+// newRestartingPodInformer watches only the node's pods that have containers to stop.
+func newRestartingPodInformer(client corev1client.PodsGetter, node string) cache.TypedSharedIndexInformer[*corev1.Pod] {
+	pods := client.Pods(metav1.NamespaceAll)
+	restrict := func(options metav1.ListOptions) metav1.ListOptions {
+		options.LabelSelector = v1alpha1.RestartingLabel
+		options.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", node).String()
+		return options
+	}
+	source := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return pods.List(ctx, restrict(options))
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return pods.Watch(ctx, restrict(options))
+		},
+	}
+	return cache.NewTypedSharedIndexInformer[*corev1.Pod](cache.NewSharedIndexInformer(source, &corev1.Pod{}, 0, nil))
+}
+
+// instancesToStop returns the pod and the IDs of the instances to stop, by container.
+func (r *restarter) instancesToStop(key cache.ObjectName) (*corev1.Pod, map[string]string) {
 	object, _, _ := r.pods.GetStore().GetByKey(key.String())
 	pod, found := object.(*corev1.Pod)
 	if !found || !podstate.Active(pod) {
@@ -73,7 +89,7 @@ func (r *restarter) wanted(key cache.ObjectName) (*corev1.Pod, map[string]string
 }
 
 func (r *restarter) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
-	_, ids := r.wanted(key)
+	_, ids := r.instancesToStop(key)
 	for name, id := range ids {
 		if _, busy := r.stopping.LoadOrStore(id, true); !busy {
 			r.running.Go(func() {
@@ -85,9 +101,11 @@ func (r *restarter) sync(ctx context.Context, key cache.ObjectName) (time.Durati
 	return 0, nil
 }
 
+// stopUntilDone tries to stop an instance for as long as its pod asks for that.
 func (r *restarter) stopUntilDone(ctx context.Context, key cache.ObjectName, name, id string) {
-	for pause := kubeletHeadStart; sleep(ctx, pause); pause = retryStopAfter {
-		pod, ids := r.wanted(key)
+	sleep(ctx, kubeletHeadStart)
+	for ctx.Err() == nil {
+		pod, ids := r.instancesToStop(key)
 		if ids[name] != id {
 			return
 		}
@@ -99,6 +117,7 @@ func (r *restarter) stopUntilDone(ctx context.Context, key cache.ObjectName, nam
 		if ctx.Err() == nil {
 			r.events.Warning(pod, "FailedStopContainer", fmt.Sprintf("Stopping container %s failed: %v", name, err))
 		}
+		sleep(ctx, retryStopAfter)
 	}
 }
 
@@ -110,11 +129,12 @@ func (r *restarter) stop(ctx context.Context, pod *corev1.Pod, container *corev1
 		return err
 	}
 	r.events.Normal(pod, "Killing", "Stopping container "+container.Name+" for an in-place update")
-	deadline := time.Now().Add(pulltask.Seconds(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)))
+	gracePeriod := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	deadline := time.Now().Add(pulltask.Seconds(gracePeriod))
 	if container.Lifecycle != nil && container.Lifecycle.PreStop != nil {
 		hookCtx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
-		if err := r.preStop(hookCtx, pod, container, id); err != nil && ctx.Err() == nil {
+		if err := r.runPreStopHook(hookCtx, pod, container, id); err != nil && ctx.Err() == nil {
 			r.events.Warning(pod, "FailedPreStopHook", "The preStop hook of container "+container.Name+" failed")
 			klog.FromContext(ctx).Info("A preStop hook failed", "container", container.Name, "err", err)
 		}
@@ -125,12 +145,10 @@ func (r *restarter) stop(ctx context.Context, pod *corev1.Pod, container *corev1
 	return r.runtime.Stop(stopCtx, id, grace)
 }
 
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, duration time.Duration) bool {
+// sleep returns early if ctx ends.
+func sleep(ctx context.Context, duration time.Duration) {
 	select {
 	case <-time.After(duration):
-		return true
 	case <-ctx.Done():
-		return false
 	}
 }

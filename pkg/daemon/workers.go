@@ -8,11 +8,11 @@ import (
 	"time"
 )
 
-// giveWayAfter is how long a namespace with no worker waits before it takes one from another.
-const giveWayAfter = 5 * time.Second
+// preemptAfter is how long a namespace with no worker waits before it takes one from another.
+const preemptAfter = 5 * time.Second
 
-// errGaveWay ends an attempt whose worker went to another namespace.
-var errGaveWay = errors.New("the worker went to another namespace")
+// errPreempted ends an attempt whose worker went to another namespace.
+var errPreempted = errors.New("the worker went to another namespace")
 
 // workers limits the attempts that run at once, and shares them between namespaces, so that
 // one namespace's pulls from a registry that never answers do not hold back the others.
@@ -24,29 +24,36 @@ type workers struct {
 	running, waiting []*turn
 }
 
-// turn is one attempt's claim to a worker.
+// turn is one attempt's place in the line for a worker.
 type turn struct {
 	namespace string
 	granted   chan struct{}
 	cancel    context.CancelCauseFunc
-	givingWay bool
+	preempted bool
 }
 
-// take waits for a worker. The attempt must run under the returned context, which ends with the cause
-// errGaveWay if the worker is taken away, and then call release.
-func (w *workers) take(ctx context.Context, namespace string) (attempt context.Context, release func(), err error) {
+// heldWorker is the right to make one attempt.
+type heldWorker struct {
+	// ctx is the attempt's. It ends with the cause errPreempted if the worker is taken away.
+	ctx context.Context
+	// free must be called when the attempt has ended.
+	free func()
+}
+
+// take waits for a worker.
+func (w *workers) take(ctx context.Context, namespace string) (heldWorker, error) {
 	attempt, cancel := context.WithCancelCause(ctx)
 	t := &turn{namespace: namespace, granted: make(chan struct{}), cancel: cancel}
 	w.join(t)
 	for {
 		select {
 		case <-t.granted:
-			return attempt, func() { w.leave(t) }, nil
+			return heldWorker{ctx: attempt, free: func() { w.leave(t) }}, nil
 		case <-ctx.Done():
 			w.leave(t)
-			return nil, nil, ctx.Err()
-		case <-time.After(giveWayAfter):
-			w.makeRoomFor(namespace)
+			return heldWorker{}, ctx.Err()
+		case <-time.After(preemptAfter):
+			w.preemptFor(namespace)
 		}
 	}
 }
@@ -78,13 +85,14 @@ func (w *workers) grant() {
 	}
 }
 
-// makeRoomFor ends the latest attempt of the namespace with the most workers, if this one has none.
-// No namespace loses its last worker, so its oldest attempt always runs to its end.
-func (w *workers) makeRoomFor(namespace string) {
+// preemptFor ends the latest attempt of the namespace with the most workers, if this one has none.
+// No namespace loses its last worker, so its oldest attempt always runs to its end. With a limit of 4,
+// if namespace a runs three attempts and b runs one, a waiter from c ends a's third.
+func (w *workers) preemptFor(namespace string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	held := w.held()
-	if held[namespace] > 0 || slices.ContainsFunc(w.running, func(t *turn) bool { return t.givingWay }) {
+	if held[namespace] > 0 || slices.ContainsFunc(w.running, func(t *turn) bool { return t.preempted }) {
 		return
 	}
 	var latest *turn
@@ -94,8 +102,8 @@ func (w *workers) makeRoomFor(namespace string) {
 		}
 	}
 	if latest != nil {
-		latest.givingWay = true
-		latest.cancel(errGaveWay)
+		latest.preempted = true
+		latest.cancel(errPreempted)
 	}
 }
 

@@ -16,12 +16,12 @@ func namespacesAtWork(t *testing.T, limit int, namespaces []string) (atWork []st
 	for _, namespace := range namespaces {
 		go func() {
 			for ctx.Err() == nil {
-				attempt, release, err := w.take(ctx, namespace)
+				worker, err := w.take(ctx, namespace)
 				if err != nil {
 					return
 				}
-				<-attempt.Done()
-				release()
+				<-worker.ctx.Done()
+				worker.free()
 			}
 		}()
 		synctest.Wait()
@@ -43,12 +43,36 @@ func TestWorkersAreSharedBetweenNamespaces(t *testing.T) {
 		limit       int
 		pulls, want []string
 	}{
-		"one namespace may have them all":      {2, []string{"a", "a", "a"}, []string{"a", "a"}},
-		"a newcomer gets one, and no more":     {4, []string{"a", "a", "a", "a", "a", "b", "b"}, []string{"a", "a", "a", "b"}},
-		"each newcomer gets one":               {3, []string{"a", "a", "a", "b", "c"}, []string{"a", "b", "c"}},
-		"the one that has most gives way":      {5, []string{"a", "a", "a", "b", "b", "c"}, []string{"a", "a", "b", "b", "c"}},
-		"no namespace loses its only worker":   {2, []string{"a", "b", "c"}, []string{"a", "b"}},
-		"nothing gives way while one is spare": {3, []string{"a", "a", "b"}, []string{"a", "a", "b"}},
+		"one namespace may have them all": {
+			limit: 2,
+			pulls: []string{"a", "a", "a"},
+			want:  []string{"a", "a"},
+		},
+		"a newcomer gets one, and no more": {
+			limit: 4,
+			pulls: []string{"a", "a", "a", "a", "a", "b", "b"},
+			want:  []string{"a", "a", "a", "b"},
+		},
+		"each newcomer gets one": {
+			limit: 3,
+			pulls: []string{"a", "a", "a", "b", "c"},
+			want:  []string{"a", "b", "c"},
+		},
+		"the one that has most gives way": {
+			limit: 5,
+			pulls: []string{"a", "a", "a", "b", "b", "c"},
+			want:  []string{"a", "a", "b", "b", "c"},
+		},
+		"no namespace loses its only worker": {
+			limit: 2,
+			pulls: []string{"a", "b", "c"},
+			want:  []string{"a", "b"},
+		},
+		"nothing gives way while one is spare": {
+			limit: 3,
+			pulls: []string{"a", "a", "b"},
+			want:  []string{"a", "a", "b"},
+		},
 	}
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {

@@ -22,7 +22,11 @@ func users(logins []Credential) string {
 func TestLookupFollowsTheKubeletsRules(t *testing.T) {
 	keyring := Keyring{}
 	for user, pattern := range map[string]string{
-		"host": "https://reg.example/v2/", "path": "reg.example/team", "glob": "*.example", "port": "reg.example:5000", "hub": "https://index.docker.io/v1/",
+		"host": "https://reg.example/v2/",
+		"path": "reg.example/team",
+		"glob": "*.example",
+		"port": "reg.example:5000",
+		"hub":  "https://index.docker.io/v1/",
 	} {
 		keyring.add(pattern, Credential{Username: user})
 	}
@@ -42,13 +46,15 @@ func TestLookupFollowsTheKubeletsRules(t *testing.T) {
 }
 
 func secret(secretType corev1.SecretType, text string) *corev1.Secret {
-	return &corev1.Secret{Type: secretType, Data: map[string][]byte{corev1.DockerConfigJsonKey: []byte(text), corev1.DockerConfigKey: []byte(text)}}
+	data := map[string][]byte{corev1.DockerConfigJsonKey: []byte(text), corev1.DockerConfigKey: []byte(text)}
+	return &corev1.Secret{Type: secretType, Data: data}
 }
 
 func TestSecretFormats(t *testing.T) {
 	keyring := Keyring{}
+	const withByteOrderMark = "\ufeff" + `{"auths":{"r.example":{"auth":"YTpiOmM="}}}` // a:b:c
 	err := errors.Join(
-		keyring.AddSecret(secret(corev1.SecretTypeDockerConfigJson, "\ufeff"+`{"auths":{"r.example":{"auth":"YTpiOmM="}}}`)), // a:b:c
+		keyring.AddSecret(secret(corev1.SecretTypeDockerConfigJson, withByteOrderMark)),
 		keyring.AddSecret(secret(corev1.SecretTypeDockercfg, `{"r.example":{"username":"old","password":"p"}}`)),
 		keyring.AddSecret(secret(corev1.SecretTypeOpaque, `{"auths":{"r.example":{"username":"ignored"}}}`)))
 	if got := keyring.Lookup("r.example/a"); err != nil || users(got) != "a old" || got[0].Password != "b:c" {
@@ -58,8 +64,12 @@ func TestSecretFormats(t *testing.T) {
 
 func TestNothingQuotesACredential(t *testing.T) {
 	login := Credential{"user", "hunter2"}
-	texts := []string{fmt.Sprintf("%v %+v", login, []Credential{login}), login.Redact("hunter2 was sent as dXNlcjpodW50ZXIy")}
-	for _, config := range []string{`{"auths":hunter2}`, `{"auths":{"a":{"auth":"hunter2"}}}`, `{"auths":{"a":"hunter2"}}`} {
+	texts := []string{
+		fmt.Sprintf("%v %+v", login, []Credential{login}),
+		login.Redact("hunter2 was sent as dXNlcjpodW50ZXIy"),
+	}
+	malformed := []string{`{"auths":hunter2}`, `{"auths":{"a":{"auth":"hunter2"}}}`, `{"auths":{"a":"hunter2"}}`}
+	for _, config := range malformed {
 		err := Keyring{}.AddConfig([]byte(config))
 		if err == nil {
 			t.Fatalf("%s is accepted", config)
@@ -74,9 +84,11 @@ func TestNothingQuotesACredential(t *testing.T) {
 // loadPlugin has a script that notes each request in the file "calls".
 func loadPlugin(t *testing.T, provider, script string) (plugins []*Plugin, calls func() string, err error) {
 	dir := t.TempDir()
+	program := "#!/bin/sh\ncat >> \"$(dirname \"$0\")/calls\"\n" + script
+	config := "kind: CredentialProviderConfig\nproviders:\n- {" + provider + "}"
 	if err := errors.Join(
-		os.WriteFile(filepath.Join(dir, "p"), []byte("#!/bin/sh\ncat >> \"$(dirname \"$0\")/calls\"\n"+script), 0o700),
-		os.WriteFile(filepath.Join(dir, "config"), []byte("kind: CredentialProviderConfig\nproviders:\n- {"+provider+"}"), 0o600),
+		os.WriteFile(filepath.Join(dir, "p"), []byte(program), 0o700),
+		os.WriteFile(filepath.Join(dir, "config"), []byte(config), 0o600),
 	); err != nil {
 		t.Fatal(err)
 	}
@@ -87,30 +99,57 @@ func loadPlugin(t *testing.T, provider, script string) (plugins []*Plugin, calls
 	}, err
 }
 
-const provider = `name: p, apiVersion: credentialprovider.kubelet.k8s.io/v1, matchImages: ["*.example"], defaultCacheDuration: 1h`
+const provider = `name: p, apiVersion: credentialprovider.kubelet.k8s.io/v1, ` +
+	`matchImages: ["*.example"], defaultCacheDuration: 1h`
+
+// answering is a script that gives the user name "$1-$V" for all of *.example.
+func answering(caching string) string {
+	return `echo '{"apiVersion":"credentialprovider.kubelet.k8s.io/v1","kind":"CredentialProviderResponse",` +
+		caching + `,"auth":{"*.example":{"username":"'$1-$V'"}}}'`
+}
+
+func checkLookup(t *testing.T, plugin *Plugin, repository, wantUsers string) {
+	t.Helper()
+	if got, err := plugin.Lookup(t.Context(), repository); err != nil || users(got) != wantUsers {
+		t.Errorf("%s gets %q and %v, want %q", repository, users(got), err, wantUsers)
+	}
+}
 
 func TestPluginAnswersAreCachedByTheirKeyType(t *testing.T) {
-	for answer, want := range map[string]int{`"Image"`: 3, `"Registry"`: 2, `"Global"`: 1, `"Global","cacheDuration":"0s"`: 4} {
-		plugins, calls, err := loadPlugin(t, provider+`, args: [arg], env: [{name: V, value: env}]`,
-			`echo '{"apiVersion":"credentialprovider.kubelet.k8s.io/v1","kind":"CredentialProviderResponse","cacheKeyType":`+answer+`,"auth":{"*.example":{"username":"'$1-$V'"}}}'`)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, repository := range []string{"a.example/x", "a.example/x", "a.example/y", "b.example/x", "other.test/x"} {
-			if got, err := plugins[0].Lookup(t.Context(), repository); err != nil || (users(got) == "arg-env") != strings.Contains(repository, "example") {
-				t.Errorf("%s gets %s, %v", repository, users(got), err)
+	for name, c := range map[string]struct {
+		caching  string
+		wantRuns int
+	}{
+		"for the image":    {caching: `"cacheKeyType":"Image"`, wantRuns: 3},
+		"for the registry": {caching: `"cacheKeyType":"Registry"`, wantRuns: 2},
+		"for everything":   {caching: `"cacheKeyType":"Global"`, wantRuns: 1},
+		"for no time":      {caching: `"cacheKeyType":"Global","cacheDuration":"0s"`, wantRuns: 4},
+	} {
+		t.Run(name, func(t *testing.T) {
+			const arguments = `, args: [arg], env: [{name: V, value: env}]`
+			plugins, calls, err := loadPlugin(t, provider+arguments, answering(c.caching))
+			if err != nil {
+				t.Fatal(err)
 			}
-		}
-		if got := strings.Count(calls(), `"CredentialProviderRequest"`); got != want || !strings.Contains(calls(), `"image":"a.example/x"`) {
-			t.Errorf("with %s the plugin ran %d times, want %d", answer, got, want)
-		}
+			for _, repository := range []string{"a.example/x", "a.example/x", "a.example/y", "b.example/x"} {
+				checkLookup(t, plugins[0], repository, "arg-env")
+			}
+			checkLookup(t, plugins[0], "other.test/x", "")
+			if runs := strings.Count(calls(), `"CredentialProviderRequest"`); runs != c.wantRuns {
+				t.Errorf("the plugin ran %d times, want %d", runs, c.wantRuns)
+			}
+			if !strings.Contains(calls(), `"image":"a.example/x"`) {
+				t.Errorf("no request names the image: %s", calls())
+			}
+		})
 	}
 }
 
 func TestBadPlugins(t *testing.T) {
 	for _, script := range []string{"echo hunter2", "echo hunter2 >&2; exit 1"} {
 		plugins, _, _ := loadPlugin(t, provider, script)
-		if _, err := plugins[0].Lookup(t.Context(), "a.example/x"); err == nil || strings.Contains(err.Error(), "hunter2") {
+		_, err := plugins[0].Lookup(t.Context(), "a.example/x")
+		if err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s gives %v", script, err)
 		}
 	}

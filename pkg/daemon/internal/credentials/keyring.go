@@ -3,19 +3,14 @@
 package credentials
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/base64"
-	"encoding/json"
-	"errors"
 	"maps"
 	"net"
 	"net/url"
 	"path"
 	"slices"
 	"strings"
-
-	corev1 "k8s.io/api/core/v1"
 )
 
 // Credential is one login.
@@ -73,66 +68,18 @@ func (k Keyring) Lookup(repository string) (found []Credential) {
 func Matches(pattern, repository string) bool {
 	globs, patternPort, patternPath := split(pattern)
 	parts, port, repositoryPath := split(repository)
-	return patternPort == port && strings.HasPrefix(repositoryPath, patternPath) && slices.EqualFunc(globs, parts, func(glob, part string) bool {
+	matchesGlob := func(glob, part string) bool {
 		matched, _ := path.Match(glob, part)
 		return matched
-	})
+	}
+	matchesHost := slices.EqualFunc(globs, parts, matchesGlob)
+	return matchesHost && patternPort == port && strings.HasPrefix(repositoryPath, patternPath)
 }
 
 func split(location string) (hostParts []string, port, rest string) {
 	host, rest, _ := strings.Cut(location, "/")
 	if name, number, err := net.SplitHostPort(host); err == nil {
-		host, port = name, number
+		return strings.Split(name, "."), number, rest
 	}
-	return strings.Split(host, "."), port, rest
-}
-
-type dockerEntry struct {
-	Username string `json:"username"`
-	Password string `json:"password"`
-	Auth     string `json:"auth"`
-}
-
-var errMalformed = errors.New("it is not a valid Docker config")
-
-// AddSecret adds a Docker config Secret, and ignores a Secret of any other type.
-func (k Keyring) AddSecret(secret *corev1.Secret) error {
-	switch secret.Type {
-	case corev1.SecretTypeDockerConfigJson:
-		return k.AddConfig(secret.Data[corev1.DockerConfigJsonKey])
-	case corev1.SecretTypeDockercfg:
-		var entries map[string]dockerEntry
-		if json.Unmarshal(secret.Data[corev1.DockerConfigKey], &entries) != nil {
-			return errMalformed
-		}
-		return k.addEntries(entries)
-	default:
-		return nil
-	}
-}
-
-// AddConfig adds the content of a Docker config.json.
-func (k Keyring) AddConfig(data []byte) error {
-	var config struct {
-		Auths map[string]dockerEntry `json:"auths"`
-	}
-	if json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &config) != nil {
-		return errMalformed
-	}
-	return k.addEntries(config.Auths)
-}
-
-func (k Keyring) addEntries(entries map[string]dockerEntry) error {
-	for _, pattern := range slices.Sorted(maps.Keys(entries)) {
-		entry := entries[pattern]
-		if entry.Auth != "" {
-			decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimSpace(entry.Auth), "="))
-			var found bool
-			if entry.Username, entry.Password, found = strings.Cut(string(decoded), ":"); err != nil || !found {
-				return errors.New(`an "auth" value is not the base64 of user:password`)
-			}
-		}
-		k.add(pattern, Credential{entry.Username, entry.Password})
-	}
-	return nil
+	return strings.Split(host, "."), "", rest
 }

@@ -1,10 +1,8 @@
 package credentials
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,12 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubeletconfig "k8s.io/kubelet/config/v1"
 	credentialprovider "k8s.io/kubelet/pkg/apis/credentialprovider/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
-)
-
-const (
-	pluginTimeout = time.Minute
-	longestAnswer = 1 << 20
 )
 
 // The three versions of the protocol have the same fields.
@@ -60,32 +54,42 @@ func LoadPlugins(configPath, dir string) ([]*Plugin, error) {
 	}
 	var plugins []*Plugin
 	for i, provider := range config.Providers {
-		plugin := &Plugin{config: provider, path: filepath.Join(dir, provider.Name), answers: map[string]cachedAnswer{}}
-		if err := plugin.validate(); err != nil {
+		plugin, err := newPlugin(provider, dir)
+		if err != nil {
 			return nil, fmt.Errorf("%s: providers[%d]: %w", configPath, i, err)
 		}
 		// The kubelet too skips these when a pull has no service account.
-		if token := provider.TokenAttributes; token == nil || token.RequireServiceAccount == nil || !*token.RequireServiceAccount {
+		if !requiresServiceAccount(provider) {
 			plugins = append(plugins, plugin)
 		}
 	}
 	return plugins, nil
 }
 
-func (p *Plugin) validate() (err error) {
-	group, version, _ := strings.Cut(p.config.APIVersion, "/")
+func requiresServiceAccount(provider kubeletconfig.CredentialProvider) bool {
+	return provider.TokenAttributes != nil && ptr.Deref(provider.TokenAttributes.RequireServiceAccount, false)
+}
+
+// newPlugin checks a provider's configuration, and that its program is in dir.
+func newPlugin(config kubeletconfig.CredentialProvider, dir string) (*Plugin, error) {
+	path := filepath.Join(dir, config.Name)
+	group, version, _ := strings.Cut(config.APIVersion, "/")
 	switch {
-	case p.config.Name != filepath.Base(p.path):
-		return fmt.Errorf("name %q must be a plain file name", p.config.Name)
-	case len(p.config.MatchImages) == 0:
-		return errors.New("matchImages must not be empty")
+	case config.Name != filepath.Base(path):
+		return nil, fmt.Errorf("name %q must be a plain file name", config.Name)
+	case len(config.MatchImages) == 0:
+		return nil, errors.New("matchImages must not be empty")
 	case group != credentialprovider.GroupName || !slices.Contains(pluginVersions, version):
-		return fmt.Errorf("apiVersion %q is not supported", p.config.APIVersion)
+		return nil, fmt.Errorf("apiVersion %q is not supported", config.APIVersion)
 	}
-	if p.path, err = filepath.Abs(p.path); err == nil {
-		_, err = exec.LookPath(p.path)
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	if _, err := exec.LookPath(path); err != nil {
+		return nil, err
+	}
+	return &Plugin{config: config, path: path, answers: map[string]cachedAnswer{}}, nil
 }
 
 // Lookup returns the plugin's logins for a repository; none if it is not configured for it.
@@ -97,9 +101,8 @@ func (p *Plugin) Lookup(ctx context.Context, repository string) ([]Credential, e
 	defer p.mu.Unlock()
 	now := time.Now()
 	maps.DeleteFunc(p.answers, func(_ string, answer cachedAnswer) bool { return !now.Before(answer.expires) })
-	registry, _, _ := strings.Cut(repository, "/")
-	for _, key := range []string{repository, registry, ""} {
-		if answer, found := p.answers[key]; found {
+	for _, keyType := range cacheKeyTypes {
+		if answer, found := p.answers[cacheKey(keyType, repository)]; found {
 			return answer.keyring.Lookup(repository), nil
 		}
 	}
@@ -109,66 +112,34 @@ func (p *Plugin) Lookup(ctx context.Context, repository string) ([]Credential, e
 		return nil, fmt.Errorf("credential provider %s: %w", p.config.Name, err)
 	}
 	keyring := keyringOf(response)
-	key := map[credentialprovider.PluginCacheKeyType]string{
-		credentialprovider.ImagePluginCacheKeyType: repository, credentialprovider.RegistryPluginCacheKeyType: registry,
-	}[response.CacheKeyType]
-	p.answers[key] = cachedAnswer{keyring, now.Add(cmp.Or(response.CacheDuration, p.config.DefaultCacheDuration, &metav1.Duration{}).Duration)}
+	keepFor := cmp.Or(response.CacheDuration, p.config.DefaultCacheDuration, &metav1.Duration{}).Duration
+	p.answers[cacheKey(response.CacheKeyType, repository)] = cachedAnswer{keyring: keyring, expires: now.Add(keepFor)}
 	return keyring.Lookup(repository), nil
+}
+
+// cacheKeyTypes say what an answer holds for, from the narrowest to the widest.
+var cacheKeyTypes = []credentialprovider.PluginCacheKeyType{
+	credentialprovider.ImagePluginCacheKeyType,
+	credentialprovider.RegistryPluginCacheKeyType,
+	credentialprovider.GlobalPluginCacheKeyType,
+}
+
+func cacheKey(keyType credentialprovider.PluginCacheKeyType, repository string) string {
+	switch keyType {
+	case credentialprovider.ImagePluginCacheKeyType:
+		return repository
+	case credentialprovider.RegistryPluginCacheKeyType:
+		registry, _, _ := strings.Cut(repository, "/")
+		return registry
+	default:
+		return ""
+	}
 }
 
 func keyringOf(response *credentialprovider.CredentialProviderResponse) Keyring {
 	keyring := Keyring{}
 	for pattern, auth := range response.Auth {
-		keyring.add(pattern, Credential{auth.Username, auth.Password})
+		keyring.add(pattern, Credential{Username: auth.Username, Password: auth.Password})
 	}
 	return keyring
-}
-
-// run discards the program's standard error, which may hold credentials.
-func (p *Plugin) run(ctx context.Context, repository string) (*credentialprovider.CredentialProviderResponse, error) {
-	request, err := json.Marshal(credentialprovider.CredentialProviderRequest{
-		TypeMeta: metav1.TypeMeta{APIVersion: p.config.APIVersion, Kind: "CredentialProviderRequest"}, Image: repository,
-	})
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, pluginTimeout)
-	defer cancel()
-	var output answer
-	cmd := exec.CommandContext(ctx, p.path, p.config.Args...)
-	cmd.Stdin, cmd.Stdout, cmd.Env, cmd.WaitDelay = bytes.NewReader(request), &output, os.Environ(), time.Second
-	for _, variable := range p.config.Env {
-		cmd.Env = append(cmd.Env, variable.Name+"="+variable.Value)
-	}
-	if err := cmd.Run(); len(output) > longestAnswer {
-		return nil, errAnswerTooLong
-	} else if err != nil {
-		return nil, err
-	}
-	return parseResponse(output, p.config.APIVersion)
-}
-
-var errAnswerTooLong = errors.New("its answer is longer than 1 MiB")
-
-// answer collects a program's output, up to a limit.
-type answer []byte
-
-func (a *answer) Write(data []byte) (int, error) {
-	if *a = append(*a, data...); len(*a) > longestAnswer {
-		return 0, errAnswerTooLong
-	}
-	return len(data), nil
-}
-
-func parseResponse(output []byte, apiVersion string) (*credentialprovider.CredentialProviderResponse, error) {
-	var response credentialprovider.CredentialProviderResponse
-	if json.Unmarshal(output, &response) != nil || response.Kind != "CredentialProviderResponse" || response.APIVersion != apiVersion {
-		return nil, fmt.Errorf("its answer is not a CredentialProviderResponse of %s", apiVersion)
-	}
-	switch response.CacheKeyType {
-	case credentialprovider.ImagePluginCacheKeyType, credentialprovider.RegistryPluginCacheKeyType, credentialprovider.GlobalPluginCacheKeyType:
-		return &response, nil
-	default:
-		return nil, errors.New("its answer has no valid cacheKeyType")
-	}
 }

@@ -23,7 +23,7 @@ func (r *Runtime) containers(statusID string) (runtimeapi.RuntimeServiceClient, 
 	return runtimeapi.NewRuntimeServiceClient(connection), id, nil
 }
 
-// Runs reports whether a container is running and, whatever a pod's status claims, belongs to that pod.
+// Runs reports whether a container is running and, whatever a pod's status says, belongs to that pod.
 func (r *Runtime) Runs(ctx context.Context, containerID string, pod types.UID) (bool, error) {
 	client, id, err := r.containers(containerID)
 	if err != nil {
@@ -34,7 +34,9 @@ func (r *Runtime) Runs(ctx context.Context, containerID string, pod types.UID) (
 		return false, nil
 	}
 	container := response.GetStatus()
-	return container.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING && container.GetLabels()["io.kubernetes.pod.uid"] == string(pod), err
+	running := container.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING
+	belongsToPod := container.GetLabels()["io.kubernetes.pod.uid"] == string(pod)
+	return running && belongsToPod, err
 }
 
 // Exec runs a command in a container until it ends or ctx does.
@@ -56,6 +58,7 @@ func (r *Runtime) Stop(ctx context.Context, containerID string, timeout time.Dur
 	if err != nil {
 		return err
 	}
-	_, err = client.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: id, Timeout: int64(math.Ceil(timeout.Seconds()))})
+	seconds := int64(math.Ceil(timeout.Seconds()))
+	_, err = client.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: id, Timeout: seconds})
 	return err
 }

@@ -16,7 +16,8 @@ func Unavailable(err error) bool { return status.Code(err) == codes.Unavailable 
 
 // Only containerd gives a registry's answer a gRPC code. The phrases have spaces, which no image name has.
 var (
-	denied   = regexp.MustCompile(`(?i)40[13] (unauthorized|forbidden)|access denied|authorization failed|authentication required|no basic auth|unauthorized: |denied: `)
+	denied = regexp.MustCompile(`(?i)40[13] (unauthorized|forbidden)|access denied|authorization failed|` +
+		`authentication required|no basic auth|unauthorized: |denied: `)
 	notFound = regexp.MustCompile(`(?i)manifest unknown|name unknown|manifest for \S+ not found`)
 )
 

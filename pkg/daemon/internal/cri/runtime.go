@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"strings"
 	"sync"
@@ -15,9 +14,6 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
-
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
-	"github.com/berth-project/berth/pkg/daemon/internal/credentials"
 )
 
 const (
@@ -25,7 +21,8 @@ const (
 	largestReply = 16 << 20
 )
 
-// WellKnownSockets are those of containerd, k3s, CRI-O and cri-dockerd: on the host, or where a DaemonSet mounts its /run.
+// WellKnownSockets are those of containerd, k3s, CRI-O and cri-dockerd:
+// on the host, or where a DaemonSet mounts its /run.
 func WellKnownSockets() (paths []string) {
 	for _, root := range []string{"/run/", "/hostvarrun/"} {
 		for _, socket := range []string{
@@ -76,6 +73,11 @@ func (r *Runtime) Probe(ctx context.Context) (string, error) {
 		}
 		r.use(nil)
 	}
+	return r.connect(ctx)
+}
+
+// connect keeps a connection to the first socket that answers, and returns that runtime's name and version.
+func (r *Runtime) connect(ctx context.Context) (string, error) {
 	var problems []string
 	for _, socket := range r.sockets {
 		if _, err := os.Stat(socket); errors.Is(err, os.ErrNotExist) {
@@ -92,7 +94,8 @@ func (r *Runtime) Probe(ctx context.Context) (string, error) {
 			return version, nil
 		}
 		_ = connection.Close()
-		problems = append(problems, fmt.Sprintf("%s does not answer CRI v1: %s", socket, status.Convert(err).Message()))
+		cause := status.Convert(err).Message()
+		problems = append(problems, fmt.Sprintf("%s does not answer CRI v1: %s", socket, cause))
 	}
 	if len(problems) == 0 {
 		return "", fmt.Errorf("there is no runtime socket at %s", strings.Join(r.sockets, ", "))
@@ -107,40 +110,9 @@ func probe(ctx context.Context, connection *grpc.ClientConn) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if _, err := runtimeapi.NewImageServiceClient(connection).ImageFsInfo(ctx, &runtimeapi.ImageFsInfoRequest{}); err != nil {
+	_, err = runtimeapi.NewImageServiceClient(connection).ImageFsInfo(ctx, &runtimeapi.ImageFsInfoRequest{})
+	if err != nil {
 		return "", err
 	}
 	return version.GetRuntimeName() + " " + version.GetRuntimeVersion(), nil
-}
-
-// ImageID returns the runtime's ID for an image, or "" if it does not have it.
-func (r *Runtime) ImageID(ctx context.Context, image string) (string, error) {
-	connection := r.current()
-	if connection == nil {
-		return "", errNotConnected
-	}
-	response, err := runtimeapi.NewImageServiceClient(connection).ImageStatus(ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: image}})
-	return response.GetImage().GetId(), err
-}
-
-// Pull returns when the runtime has the image. An empty credential pulls anonymously.
-func (r *Runtime) Pull(ctx context.Context, image string, credential credentials.Credential, sandbox *v1alpha1.SandboxConfig) error {
-	connection := r.current()
-	if connection == nil {
-		return errNotConnected
-	}
-	request := &runtimeapi.PullImageRequest{
-		Image:         &runtimeapi.ImageSpec{Image: image, UserSpecifiedImage: image},
-		SandboxConfig: &runtimeapi.PodSandboxConfig{Annotations: map[string]string{}},
-	}
-	if sandbox != nil {
-		request.SandboxConfig.Labels = sandbox.Labels
-		maps.Copy(request.SandboxConfig.Annotations, sandbox.Annotations)
-	}
-	request.SandboxConfig.Annotations["apps.kruise.io/pulling-image-by"] = "kruise-daemon"
-	if credential != (credentials.Credential{}) {
-		request.Auth = &runtimeapi.AuthConfig{Username: credential.Username, Password: credential.Password}
-	}
-	_, err := runtimeapi.NewImageServiceClient(connection).PullImage(ctx, request)
-	return err
 }
