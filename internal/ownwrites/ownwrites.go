@@ -243,6 +243,9 @@ func (l *Ledger[T]) strikeOff(cached map[types.UID]T, cacheVersion string) (miss
 		switch {
 		case !found && e.mustAppear:
 			missed = missed || (e.version != "" && AtLeast(cacheVersion, e.version))
+		// The object may have left the owner and come back, and the cache be somewhere in between.
+		case !found && cacheVersion != "" && !AtLeast(cacheVersion, e.version):
+			continue
 		case !found, AtLeast(object.GetResourceVersion(), e.version) && (!e.deleted || object.GetDeletionTimestamp() != nil):
 			delete(l.pending, uid)
 		default:

@@ -58,6 +58,7 @@ func TestReadWaitsForEachKindOfWrite(t *testing.T) {
 		"change not seen":              {changed, "11", pods{pod("a", "9")}, "wait"},
 		"change overtaken":             {changed, "12", pods{pod("a", "12")}, "cache"},
 		"changed object gone":          {changed, "12", nil, "cache"},
+		"absent before the change":     {changed, "9", nil, "wait"},
 		"deletion not seen":            {deleted, "9", pods{pod("a", "8")}, "wait"},
 		"deletion seen as terminating": {deleted, "6", pods{terminating}, "cache"},
 		"refused write":                {func(l ledger) { l.Created(nil, apierrors.NewBadRequest("no")) }, "1", nil, "cache"},
