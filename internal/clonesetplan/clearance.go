@@ -175,7 +175,7 @@ func (p *planner) clearanceOn(nodeName string, container *corev1.Container) clea
 	case task.State == pulltask.Absent && slices.Contains(job.Status.FailedNodes, nodeName):
 		return clearance{state: imageDoubtful, image: image}
 	default:
-		return p.clearanceDuring(task, job)
+		return p.clearanceDuring(task, job, nodeName)
 	}
 }
 
@@ -199,11 +199,12 @@ func (p *planner) clearanceWithoutJob(container *corev1.Container) clearance {
 }
 
 // clearanceDuring judges a pull that has not ended. A delay is named only once it has lasted, which spares status writes.
-func (p *planner) clearanceDuring(task pulltask.Task, job *v1alpha1.ImagePullJob) clearance {
+func (p *planner) clearanceDuring(task pulltask.Task, job *v1alpha1.ImagePullJob, nodeName string) clearance {
 	c := clearance{state: imagePending, image: job.Spec.Image}
 	if task.State == pulltask.Absent {
 		started := job.Status.StartTime
-		if started != nil && p.now.Sub(started.Time) > pulltask.AcknowledgeWithin && job.Status.Active > 0 {
+		busy := started != nil && p.now.Sub(started.Time) > pulltask.AcknowledgeWithin && job.Status.Active > 0
+		if busy && slices.Contains(job.Spec.Selector.Names, nodeName) {
 			c.cause = "other nodes pull first"
 		}
 		return c
