@@ -80,7 +80,7 @@ func (p *planner) rollOut(core []*member) {
 		switch {
 		case m.hasAction, rescued, p.awaitsRevision(m):
 		case r.method == blocked:
-			p.blockInPlaceOnly(m, r.cause)
+			p.blockInPlaceOnly(m, cmp.Or(m.progress.Obstacle, r.cause))
 		case p.waitsForAdmission(r):
 			m.preparing = false
 		case halted != nil && r.method == restart && !m.updating():

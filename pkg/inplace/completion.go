@@ -148,3 +148,14 @@ func checkCompletion(pod *corev1.Pod, state *stateRecord, now time.Time) complet
 	}
 	return result
 }
+
+// lacksOnlyResources reports whether the update is complete but for resizes that restart no container.
+func lacksOnlyResources(pod *corev1.Pod, state stateRecord, now time.Time) bool {
+	state.Baselines = maps.Clone(state.Baselines)
+	for name, b := range state.Baselines {
+		b.Resize = b.ResizeRestarts
+		state.Baselines[name] = b
+	}
+	return len(state.NextImages)+len(state.NextStops)+len(state.NextResources) == 0 &&
+		checkCompletion(pod, &state, now).done
+}

@@ -55,6 +55,8 @@ const (
 	stepResize
 	stepApply
 	stepNote
+	// stepServe puts the pod back in service while its update goes on.
+	stepServe
 	stepOpenGate
 )
 
@@ -127,6 +129,9 @@ func (p Policy) decideApplied(pod *corev1.Pod, u update, now time.Time) decision
 	switch {
 	case !c.done && len(c.watch) > 0:
 		return decision{step: stepNote, watch: c.watch}
+	// The node has given away what the pod had. There is no further way back, so the pod serves with what it has.
+	case c.obstacle != "" && u.state.Abandoned && drained(pod) && lacksOnlyResources(pod, u.state, now):
+		return decision{step: stepServe, Progress: Progress{Obstacle: c.obstacle, Waiting: c.waiting}}
 	case !c.done:
 		return decision{Progress: Progress{NextAt: c.recheck.Earliest(), Obstacle: c.obstacle, Waiting: c.waiting}}
 	case len(u.state.NextImages)+len(u.state.NextStops)+len(u.state.NextMetadata)+len(u.state.NextResources) == 0:

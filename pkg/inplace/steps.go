@@ -75,6 +75,9 @@ func (p Policy) prepare(pod *corev1.Pod, target Target, u update, d decision, no
 			u.state.Baselines[name] = b
 		}
 		err = p.putOnRevision(w.Pod, u)
+	case stepServe:
+		inService := corev1.PodCondition{Type: gate, Status: corev1.ConditionTrue, Reason: inServiceReason}
+		podstate.ReplaceCondition(w.Pod, inService, now)
 	case stepOpenGate:
 		after = PhaseIdle
 		podstate.ReplaceCondition(w.Pod, corev1.PodCondition{Type: gate, Status: corev1.ConditionTrue}, now)

@@ -57,6 +57,8 @@ type obstacles struct {
 	oldSideDenied bool
 	// updatesHeld says that the strategy keeps some or all updates from starting.
 	updatesHeld bool
+	// cannotResize has the pods that their node refuses to resize, that may not be replaced, and that the status names.
+	cannotResize map[types.UID]bool
 }
 
 func hasFault(spec *corev1.PodSpec, faulty func(image string) bool) bool {
@@ -94,6 +96,15 @@ func (c *Checker) obstaclesOf(s *set, pods []*corev1.Pod, faulty func(image stri
 	blocked := s.Status.Condition(v1alpha1.CloneSetConditionFailedUpdate)
 	inPlaceOnly := s.Spec.UpdateStrategy.Type == v1alpha1.InPlaceOnlyCloneSetUpdateStrategyType
 	o.updatesHeld = t.paused || t.onDelete || (inPlaceOnly && blocked != nil)
+	o.cannotResize = map[types.UID]bool{}
+	progress := s.Status.Condition(v1alpha1.CloneSetConditionProgressing)
+	for _, pod := range pods {
+		pending := condition(pod, corev1.PodResizePending)
+		if o.updatesHeld && progress != nil && pending.Status == corev1.ConditionTrue {
+			o.cannotResize[pod.UID] = strings.Contains(progress.Message, pod.Name) &&
+				strings.Contains(progress.Message, pending.Message)
+		}
+	}
 	return o
 }
 
@@ -122,7 +133,7 @@ func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
 			gaps = append(gaps, gap{Stranded, pod.Name + " is kept out of service", o.stuck[pod.UID] || o.unreadable})
 		// It serves in mid-update, and promise 1 allows neither to replace nor to restart it.
 		case routed(pod) && !gateOpen(pod):
-			gaps = append(gaps, gap{Converges, pod.Name + " does not finish its update", noBudget})
+			gaps = append(gaps, gap{Converges, pod.Name + " does not finish its update", noBudget || o.cannotResize[pod.UID]})
 		case !inService(pod):
 			gaps = append(gaps, gap{Converges, pod.Name + " is not in service", o.stuck[pod.UID] || o.unreadable})
 		case state(pod) != v1alpha1.LifecycleStateNormal:
