@@ -86,6 +86,7 @@ linters:
         pure:
           files:
           - "${base-path}/pkg/controller/cloneset/internal/plan/**"
+          - "${base-path}/pkg/controller/cloneset/internal/lifecycle/**"
           - "${base-path}/pkg/controller/internal/rollout/**"
           - "${base-path}/internal/pod/**"
           - "${base-path}/internal/image/**"
@@ -127,6 +128,9 @@ linters:
     # A test reads better when it names its values.
     - path: _test\.go
       linters: [unparam]
+    # The generators read a marker from one line.
+    - source: '^\s*// \+(kubebuilder|genclient):'
+      linters: [lll]
 formatters:
   enable: [gofmt, goimports]
   settings:

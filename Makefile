@@ -57,7 +57,7 @@ test: test-unit test-compat test-sim test-e2e
 
 test-unit:
 	CGO_ENABLED=1 KUBE_CACHE_MUTATION_DETECTOR=true go test -race ./...
-	go -C test test $$(go -C test list ./... | grep -v -e /e2e -e /compat -e /sim$$ -e /embed)
+	go -C test test -count=1 $$(go -C test list ./... | grep -v -e /e2e -e /compat -e /sim$$ -e /embed)
 
 # Compares the checkout with the released commit, which it takes from git.
 test-compat:

@@ -123,3 +123,14 @@ func (b baseline) evidenceOf(pod *corev1.Pod, container *corev1.Container, appli
 	}
 	return ambiguous
 }
+
+// lacksOnlyResources reports whether the update is complete but for resizes that restart no container.
+func lacksOnlyResources(pod *corev1.Pod, state stateRecord, now time.Time) bool {
+	state.Baselines = maps.Clone(state.Baselines)
+	for name, b := range state.Baselines {
+		b.Resize = b.ResizeRestarts
+		state.Baselines[name] = b
+	}
+	nothingLater := len(state.NextImages)+len(state.NextStops)+len(state.NextResources) == 0
+	return nothingLater && checkCompletion(pod, &state, now).done
+}

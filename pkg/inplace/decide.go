@@ -25,6 +25,8 @@ const (
 	stepApply
 	// stepRecord only adds to the state record: a refused resize, or instances to watch.
 	stepRecord
+	// stepServe puts the pod back in service while its update goes on.
+	stepServe
 	// stepOpenGate ends the update.
 	stepOpenGate
 )
@@ -139,7 +141,7 @@ func (p Policy) decideApplied(pod *corev1.Pod, u update, now time.Time) decision
 		done = p.Completed(pod, done)
 	}
 	if !done {
-		return decideIncomplete(applied)
+		return decideIncomplete(pod, u, applied, now)
 	}
 	if !u.state.hasLaterBatches() {
 		return due(stepOpenGate)
@@ -154,10 +156,18 @@ func (p Policy) decideApplied(pod *corev1.Pod, u update, now time.Time) decision
 	return next
 }
 
-func decideIncomplete(applied completion) decision {
+func decideIncomplete(pod *corev1.Pod, u update, applied completion, now time.Time) decision {
 	if len(applied.watch) > 0 {
 		next := due(stepRecord)
 		next.watch = applied.watch
+		return next
+	}
+	cannotGoBack := u.state.Abandoned && applied.obstacle != ""
+	if cannotGoBack && drained(pod) && lacksOnlyResources(pod, u.state, now) {
+		// The node has given away what the pod had. There is no further way back, so the pod serves with what it has.
+		next := due(stepServe)
+		next.Obstacle = applied.obstacle
+		next.Waiting = applied.waiting
 		return next
 	}
 	return waiting(Progress{

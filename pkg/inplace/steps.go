@@ -40,6 +40,8 @@ func (p Policy) prepare(pod *corev1.Pod, u update, next decision, now time.Time)
 		err = p.prepareApply(&w, u, now)
 	case stepRecord:
 		err = p.prepareRecord(&w, u, next.watch, now)
+	case stepServe:
+		markInService(w.Pod, now)
 	case stepOpenGate:
 		prepareOpenGate(&w, now)
 	}

@@ -26,6 +26,11 @@ func (e expectation) isPassedBy(cacheVersion string) bool {
 	return e.version != "" && apiobject.VersionAtLeast(cacheVersion, e.version)
 }
 
+// isAheadOf reports whether a cache at this version is known to lack the write.
+func (e expectation) isAheadOf(cacheVersion string) bool {
+	return cacheVersion != "" && !apiobject.VersionAtLeast(cacheVersion, e.version)
+}
+
 // dropMetExpectations also reports whether the cache has passed a creation without showing it:
 // the object is gone, or its event was lost.
 func (l *Ledger[T]) dropMetExpectations(cached []T, cacheVersion string) (missedCreation bool) {
@@ -40,6 +45,9 @@ func (l *Ledger[T]) dropMetExpectations(cached []T, cacheVersion string) (missed
 		switch {
 		case !found && e.mustAppear:
 			missedCreation = missedCreation || e.isPassedBy(cacheVersion)
+		case !found && e.isAheadOf(cacheVersion):
+			// The object may have left the owner and come back, and the cache be somewhere in between.
+			continue
 		case !found, e.isMetBy(object):
 			delete(l.pending, uid)
 		default:
