@@ -16,10 +16,20 @@ import (
 func Example() {
 	ctx := context.Background()
 	old := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{
-		Containers:     []corev1.Container{{Name: "app", Image: "app:1"}},
+		Containers: []corev1.Container{{
+			Name:  "app",
+			Image: "app:1",
+		}},
 		ReadinessGates: []corev1.PodReadinessGate{{ConditionType: "InPlaceUpdateReady"}},
 	}}
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "mine", UID: "1"}, Spec: old.Spec}
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: "default",
+			Name:      "mine",
+			UID:       "1",
+		},
+		Spec: old.Spec,
+	}
 	client := fake.NewClientset(pod).CoreV1()
 	updater := inplace.Updater{Pods: inplace.NewClientAdapter(client)}
 
@@ -29,7 +39,11 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	target := inplace.Target{Revision: "mine-2", Template: next, Change: change}
+	target := inplace.Target{
+		Revision: "mine-2",
+		Template: next,
+		Change:   change,
+	}
 	result, err := updater.Start(ctx, pod, target)
 	if err != nil {
 		log.Fatal(err)
@@ -39,13 +53,18 @@ func Example() {
 	// This is the kubelet's part.
 	pod = result.Pod
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
-		Name: "app", ContainerID: "new", Image: "app:2", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
+		Name:        "app",
+		ContainerID: "new",
+		Image:       "app:2",
+		State:       corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
 	}}
-	if pod, err = client.Pods("default").UpdateStatus(ctx, pod, metav1.UpdateOptions{}); err != nil {
+	pod, err = client.Pods("default").UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	if err != nil {
 		log.Fatal(err)
 	}
 
-	if result, err = updater.Advance(ctx, pod, target); err != nil {
+	result, err = updater.Advance(ctx, pod, target)
+	if err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println(result.Phase)
