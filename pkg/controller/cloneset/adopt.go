@@ -11,39 +11,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/tools/cache"
-	"k8s.io/utils/ptr"
 
 	"github.com/berth-project/berth/internal/kube/jsonpatch"
 	"github.com/berth-project/berth/internal/pod/podedit"
 	"github.com/berth-project/berth/internal/reconcile/executor"
-	"github.com/berth-project/berth/internal/reconcile/loop"
 	"github.com/berth-project/berth/internal/reconcile/owner"
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
-	berthlisters "github.com/berth-project/berth/pkg/client/listers/apps/v1alpha1"
-	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/pkg/controller/internal/podwriter"
 )
 
 const reasonFailedAdopt = "FailedAdopt"
-
-// watchOrphans queues the sets that may adopt an informer's objects.
-func watchOrphans[T owner.Object](
-	informer cache.TypedSharedIndexInformer[T], label string, sets berthlisters.CloneSetLister,
-) loop.Source {
-	return loop.WatchEach(informer, func(queue loop.Queue, object T) {
-		if !owner.IsOrphan(object, label) {
-			return
-		}
-		candidates, _ := sets.CloneSets(object.GetNamespace()).List(labels.Everything()) // a lister does not fail
-		for _, set := range candidates {
-			if clonesetplan.NamedAfter(set, object) {
-				queue.Add(cache.MetaObjectToName(set))
-			}
-		}
-	})
-}
 
 // orphans are the objects that a set should control and does not yet.
 type orphans struct {
@@ -63,74 +42,80 @@ func withoutController[T metav1.Object](objects []T) (orphans []T) {
 	return orphans
 }
 
-// adoptionFailure is an adoption that the API server refused or did not keep.
-type adoptionFailure struct{ error }
+// adoptionRetry remembers an adoption that the API server refused or did not keep.
+type adoptionRetry struct {
+	// failure is nil unless the last adoption failed.
+	failure error
+	retry   retry
+}
 
-func (f adoptionFailure) Unwrap() error { return f.error }
-
-// adopt ends the sync in any case: with an adoptionFailure, or to plan again once the caches hold its writes.
-func (p *pass) adopt(ctx context.Context, snapshot *clonesetplan.Snapshot, found orphans) error {
-	m := p.memory
-	if m.adoptionFailure != nil && !m.adoptionBackoff.due(p.set.Generation, p.clock.Now()) {
-		p.wake.At(m.adoptionBackoff.until)
-		return m.adoptionFailure
+// adopt takes the place of the rest of a sync. If it succeeds, the next one plans once the caches hold its writes.
+func (s *setSync) adopt(ctx context.Context, snapshot plan.Snapshot, found orphans) error {
+	last := &s.memory.adoption
+	if last.failure != nil {
+		waiting := s.awaitRetry(&last.retry)
+		if waiting {
+			return s.serveWithoutAdopting(ctx, snapshot, last.failure)
+		}
 	}
-	if err := p.confirmSetStays(ctx); err != nil {
+	if err := s.confirmSetStays(ctx); err != nil {
 		return err
 	}
-	err := p.writeOwners(ctx, snapshot, found)
-	m.adoptionFailure = nil
-	switch {
-	case err == nil:
+	last.failure = nil
+	err := s.writeOwners(ctx, &snapshot, found)
+	if err == nil {
 		return ownwrites.ErrCacheBehind
-	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
-		return apierrors.NewConflict(v1alpha1.Resource("clonesets"), p.set.Name, err)
-	default:
-		m.adoptionFailure = adoptionFailure{err}
-		p.postpone(&m.adoptionBackoff)
-		return m.adoptionFailure
 	}
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return apierrors.NewConflict(v1alpha1.Resource("clonesets"), s.set.Name, err)
+	}
+	last.failure = err
+	s.postpone(&last.retry)
+	return s.serveWithoutAdopting(ctx, snapshot, err)
 }
 
 // confirmSetStays asks the API server. While a set is deleted with --cascade=orphan, the caches may show its
 // objects as orphans before they show it as terminating. To adopt them then would have them deleted with it.
-func (p *pass) confirmSetStays(ctx context.Context) error {
-	list := p.client.AppsV1alpha1().CloneSets(p.set.Namespace).List
-	live, _, err := owner.Lookup[*v1alpha1.CloneSet](ctx, list, p.set.Name)
+func (s *setSync) confirmSetStays(ctx context.Context) error {
+	list := s.client.AppsV1alpha1().CloneSets(s.set.Namespace).List
+	live, _, err := owner.Lookup[*v1alpha1.CloneSet](ctx, list, s.set.Name)
 	if err != nil {
 		return fmt.Errorf("reading the set before an adoption: %w", err)
 	}
-	if live == nil || live.UID != p.set.UID || live.DeletionTimestamp != nil {
+	if live == nil || live.UID != s.set.UID || live.DeletionTimestamp != nil {
 		return ownwrites.ErrCacheBehind
 	}
 	return nil
 }
 
-func (p *pass) writeOwners(ctx context.Context, snapshot *clonesetplan.Snapshot, found orphans) error {
-	if err := writeEach(ctx, p, found.revisions, p.adoptRevision); err != nil {
+func (s *setSync) writeOwners(ctx context.Context, snapshot *plan.Snapshot, found orphans) error {
+	if err := writeEach(ctx, s, found.revisions, s.adoptRevision); err != nil {
 		return err
 	}
-	if err := writeEach(ctx, p, found.claims, p.adoptClaim); err != nil {
+	if err := writeEach(ctx, s, found.claims, s.adoptClaim); err != nil {
 		return err
 	}
 	// This comes first, since the adopted pods would no longer show that it is due.
-	if err := writeEach(ctx, p, snapshot.Superseded(p.clock.Now()), p.specifyForDeletion); err != nil {
+	if err := writeEach(ctx, s, snapshot.Superseded(s.clock.Now()), s.specifyForDeletion); err != nil {
 		return err
 	}
-	if err := writeEach(ctx, p, found.pods[:min(len(found.pods), mostActions)], p.adoptPod); err != nil {
+	pods := atMost(mostActions, found.pods)
+	if err := writeEach(ctx, s, pods, s.adoptPod); err != nil {
 		return err
 	}
 	message := fmt.Sprintf("Adopted %d pods, %d claims and %d revisions",
-		min(len(found.pods), mostActions), len(found.claims), len(found.revisions))
-	p.events.Normal(p.set, "SuccessfulAdopt", message)
+		len(pods), len(found.claims), len(found.revisions))
+	s.events.Normal(s.set, "SuccessfulAdopt", message)
 	return nil
 }
 
 // writeEach writes in doubling batches, and returns the first error in the order of names.
-func writeEach[T metav1.Object](ctx context.Context, p *pass, objects []T, write func(context.Context, T) error) error {
+func writeEach[T metav1.Object](
+	ctx context.Context, s *setSync, objects []T, write func(context.Context, T) error,
+) error {
 	objects = slices.SortedFunc(slices.Values(objects), byName)
 	errs := make([]error, len(objects))
-	executor.SlowStart{Executor: p.executor, Workers: parallelWrites}.Run(ctx, len(objects), func(i int) bool {
+	executor.SlowStart{Executor: s.executor, Workers: parallelWrites}.Run(ctx, len(objects), func(i int) bool {
 		errs[i] = write(ctx, objects[i])
 		return errs[i] == nil
 	})
@@ -141,12 +126,12 @@ func byName[T metav1.Object](a, b T) int { return cmp.Compare(a.GetName(), b.Get
 
 // ownerPatch makes the set the controller of an object that has not changed.
 // A claim that a released pod took with it stops being that pod's.
-func (p *pass) ownerPatch(object metav1.Object) *jsonpatch.Patch {
-	owners := slices.DeleteFunc(slices.Clone(object.GetOwnerReferences()), func(ref metav1.OwnerReference) bool {
-		_, isClaim := object.(*claim)
-		return ref.UID == p.set.UID || (isClaim && clonesetplan.IsPodReference(ref))
-	})
-	owners = append(owners, kind.ControllerRef(p.set))
+func (s *setSync) ownerPatch(object metav1.Object) *jsonpatch.Patch {
+	owners := s.otherOwners(object)
+	if _, isClaim := object.(*claim); isClaim {
+		owners = slices.DeleteFunc(owners, plan.IsPodReference)
+	}
+	owners = append(owners, kind.ControllerRef(s.set))
 	return jsonpatch.For(object).AtVersion(object.GetResourceVersion()).Add("/metadata/ownerReferences", owners)
 }
 
@@ -161,27 +146,27 @@ func checkAdoption[T metav1.Object](set *v1alpha1.CloneSet, what string, patched
 	return nil
 }
 
-func (p *pass) adoptRevision(ctx context.Context, r *appsv1.ControllerRevision) error {
-	patched, err := jsonpatch.Send(ctx, p.revisionClient(), p.ownerPatch(r))
-	return checkAdoption(p.set, "revision "+r.Name, patched, err)
+func (s *setSync) adoptRevision(ctx context.Context, r *appsv1.ControllerRevision) error {
+	patched, err := jsonpatch.Send(ctx, s.revisionClient(), s.ownerPatch(r))
+	return checkAdoption(s.set, "revision "+r.Name, patched, err)
 }
 
-func (p *pass) adoptClaim(ctx context.Context, c *claim) error {
-	patched, err := p.patchClaim(ctx, c, p.ownerPatch(c))
-	return checkAdoption(p.set, "claim "+c.Name, patched, err)
+func (s *setSync) adoptClaim(ctx context.Context, c *claim) error {
+	patched, err := jsonpatch.Send(ctx, s.claimClient(), s.ownerPatch(c))
+	return checkAdoption(s.set, "claim "+c.Name, patched, err)
 }
 
-func (p *pass) adoptPod(ctx context.Context, pod *corev1.Pod) error {
-	stamp := map[string]string{clonesetplan.AdoptedAtAnnotation: p.clock.Now().UTC().Format(time.RFC3339)}
-	patch := p.ownerPatch(pod).Add("/metadata/annotations", withAnnotations(pod.Annotations, stamp))
-	patched, err := jsonpatch.Send(ctx, p.podClient(), patch)
-	return checkAdoption(p.set, "pod "+pod.Name, patched, err)
+func (s *setSync) adoptPod(ctx context.Context, pod *corev1.Pod) error {
+	stamp := map[string]string{plan.AdoptedAtAnnotation: s.clock.Now().UTC().Format(time.RFC3339)}
+	patch := s.ownerPatch(pod).Add("/metadata/annotations", withAnnotations(pod.Annotations, stamp))
+	patched, err := jsonpatch.Send(ctx, s.podClient(), patch)
+	return checkAdoption(s.set, "pod "+pod.Name, patched, err)
 }
 
-func (p *pass) specifyForDeletion(ctx context.Context, pod *corev1.Pod) error {
+func (s *setSync) specifyForDeletion(ctx context.Context, pod *corev1.Pod) error {
 	edit := podedit.New(pod)
 	edit.Pod.Labels[v1alpha1.SpecifiedDeleteLabel] = "true"
-	if err := p.patchPod(ctx, pod, edit.JSONPatch); err != nil {
+	if _, err := podwriter.SendEdit(ctx, s.podAdapter(), edit); err != nil {
 		return fmt.Errorf("marking pod %s to make way for a restored one: %w", pod.Name, err)
 	}
 	return nil
@@ -189,16 +174,14 @@ func (p *pass) specifyForDeletion(ctx context.Context, pod *corev1.Pod) error {
 
 // serveWithoutAdopting reports a failed adoption. Meanwhile the orphans count as the
 // set's, so that none is doubled, and no pod is created, deleted or taken out of service.
-func (p *pass) serveWithoutAdopting(ctx context.Context, snapshot clonesetplan.Snapshot, failure error) error {
-	p.collisionCount = ptr.Deref(p.set.Status.CollisionCount, 0)
-	_, snapshot.Update = p.findTemplate(snapshot.History)
-	plan := clonesetplan.Make(snapshot, p.clock.Now())
-	plan.UpkeepOnly()
-	p.wake.At(plan.WakeAt)
+func (s *setSync) serveWithoutAdopting(ctx context.Context, snapshot plan.Snapshot, failure error) error {
+	_, snapshot.Update = s.memory.revisions.findTemplate(s.set, snapshot.History)
+	p := plan.Make(snapshot, s.clock.Now()).UpkeepOnly()
+	s.wake.At(p.WakeAt)
 
 	result := &outcome{}
 	result.failed(&result.failures.Scale, reasonFailedAdopt, failure.Error(), failure)
-	p.act(ctx, &plan, result)
-	result.note(p.writeStatus(ctx, plan.Status(result.failures)))
+	s.apply(ctx, &p, result)
+	result.keep(s.updateStatus(ctx, p.Status(result.failures)))
 	return result.err()
 }

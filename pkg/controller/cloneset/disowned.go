@@ -13,8 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/admission"
-	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 )
 
 // disowned remembers that admission changed a new pod or claim so that the set would not count it, and would
@@ -24,7 +25,7 @@ type disowned struct {
 	mu      sync.Mutex
 	cause   error
 	objects []disownedObject
-	backoff backoff
+	retry   retry
 }
 
 type disownedObject struct {
@@ -35,7 +36,7 @@ type disownedObject struct {
 // refusalFor makes what admission did to a write as definite a failure as if it had refused it.
 func refusalFor(cause string) error { return apierrors.NewBadRequest(cause) }
 
-// add returns the cause as an error.
+// add records an object if there is a cause, and returns that as an error.
 func (d *disowned) add(object metav1.Object, cause string) error {
 	if cause == "" {
 		return nil
@@ -51,21 +52,20 @@ func (d *disowned) has(uid types.UID) bool {
 	return slices.ContainsFunc(d.objects, func(object disownedObject) bool { return object.GetUID() == uid })
 }
 
-func (p *pass) deleteDisowned(ctx context.Context) (failure error) {
-	for i := range p.memory.disowned.objects {
-		object := &p.memory.disowned.objects[i]
+func (s *setSync) deleteDisowned(ctx context.Context) (failure error) {
+	for i := range s.memory.disowned.objects {
+		object := &s.memory.disowned.objects[i]
 		if object.deleted {
 			continue
 		}
-		remove := p.kube.CoreV1().PersistentVolumeClaims(p.set.Namespace).Delete
+		remove := s.kube.CoreV1().PersistentVolumeClaims(s.set.Namespace).Delete
 		if _, isPod := object.Object.(*corev1.Pod); isPod {
-			remove = p.kube.CoreV1().Pods(p.set.Namespace).Delete
+			remove = s.kube.CoreV1().Pods(s.set.Namespace).Delete
 		}
-		preconditions := &metav1.Preconditions{UID: new(object.GetUID())}
-		err := remove(ctx, object.GetName(), metav1.DeleteOptions{Preconditions: preconditions})
+		err := remove(ctx, object.GetName(), apiobject.IfSame(object))
 		object.deleted = err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err)
 		if !object.deleted {
-			err = fmt.Errorf("%w, and deleting %s fails: %w", p.memory.disowned.cause, object.GetName(), err)
+			err = fmt.Errorf("%w, and deleting %s fails: %w", s.memory.disowned.cause, object.GetName(), err)
 			failure = cmp.Or(failure, err)
 		}
 	}
@@ -73,46 +73,50 @@ func (p *pass) deleteDisowned(ctx context.Context) (failure error) {
 }
 
 // checkStillDisowned returns why nothing may be created yet, or nil.
-func (p *pass) checkStillDisowned(ctx context.Context, creations []clonesetplan.Creation) error {
-	d := &p.memory.disowned
+func (s *setSync) checkStillDisowned(ctx context.Context, creations []plan.Creation) error {
+	d := &s.memory.disowned
 	if d.cause == nil {
 		return nil
 	}
-	if err := p.deleteDisowned(ctx); err != nil || len(creations) == 0 {
+	if err := s.deleteDisowned(ctx); err != nil {
 		return err
 	}
-	if !d.backoff.due(p.set.Generation, p.clock.Now()) {
-		p.wake.At(d.backoff.until)
+	if len(creations) == 0 {
+		return nil
+	}
+	waiting := s.awaitRetry(&d.retry)
+	if waiting {
 		return d.cause
 	}
-	if cause := p.tryCreation(ctx, creations[0]); cause != nil {
+	if cause := s.tryCreation(ctx, creations[0]); cause != nil {
 		d.cause = cause
-		p.postpone(&d.backoff)
+		s.postpone(&d.retry)
 		return cause
 	}
-	d.cause, d.objects = nil, nil
+	d.cause = nil
+	d.objects = nil
 	return nil
 }
 
-// tryCreation makes a dry run.
-func (p *pass) tryCreation(ctx context.Context, creation clonesetplan.Creation) error {
+// tryCreation makes a dry run, and returns why its pod or claims would not be the set's.
+func (s *setSync) tryCreation(ctx context.Context, creation plan.Creation) error {
 	options := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
-	id := p.executor.RandomName(idLength)
-	pod := creation.Pod(p.set, id, p.clock.Now())
-	admitted, err := p.kube.CoreV1().Pods(pod.Namespace).Create(ctx, pod.DeepCopy(), options)
+	id := s.executor.RandomName(idLength)
+	pod := creation.Pod(s.set, id, s.clock.Now())
+	admitted, err := s.kube.CoreV1().Pods(pod.Namespace).Create(ctx, pod.DeepCopy(), options)
 	if err != nil {
 		return errors.New(admission.WithoutPodName(pod, err))
 	}
-	if cause := clonesetplan.Disowned(p.set, pod, admitted); cause != "" {
+	if cause := plan.Disowned(s.set, pod, admitted); cause != "" {
 		return refusalFor(cause)
 	}
-	for _, sent := range creation.Claims(p.set, id) {
-		admitted, err := p.kube.CoreV1().PersistentVolumeClaims(pod.Namespace).Create(ctx, sent.DeepCopy(), options)
+	for _, sent := range creation.Claims(s.set, id) {
+		admitted, err := s.kube.CoreV1().PersistentVolumeClaims(pod.Namespace).Create(ctx, sent.DeepCopy(), options)
 		// A quota may be full of the very claims that the pod is to reuse.
 		if err != nil {
 			continue
 		}
-		if cause := clonesetplan.DisownedClaim(p.set, sent, admitted); cause != "" {
+		if cause := plan.DisownedClaim(s.set, sent, admitted); cause != "" {
 			return refusalFor(cause)
 		}
 	}

@@ -13,13 +13,17 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/berth-project/berth/internal/kube/apierror"
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/reconcile/loop"
 	"github.com/berth-project/berth/internal/reconcile/owner"
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 	"github.com/berth-project/berth/internal/reconcile/timing"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
-	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/lifecycle"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/pkg/controller/internal/podwriter"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -34,7 +38,7 @@ func orphanKey(pod *corev1.Pod) cache.ObjectName {
 }
 
 func queueOrphan(queue loop.Queue, before, after *corev1.Pod) {
-	if after != nil && clonesetplan.LeftItsSet(after) {
+	if after != nil && plan.LeftItsSet(after) {
 		queue.Add(orphanKey(after))
 	}
 	// A pod that loses its instance ID vanishes from a filtered cache as if it were deleted.
@@ -46,12 +50,12 @@ func queueOrphan(queue loop.Queue, before, after *corev1.Pod) {
 // sweep queues the pods that need service and that no cache shows.
 func (c *Controller) sweep(ctx context.Context) error {
 	options := metav1.ListOptions{LabelSelector: v1alpha1.LifecycleStateLabel + ",!" + v1alpha1.InstanceIDLabel}
-	pods, _, err := owner.List(ctx, c.kube.CoreV1().Pods(metav1.NamespaceAll).List, options, clonesetplan.LeftItsSet)
+	pods, _, err := owner.List(ctx, c.kube.CoreV1().Pods(metav1.NamespaceAll).List, options, plan.LeftItsSet)
 	if err != nil {
 		return fmt.Errorf("looking for pods that have left their sets: %w", err)
 	}
 	for _, pod := range pods {
-		if !clonesetplan.PlanOrphan(pod, c.clock.Now()).Done {
+		if !plan.PlanOrphan(pod, c.clock.Now()).Done {
 			c.queue.Add(orphanKey(pod))
 		}
 	}
@@ -61,21 +65,22 @@ func (c *Controller) sweep(ctx context.Context) error {
 // syncOrphan brings a pod that has left its set into service.
 func (c *Controller) syncOrphan(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
 	name := strings.TrimPrefix(key.Name, orphanPrefix)
-	adapter, watched := c.cachedPods, true
+	adapter := c.cachedPods
 	pod, err := adapter.Get(ctx, key.Namespace, name)
-	if apierrors.IsNotFound(err) {
-		adapter, watched = inplace.NewClientAdapter(c.kube.CoreV1()), false
+	unwatched := apierrors.IsNotFound(err)
+	if unwatched {
+		adapter = inplace.NewClientAdapter(c.kube.CoreV1())
 		pod, err = adapter.Get(ctx, key.Namespace, name)
 	}
-	if apierrors.IsNotFound(err) {
+	if err != nil {
+		return 0, apierror.IgnoreNotFound(err)
+	}
+	if !plan.LeftItsSet(pod) {
 		return 0, nil
 	}
-	if err != nil || !clonesetplan.LeftItsSet(pod) {
-		return 0, err
-	}
 	now := c.clock.Now()
-	plan := clonesetplan.PlanOrphan(pod, now)
-	if plan.Done {
+	p := plan.PlanOrphan(pod, now)
+	if p.Done {
 		return 0, nil
 	}
 	if c.willBeAdopted(pod) {
@@ -83,41 +88,39 @@ func (c *Controller) syncOrphan(ctx context.Context, key cache.ObjectName) (time
 	}
 
 	var alarm timing.Alarm
-	alarm.At(plan.WakeAt)
-	if !watched {
+	alarm.At(p.WakeAt)
+	if unwatched {
 		alarm.At(now.Add(pollDelay(pod, now)))
 	}
-	if plan.Action != nil {
-		err = c.serveOrphan(ctx, adapter, plan.Action)
-	}
-	return alarm.After(c.clock.Now()), err
+	err = c.serveOrphan(ctx, adapter, p.Action)
+	return alarm.After(c.clock.Now()), apierror.IgnoreNotFound(err)
 }
 
-func (c *Controller) serveOrphan(ctx context.Context, pods inplace.PodAdapter, action *clonesetplan.Action) error {
-	var err error
-	p := &pass{Controller: c, updater: inplace.Updater{Pods: pods, Clock: c.clock}}
-	if action.Verb == clonesetplan.Launch || action.Verb == clonesetplan.Maintain {
-		err = p.perform(ctx, action) // neither reads the set
-	} else {
-		err = finishUpdate(ctx, p.updater, action)
-	}
-	if apierrors.IsNotFound(err) {
+// serveOrphan carries out an action, if there is one. With no set, there is no ledger, hook or metric to keep up.
+func (c *Controller) serveOrphan(ctx context.Context, pods inplace.PodAdapter, action rollout.Action) error {
+	updater := inplace.Updater{Pods: pods, Clock: c.clock}
+	switch action := action.(type) {
+	case rollout.AdvanceUpdate:
+		return finishUpdate(ctx, updater, action)
+	case rollout.AbandonUpdate:
+		_, err := updater.Start(ctx, action.Pod, action.Target)
+		return err
+	case rollout.Launch:
+		return podwriter.Launch(ctx, pods, c.kube.CoreV1(), action)
+	case plan.Maintain:
+		return maintain(ctx, pods, action, lifecycle.Hooks{}, c.clock.Now())
+	default:
 		return nil
 	}
-	return err
 }
 
 // finishUpdate abandons an update whose write is refused, since nobody can replace the pod.
-func finishUpdate(ctx context.Context, updater inplace.Updater, action *clonesetplan.Action) error {
-	pod, target := action.Pod, action.Target
-	if !target.Abandon {
-		result, err := updater.Advance(ctx, pod, target)
-		if !forGood(err) || apierrors.IsNotFound(err) {
-			return err
-		}
-		pod, target = result.Pod, clonesetplan.Abandonment(target, result.Progress)
+func finishUpdate(ctx context.Context, updater inplace.Updater, action rollout.AdvanceUpdate) error {
+	result, err := updater.Advance(ctx, action.Pod, action.Target)
+	if !apierror.Persistent(err) || apierrors.IsNotFound(err) {
+		return err
 	}
-	_, err := updater.Start(ctx, pod, target)
+	_, err = updater.Start(ctx, result.Pod, plan.Abandonment(action.Target, result.Progress))
 	return err
 }
 
@@ -126,7 +129,7 @@ func (c *Controller) willBeAdopted(pod *corev1.Pod) bool {
 		return false
 	}
 	sets, _ := c.sets.CloneSets(pod.Namespace).List(labels.Everything()) // a lister does not fail
-	return slices.ContainsFunc(sets, func(set *v1alpha1.CloneSet) bool { return clonesetplan.AdoptsPod(set, pod) })
+	return slices.ContainsFunc(sets, func(set *v1alpha1.CloneSet) bool { return plan.AdoptsPod(set, pod) })
 }
 
 // pollDelay grows with the time for which the pod has stood still.

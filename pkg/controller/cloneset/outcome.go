@@ -15,16 +15,18 @@ import (
 	"github.com/berth-project/berth/internal/reconcile/events"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/admission"
-	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
 const reasonAbandoned = "AbandonedUpdatePodInPlace"
 
-// outcome gathers the results of one pass's writes, from many goroutines.
+// outcome gathers the results of one sync's writes, from many goroutines.
 type outcome struct {
-	mu       sync.Mutex
-	done     map[deed][]string
-	failures clonesetplan.Failures
+	mu sync.Mutex
+	// succeeded has the names of the pods that each event is to list.
+	succeeded map[event][]string
+	failures  plan.Failures
 	// unusedIDs are those of the pods that could not be created.
 	unusedIDs []string
 	// invalid is a creation that pod validation refused.
@@ -33,8 +35,8 @@ type outcome struct {
 	failure, conflict error
 }
 
-// deed is the part of an event that the pods of one pass share.
-type deed struct {
+// event is an event's reason, and its message before and after the names of the pods. The zero value is none.
+type event struct {
 	reason, verb, detail string
 }
 
@@ -44,45 +46,56 @@ type refusedCreation struct {
 	err      error
 }
 
-func (o *outcome) acted(action *clonesetplan.Action, err error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	success, failure := deed{}, &o.failures.Update
-	reason, attempt := v1alpha1.ReasonFailedUpdatePodInPlace, "updating"
-	switch action.Verb {
-	case clonesetplan.UpdateInPlace:
-		success = deed{"SuccessfulUpdatePodInPlace", "Updating", " in place to revision " + action.Target.Revision}
-		if action.Target.Abandon {
-			success = deed{reasonAbandoned, "Returning", " to revision " + action.Target.Revision + ": " + action.Cause}
-		}
-	case clonesetplan.Recreate:
-		success = deed{"SuccessfulUpdatePodReCreate", "Recreating", ": " + action.Cause}
-		reason, attempt = v1alpha1.ReasonFailedUpdatePodReCreate, "recreating"
-	case clonesetplan.Delete:
-		success = deed{"SuccessfulDelete", "Deleted", ": " + action.Cause}
-		failure, reason, attempt = &o.failures.Scale, v1alpha1.ReasonFailedDelete, "deleting"
-	case clonesetplan.Advance, clonesetplan.Maintain, clonesetplan.Launch, clonesetplan.Release:
-	}
-	switch {
-	case err == nil:
-		o.succeeded(success, action.Pod)
-	case !apierrors.IsNotFound(err):
-		o.failed(failure, reason, fmt.Sprintf("%s pod %s: %v", attempt, action.Pod.Name, err), err)
+// eventFor returns the event that announces an action. Routine ones have none.
+func eventFor(action rollout.Action) event {
+	switch action := action.(type) {
+	case rollout.StartUpdate:
+		return event{"SuccessfulUpdatePodInPlace", "Updating", " in place to revision " + action.Target.Revision}
+	case rollout.AbandonUpdate:
+		return event{reasonAbandoned, "Returning", " to revision " + action.Target.Revision + ": " + action.Cause}
+	case rollout.Recreate:
+		return event{"SuccessfulUpdatePodReCreate", "Recreating", ": " + action.Cause}
+	case rollout.Delete:
+		return event{"SuccessfulDelete", "Deleted", ": " + action.Cause}
+	default:
+		return event{}
 	}
 }
 
-func (o *outcome) created(creation clonesetplan.Creation, pod *corev1.Pod, err error) {
+func (o *outcome) acted(action rollout.Action, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if err == nil {
-		o.succeeded(deed{"SuccessfulCreate", "Created", " of revision " + creation.Revision.Name}, pod)
+		o.announce(eventFor(action), action.Subject())
+		return
+	}
+	if apierrors.IsNotFound(err) {
+		return
+	}
+	detail := fmt.Sprintf(" pod %s: %v", action.Subject().Name, err)
+	switch action.(type) {
+	case rollout.Delete:
+		o.failed(&o.failures.Scale, v1alpha1.ReasonFailedDelete, "deleting"+detail, err)
+	case rollout.Recreate:
+		o.failed(&o.failures.Update, v1alpha1.ReasonFailedUpdatePodReCreate, "recreating"+detail, err)
+	default:
+		o.failed(&o.failures.Update, v1alpha1.ReasonFailedUpdatePodInPlace, "updating"+detail, err)
+	}
+}
+
+func (o *outcome) created(creation plan.Creation, pod *corev1.Pod, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if err == nil {
+		o.announce(event{"SuccessfulCreate", "Created", " of revision " + creation.Revision.Name}, pod)
 		return
 	}
 	o.unusedIDs = append(o.unusedIDs, pod.Labels[v1alpha1.InstanceIDLabel])
 	if apierror.FailsValidation(err) {
 		o.invalid = &refusedCreation{creation.Revision, pod, err}
 	}
-	o.failed(&o.failures.Scale, v1alpha1.ReasonFailedCreate, "creating a pod: "+admission.WithoutPodName(pod, err), err)
+	message := "creating a pod: " + admission.WithoutPodName(pod, err)
+	o.failed(&o.failures.Scale, v1alpha1.ReasonFailedCreate, message, err)
 }
 
 // notCreated records why no creation was tried.
@@ -93,42 +106,44 @@ func (o *outcome) notCreated(err error) {
 func (o *outcome) changedClaim(claim *corev1.PersistentVolumeClaim, attempt string, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if err != nil && !apierrors.IsNotFound(err) {
-		o.failed(&o.failures.Update, v1alpha1.ReasonFailedUpdate, fmt.Sprintf("%s claim %s: %v", attempt, claim.Name, err), err)
+	if apierror.IgnoreNotFound(err) != nil {
+		message := fmt.Sprintf("%s claim %s: %v", attempt, claim.Name, err)
+		o.failed(&o.failures.Update, v1alpha1.ReasonFailedUpdate, message, err)
 	}
 }
 
-func (o *outcome) succeeded(d deed, pod *corev1.Pod) {
-	if d == (deed{}) {
+func (o *outcome) announce(e event, pod *corev1.Pod) {
+	if e == (event{}) {
 		return
 	}
-	if o.done == nil {
-		o.done = map[deed][]string{}
+	if o.succeeded == nil {
+		o.succeeded = map[event][]string{}
 	}
-	o.done[d] = append(o.done[d], pod.Name)
+	o.succeeded[e] = append(o.succeeded[e], pod.Name)
 }
 
-// failed keeps the least message, so that the status does not depend on which write ended first.
-func (o *outcome) failed(failure *clonesetplan.Failure, reason, message string, err error) {
-	o.note(err)
+// failed records a failure for the status. A conflict is none: the next sync plans on the newer object.
+func (o *outcome) failed(failure *plan.Failure, reason, message string, err error) {
+	o.keep(err)
 	if apierrors.IsConflict(err) {
 		return
 	}
-	next := clonesetplan.Failure{Reason: reason, Message: message}
+	next := plan.Failure{Reason: reason, Message: message}
 	keepLeast(failure, next)
 	if apierror.Final(err) {
 		keepLeast(&o.failures.Definite, next)
 	}
 }
 
-func keepLeast(kept *clonesetplan.Failure, next clonesetplan.Failure) {
+// keepLeast keeps the message that sorts first, so that the status does not depend on which write ended first.
+func keepLeast(kept *plan.Failure, next plan.Failure) {
 	if kept.Message == "" || next.Message < kept.Message {
 		*kept = next
 	}
 }
 
-// note keeps an error for the retry. It takes no lock.
-func (o *outcome) note(err error) {
+// keep keeps an error, if there is one, for the sync to return. It takes no lock.
+func (o *outcome) keep(err error) {
 	if apierrors.IsConflict(err) {
 		o.conflict = err
 	} else if o.failure == nil {
@@ -138,21 +153,21 @@ func (o *outcome) note(err error) {
 
 func (o *outcome) err() error { return cmp.Or(o.failure, o.conflict) }
 
-// report records one event per deed, not one per pod.
-func (o *outcome) report(recorder events.Recorder, set *v1alpha1.CloneSet) {
-	for d, names := range o.done {
+// recordEvents records one event for all the pods that had the same done to them.
+func (o *outcome) recordEvents(recorder events.Recorder, set *v1alpha1.CloneSet) {
+	for e, names := range o.succeeded {
 		slices.Sort(names)
 		noun := "pods"
 		if len(names) == 1 {
 			noun = "pod"
 		}
 		record := recorder.Normal
-		if d.reason == reasonAbandoned {
+		if e.reason == reasonAbandoned {
 			record = recorder.Warning
 		}
-		record(set, d.reason, fmt.Sprintf("%s %s %s%s", d.verb, noun, apiobject.SampleNames(names), d.detail))
+		record(set, e.reason, fmt.Sprintf("%s %s %s%s", e.verb, noun, apiobject.SampleNames(names), e.detail))
 	}
-	for _, failure := range []clonesetplan.Failure{o.failures.Scale, o.failures.Update} {
+	for _, failure := range []plan.Failure{o.failures.Scale, o.failures.Update} {
 		if failure.Reason != "" {
 			recorder.Warning(set, failure.Reason, failure.Message)
 		}

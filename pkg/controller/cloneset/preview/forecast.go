@@ -103,8 +103,9 @@ func askAdmission(
 ) (informed plan.Snapshot, unchecked string) {
 	var answers admission.Memory
 	answers.Follow(input.Update)
-	answers.Ask(ctx, client, input, clock.RealClock{})
-	informed = answers.Inform(input, time.Now())
+	check := answers.NewCheck(client, clock.RealClock{}, input)
+	check.AskAll(ctx)
+	informed = check.Snapshot()
 
 	if lacksObject.MatchString(informed.Refusal) {
 		return input, informed.Refusal

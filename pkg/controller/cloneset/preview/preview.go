@@ -14,6 +14,7 @@ import (
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
 // Snapshot is a CloneSet and the objects that the controller would read for it.
@@ -63,7 +64,7 @@ func (s Snapshot) forPlanner() plan.Snapshot {
 		History: revision.NewHistory(revisions...),
 	}
 	if s.Pulls != nil {
-		snapshot.Pulls = &plan.Pulls{
+		snapshot.Pulls = &rollout.Pulls{
 			Jobs: s.Pulls.Jobs,
 			Node: func(name string) (*corev1.Node, *v1alpha1.NodeImage) { return nil, s.Pulls.NodeImage(name) },
 		}

@@ -21,7 +21,8 @@ import (
 	"github.com/berth-project/berth/internal/pod/podtemplate"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
-	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -30,19 +31,22 @@ var dryRun = []string{metav1.DryRunAll}
 // tryCreation returns the revision's pod as admission leaves it. A full quota is no error: it is the last
 // check, and no obstacle to updating in place or to deleting first. The result is then nil.
 func tryCreation(
-	ctx context.Context, client corev1client.CoreV1Interface, set *v1alpha1.CloneSet, r *revision.Revision, now time.Time,
+	ctx context.Context, client corev1client.CoreV1Interface,
+	set *v1alpha1.CloneSet, r *revision.Revision, now time.Time,
 ) (*corev1.PodTemplateSpec, error) {
-	creation, options := clonesetplan.Creation{Revision: r}, metav1.CreateOptions{DryRun: dryRun}
-	for _, claim := range creation.Claims(set, clonesetplan.TrialID) {
-		if _, err := client.PersistentVolumeClaims(set.Namespace).Create(ctx, claim, options); !acceptable(err) {
+	planned := plan.Creation{Revision: r}
+	options := metav1.CreateOptions{DryRun: dryRun}
+	for _, claim := range planned.Claims(set, rollout.TrialID) {
+		_, err := client.PersistentVolumeClaims(set.Namespace).Create(ctx, claim, options)
+		if !acceptable(err) {
 			return nil, err
 		}
 	}
-	sent := creation.Pod(set, clonesetplan.TrialID, now)
+	sent := planned.Pod(set, rollout.TrialID, now)
 	pod, err := client.Pods(set.Namespace).Create(ctx, sent, options)
 	switch {
 	case err == nil:
-		if cause := clonesetplan.Disowned(set, sent, pod); cause != "" {
+		if cause := plan.Disowned(set, sent, pod); cause != "" {
 			return nil, apierror.Overruled(cause)
 		}
 		return forComparison(pod, r), nil
@@ -91,20 +95,13 @@ func withoutRandomSuffix(volume string) string {
 }
 
 // tryUpdate makes the writes that change a pod's spec and metadata, and checks what admission leaves of them.
-func tryUpdate(ctx context.Context, client corev1client.CoreV1Interface, set *v1alpha1.CloneSet, trial clonesetplan.Trial) error {
+func tryUpdate(
+	ctx context.Context, client corev1client.CoreV1Interface, set *v1alpha1.CloneSet, trial rollout.Trial,
+) error {
 	change := trial.Target.Change
 	if trial.Target.EffectOn(trial.Pod).Resizes {
-		resize := podedit.New(trial.Pod)
-		change.Resize(resize.Pod)
-		resized, err := tryPatch(ctx, client, resize, "resize")
-		if apierrors.IsNotFound(err) && !apierror.Stale(err) {
-			return fmt.Errorf("the cluster does not resize its resources: %w", err)
-		}
-		if err != nil {
+		if err := tryResize(ctx, client, trial.Pod, change); err != nil {
 			return err
-		}
-		if change.EffectOn(resized, nil).Resizes {
-			return apierror.Overruled("admission sets other resources")
 		}
 	}
 
@@ -116,23 +113,43 @@ func tryUpdate(ctx context.Context, client corev1client.CoreV1Interface, set *v1
 	if err != nil {
 		return err
 	}
-	if cause := clonesetplan.Disowned(set, edit.Pod, patched); cause != "" {
+	if cause := plan.Disowned(set, edit.Pod, patched); cause != "" {
 		return apierror.Overruled(cause)
 	}
 	return checkImages(trial, edit.Pod, patched)
 }
 
-func tryPatch(ctx context.Context, client corev1client.CoreV1Interface, edit *podedit.Edit, subresources ...string) (*corev1.Pod, error) {
+func tryResize(ctx context.Context, client corev1client.CoreV1Interface, pod *corev1.Pod, change inplace.Change) error {
+	edit := podedit.New(pod)
+	change.Resize(edit.Pod)
+	resized, err := tryPatch(ctx, client, edit, "resize")
+	if apierror.NotServed(err) {
+		return fmt.Errorf("the cluster does not resize its resources: %w", err)
+	}
+	if err != nil {
+		return err
+	}
+	if change.EffectOn(resized, nil).Resizes {
+		return apierror.Overruled("admission sets other resources")
+	}
+	return nil
+}
+
+func tryPatch(
+	ctx context.Context, client corev1client.CoreV1Interface, edit *podedit.Edit, subresources ...string,
+) (*corev1.Pod, error) {
 	data, err := edit.JSONPatch()
 	if err != nil {
 		return nil, err
 	}
-	name, options := edit.Pod.Name, metav1.PatchOptions{DryRun: dryRun}
+	name := edit.Pod.Name
+	options := metav1.PatchOptions{DryRun: dryRun}
 	patched, err := client.Pods(edit.Pod.Namespace).Patch(ctx, name, types.JSONPatchType, data, options, subresources...)
 	return patched, jsonpatch.AsConflict(err, corev1.Resource("pods"), name)
 }
 
-func checkImages(trial clonesetplan.Trial, sent, patched *corev1.Pod) error {
+// checkImages refuses an update after which the pod would not run the images of a new pod.
+func checkImages(trial rollout.Trial, sent, patched *corev1.Pod) error {
 	rewrites := false
 	for _, container := range podstate.LongRunning(&sent.Spec) {
 		kept := podstate.Container(&patched.Spec, container.Name)
@@ -141,7 +158,8 @@ func checkImages(trial clonesetplan.Trial, sent, patched *corev1.Pod) error {
 		}
 		_, planned := trial.Target.Change.Images[container.Name]
 		if trial.NewPodKnown || !planned {
-			return apierror.Overruled(fmt.Sprintf("admission gives container %s the image %s", container.Name, kept.Image))
+			cause := fmt.Sprintf("admission gives container %s the image %s", container.Name, kept.Image)
+			return apierror.Overruled(cause)
 		}
 		rewrites = true
 	}

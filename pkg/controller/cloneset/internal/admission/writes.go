@@ -7,22 +7,24 @@ import (
 
 	"github.com/berth-project/berth/internal/kube/apierror"
 	"github.com/berth-project/berth/internal/pod/revision"
-	clonesetplan "github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/internal/reconcile/timing"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
-const (
-	// longestPenalty is between two attempts after a real write was refused. Dry runs may not show that refusal.
-	longestPenalty = time.Hour
-	// writePatience is how long a pod's update may fail for passing causes before it is taken back.
-	writePatience = 30 * time.Second
-)
+// writePatience is how long a pod's update may fail for passing causes before it is taken back.
+const writePatience = 30 * time.Second
+
+// writeBackoff spaces the attempts after a real write was refused. Dry runs may not show that refusal.
+var writeBackoff = timing.Backoff{First: time.Minute, Longest: time.Hour}
 
 // CreationRefused takes note of a real pod that validation refused.
 func (m *Memory) CreationRefused(r *revision.Revision, pod *corev1.Pod, err error, now time.Time) {
-	if subjectOf(r) == m.subject {
-		m.relied = true
-		m.recordCreation(r, nil, pod, err, now)
+	if subjectOf(r) != m.subject {
+		return
 	}
+	m.reliedOn = true
+	m.recordCreation(creation{revision: r, instanceID: pod.Labels[v1alpha1.InstanceIDLabel], err: err}, now)
 }
 
 // Wrote takes the outcome of a real step of a pod's update. Once that is refused, or has failed for a
@@ -30,7 +32,7 @@ func (m *Memory) CreationRefused(r *revision.Revision, pod *corev1.Pod, err erro
 func (m *Memory) Wrote(pod *corev1.Pod, to string, err error, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	subject := clonesetplan.PodSubject(pod, to)
+	subject := rollout.PodSubject(pod, to)
 	if err == nil {
 		delete(m.failingSince, subject)
 		return
@@ -38,25 +40,21 @@ func (m *Memory) Wrote(pod *corev1.Pod, to string, err error, now time.Time) {
 	if apierror.Stale(err) {
 		return
 	}
-	since, failing := m.failingSince[subject]
-	if !failing {
-		since, m.failingSince[subject] = now, now
+	if _, failing := m.failingSince[subject]; !failing {
+		m.failingSince[subject] = now
 	}
-	if !apierror.Final(err) && !apierror.ExceedsQuota(err) && now.Sub(since) < writePatience {
+	mayPassSoon := !apierror.Final(err) && !apierror.ExceedsQuota(err)
+	if mayPassSoon && now.Sub(m.failingSince[subject]) < writePatience {
 		return
 	}
+
 	delete(m.failingSince, subject)
-	for _, answers := range []map[string]*answer{m.creations, m.updates} {
-		for _, a := range answers {
-			if a.err == nil {
-				a.renewAt = now
-			}
-		}
-	}
-	a := entry(m.updates, subject)
+	m.creations.expireConsents(now)
+	m.updates.expireConsents(now)
+	a := m.updates.at(subject)
 	a.record(err, updateCause(pod, err), now)
-	if apierror.Final(err) {
-		a.penalty = min(max(2*a.penalty, longestDelay), longestPenalty)
-		a.renewAt = now.Add(a.penalty)
+	if a.isRefusal() {
+		a.writeDelay = writeBackoff.Next(a.writeDelay)
+		a.renewAt = now.Add(a.writeDelay)
 	}
 }

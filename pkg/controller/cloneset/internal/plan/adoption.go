@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +14,8 @@ import (
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/lifecycle"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
 // AdoptedAtAnnotation is when a set last adopted the pod, in RFC 3339.
@@ -104,7 +104,9 @@ func (s *Snapshot) AdoptsClaim(claim *corev1.PersistentVolumeClaim, podExists fu
 		return false
 	}
 	// The claim data-other-web-bcdfg is named after both "web" and "other-web". The template's name decides.
-	madeIt := func(template corev1.PersistentVolumeClaim) bool { return claim.Name == claimName(&template, s.Set, id) }
+	madeIt := func(template corev1.PersistentVolumeClaim) bool {
+		return claim.Name == claimName(&template, s.Set, id)
+	}
 	rememberedIt := func(r *revision.Revision) bool { return slices.ContainsFunc(remembered(r.Annotations), madeIt) }
 	if !slices.ContainsFunc(s.Set.Spec.VolumeClaimTemplates, madeIt) && !slices.ContainsFunc(s.History, rememberedIt) {
 		return false
@@ -140,21 +142,19 @@ func (s *Snapshot) Superseded(now time.Time) []*corev1.Pod {
 			created = append(created, pod)
 		}
 	}
-	slices.SortFunc(created, youngerPodFirst)
-	excess := max(staying-resolveLimits(&s.Set.Spec).replicas, 0)
+	slices.SortFunc(created, rollout.YoungerFirst)
+	excess := max(staying-resolveLimits(&s.Set.Spec).Replicas, 0)
 	return created[:min(excess, restored, len(created))]
 }
 
 // stays reports whether a pod is the set's, runs, and is not about to be deleted.
 func stays(set *v1alpha1.CloneSet, pod *corev1.Pod) bool {
-	_, labelled := pod.Labels[v1alpha1.SpecifiedDeleteLabel]
-	specified := labelled || slices.Contains(set.Spec.ScaleStrategy.PodsToDelete, pod.Name)
-	leaving := stateOf(pod) == v1alpha1.LifecycleStatePreparingDelete
-	return podstate.Active(pod) && !specified && !leaving && Selects(set, pod.Labels)
-}
-
-func youngerPodFirst(a, b *corev1.Pod) int {
-	return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	specified := hasSpecifiedDeleteLabel(pod) || slices.Contains(set.Spec.ScaleStrategy.PodsToDelete, pod.Name)
+	leaving := lifecycle.StateOf(pod) == v1alpha1.LifecycleStatePreparingDelete
+	if specified || leaving {
+		return false
+	}
+	return podstate.Active(pod) && Selects(set, pod.Labels)
 }
 
 // adoptedAt is zero for a pod that was never adopted.
@@ -163,48 +163,16 @@ func adoptedAt(pod *corev1.Pod) time.Time {
 	return at
 }
 
-// awaitsRevision holds back the update of a pod that was just adopted without its revision. It notes the wait.
-func (p *planner) awaitsRevision(m *member) bool {
-	until := adoptedAt(m.Pod).Add(revisionRestoreTime)
-	if m.revision != nil || !p.now.Before(until) || adoptedAt(m.Pod).After(p.now) {
-		return false
+// restoreGate holds back the update of a pod that was just adopted without its revision.
+func (s *set) restoreGate(pod *rollout.Pod, _ *rollout.Route) *rollout.Wait {
+	if pod.Revision != nil {
+		return nil
 	}
-	p.wakeAt(until)
-	p.plan.conditions.pending = fmt.Sprintf("the revision of the adopted pod %s to be restored", m.Name)
-	return true
-}
-
-// Disowned says how admission has changed a pod so that the set would not count it, or "".
-func Disowned(set *v1alpha1.CloneSet, sent, admitted *corev1.Pod) string {
-	if Selects(set, sent.Labels) && !Selects(set, admitted.Labels) {
-		selector := metav1.FormatLabelSelector(set.Spec.Selector)
-		return fmt.Sprintf("admission changes the pod's labels so that they do not match the selector (%s)", selector)
+	adopted := adoptedAt(pod.Pod)
+	until := adopted.Add(revisionRestoreTime)
+	if adopted.After(s.now) || !s.now.Before(until) {
+		return nil
 	}
-	return lostMark("pod", set, sent, admitted, v1alpha1.InstanceIDLabel, appsv1.ControllerRevisionHashLabelKey)
-}
-
-// DisownedClaim is Disowned for a claim.
-func DisownedClaim(set *v1alpha1.CloneSet, sent, admitted *corev1.PersistentVolumeClaim) string {
-	return lostMark("claim", set, sent, admitted, v1alpha1.InstanceIDLabel)
-}
-
-func lostMark(noun string, set *v1alpha1.CloneSet, sent, admitted metav1.Object, keys ...string) string {
-	if metav1.IsControlledBy(sent, set) && !metav1.IsControlledBy(admitted, set) {
-		return fmt.Sprintf("admission removes the %s's owner reference", noun)
-	}
-	for _, key := range keys {
-		if admitted.GetLabels()[key] != sent.GetLabels()[key] {
-			return fmt.Sprintf("admission changes or removes the %s's label %s", noun, key)
-		}
-	}
-	return ""
-}
-
-// UpkeepOnly drops all but what keeps the pods in service.
-func (p *Plan) UpkeepOnly() {
-	p.Creations, p.Claims = nil, ClaimChanges{}
-	p.Actions = slices.DeleteFunc(p.Actions, func(a Action) bool {
-		harmless := a.Verb == Advance || a.Verb == Launch || (a.Verb == Maintain && !a.Upkeep.prepares())
-		return !harmless
-	})
+	message := "the revision of the adopted pod " + pod.Name + " to be restored"
+	return &rollout.Wait{Reason: waitForRestore, Message: message, Until: until}
 }

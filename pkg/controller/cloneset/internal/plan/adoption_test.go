@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
 // worldWithPendingPod has one pod, which has not started and needs the claim data-web-01.
@@ -23,7 +24,13 @@ func worldWithPendingPod() (*world, *corev1.Pod) {
 }
 
 func deletes(plan Plan) bool {
-	return slices.ContainsFunc(plan.Actions, func(a Action) bool { return a.Verb == Delete || a.Verb == Recreate })
+	return slices.ContainsFunc(plan.Actions, isDeletion)
+}
+
+func isDeletion(action rollout.Action) bool {
+	_, deletes := action.(rollout.Delete)
+	_, recreates := action.(rollout.Recreate)
+	return deletes || recreates
 }
 
 func TestLostClaimReplacesOnlyAPodThatNeverRan(t *testing.T) {

@@ -15,6 +15,8 @@ import (
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/lifecycle"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
 const (
@@ -149,12 +151,12 @@ func (w *world) anyPod(c *choices, r *revision.Revision) {
 		),
 	)
 	// The hooks may have been edited since the pod entered its state.
-	earlier := hooks{}
+	earlier := lifecycle.Hooks{}
 	if c.of("- - heldNotReady") != "" {
 		notReady := &v1alpha1.LifecycleHook{MarkPodNotReady: true}
-		earlier = hooks{InPlaceUpdate: notReady, PreDelete: notReady}
+		earlier = lifecycle.Hooks{InPlaceUpdate: notReady, PreDelete: notReady}
 	}
-	earlier.enter(pod, state, w.now)
+	earlier.Enter(pod, state, w.now)
 	if state != v1alpha1.LifecycleStateUpdating {
 		return
 	}
@@ -171,20 +173,41 @@ func undisturbed(pod *corev1.Pod) bool {
 	gate := podstate.Condition(pod, v1alpha1.InPlaceUpdateReady)
 	gatesOpen := gate.Status == corev1.ConditionTrue && gate.Reason == "" &&
 		podstate.Is(pod, v1alpha1.KruisePodReady, corev1.ConditionTrue)
-	return gatesOpen && stateOf(pod) != v1alpha1.LifecycleStatePreparingDelete
+	return gatesOpen && lifecycle.StateOf(pod) != v1alpha1.LifecycleStatePreparingDelete
 }
 
 // afterAction returns the pod as the action leaves it, or nil if it stops or disturbs its containers.
-func (w *world) afterAction(action *Action) *corev1.Pod {
-	pod := action.Pod.DeepCopy()
-	if action.Verb == Maintain {
-		action.Upkeep.ApplyTo(pod, w.now)
+func (w *world) afterAction(action rollout.Action) *corev1.Pod {
+	pod := action.Subject().DeepCopy()
+	disturbs := isDeletion(action)
+	switch action := action.(type) {
+	case Maintain:
+		action.Upkeep.ApplyTo(pod, HooksOf(w.Set), w.now)
+	case rollout.StartUpdate:
+		disturbs = action.Target.Change.EffectOn(pod, action.Target.Template).Disturbs()
+	case rollout.AbandonUpdate:
+		disturbs = action.Target.Change.EffectOn(pod, action.Target.Template).Disturbs()
 	}
-	disturbs := action.Verb == UpdateInPlace && action.Target.Change.EffectOn(pod, action.Target.Template).Disturbs()
-	if disturbs || action.Verb == Delete || action.Verb == Recreate {
+	if disturbs {
 		return nil
 	}
 	return pod
+}
+
+// isConditional reports whether the action fails if its pod has become ready since it was read.
+func isConditional(action rollout.Action) bool {
+	switch action := action.(type) {
+	case Maintain:
+		return action.OnlyIfUnchanged
+	case rollout.Delete:
+		return action.OnlyIfUnchanged
+	case rollout.Recreate:
+		return action.OnlyIfUnchanged
+	case rollout.StartUpdate, rollout.AbandonUpdate:
+		return true // the updater sets its own preconditions
+	default:
+		return false
+	}
 }
 
 // flawOf says which promise the plan could break, or "". Any action may fail, so none
@@ -192,19 +215,16 @@ func (w *world) afterAction(action *Action) *corev1.Pod {
 func (w *world) flawOf(plan *Plan) string {
 	limits := resolveLimits(&w.Set.Spec)
 	after := map[*corev1.Pod]*corev1.Pod{}
-	for i := range plan.Actions {
-		action := &plan.Actions[i]
-		if _, repeated := after[action.Pod]; repeated {
-			return action.Pod.Name + " has two actions"
+	for _, action := range plan.Actions {
+		if _, repeated := after[action.Subject()]; repeated {
+			return action.Subject().Name + " has two actions"
 		}
 		result := w.afterAction(action)
-		after[action.Pod] = result
+		after[action.Subject()] = result
 
-		takes := undisturbed(action.Pod) && (result == nil || !undisturbed(result))
-		// The updater sets its own preconditions.
-		conditional := action.OnlyIfUnchanged || action.Verb == UpdateInPlace
-		if takes && !conditional && !podstate.Is(action.Pod, corev1.PodReady, corev1.ConditionTrue) {
-			return action.Pod.Name + " is taken even if it has become ready since"
+		takes := undisturbed(action.Subject()) && (result == nil || !undisturbed(result))
+		if takes && !isConditional(action) && !podstate.Is(action.Subject(), corev1.PodReady, corev1.ConditionTrue) {
+			return action.Subject().Name + " is taken even if it has become ready since"
 		}
 	}
 
@@ -212,17 +232,17 @@ func (w *world) flawOf(plan *Plan) string {
 		return pod != nil && undisturbed(pod) && podstate.Is(pod, corev1.PodReady, corev1.ConditionTrue)
 	}
 	available := func(pod *corev1.Pod) bool {
-		return inService(pod) && stateOf(pod) == v1alpha1.LifecycleStateNormal &&
-			w.now.Sub(podstate.Condition(pod, corev1.PodReady).LastTransitionTime.Time) >= limits.minReady
+		return inService(pod) && lifecycle.StateOf(pod) == v1alpha1.LifecycleStateNormal &&
+			w.now.Sub(podstate.Condition(pod, corev1.PodReady).LastTransitionTime.Time) >= limits.MinReady
 	}
-	floor := limits.replicas - limits.maxUnavailable
+	floor := limits.Replicas - limits.MaxUnavailable
 	if left := w.leftAfterTaking(after, inService); left < floor {
 		return fmt.Sprintf("%d pods stay in service, and %d must", left, floor)
 	}
 	if left := w.leftAfterTaking(after, available); left < floor {
 		return fmt.Sprintf("%d pods stay available, and %d must", left, floor)
 	}
-	if pods := len(w.Pods) + len(plan.Creations); len(plan.Creations) > 0 && pods > limits.replicas+limits.maxSurge {
+	if pods := len(w.Pods) + len(plan.Creations); len(plan.Creations) > 0 && pods > limits.Replicas+limits.MaxSurge {
 		return fmt.Sprintf("%d pods would run", pods)
 	}
 	return ""
@@ -248,7 +268,7 @@ func (w *world) leftAfterTaking(after map[*corev1.Pod]*corev1.Pod, matches func(
 func describeActions(plan *Plan) string {
 	text := fmt.Sprint(len(plan.Creations), " creations")
 	for _, action := range plan.Actions {
-		text += fmt.Sprintf("; %s %s %s%s", action.Verb, action.Pod.Name, action.Upkeep.State, action.Cause)
+		text += fmt.Sprintf("; %T %s", action, action.Subject().Name)
 	}
 	return text
 }

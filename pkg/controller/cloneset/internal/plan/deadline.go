@@ -1,154 +1,147 @@
 package plan
 
 import (
-	"cmp"
 	"math"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/berth-project/berth/internal/pod/revision"
+	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
+// defaultPatience is a Deployment's default progress deadline.
+const defaultPatience = 10 * time.Minute
+
+// Patience is how long an obstacle that may pass by itself lasts before it counts as a failure.
+func Patience(spec *v1alpha1.CloneSetSpec) time.Duration {
+	if spec.ProgressDeadlineSeconds == nil {
+		return defaultPatience
+	}
+	return time.Duration(*spec.ProgressDeadlineSeconds) * time.Second
+}
+
+// hasProgressDeadline takes the largest value for none, as a Deployment does.
 func hasProgressDeadline(spec *v1alpha1.CloneSetSpec) bool {
 	return ptr.Deref(spec.ProgressDeadlineSeconds, math.MaxInt32) != math.MaxInt32
 }
 
-// trackDeadline runs the clock, which lives in the status. It starts with a rollout or a
-// scaling, restarts on progress, and stops when the spec asks no more of the updated pods.
-func (p *planner) trackDeadline() {
-	stored, s, c := &p.Set.Status, &p.plan.status, &p.plan.conditions
-	if p.direction == abandoning {
-		s.RolledBackRevision, s.LastProgressTime, c.overdue, c.returningTo = stored.RolledBackRevision, stored.LastProgressTime, true, p.Update.Name
-		return
-	}
-	hasDeadline := hasProgressDeadline(&p.Set.Spec)
-	patienceIsEndless := !hasDeadline && p.Set.Spec.ProgressDeadlineSeconds != nil
-	if patienceIsEndless || p.Set.Spec.UpdateStrategy.Paused {
-		return
-	}
-	if !p.underWay() {
-		// A pod that fails later is not the rollout's failure, so it has a clock of its own and causes no rollback.
-		c.stalled = !c.holdup.since.IsZero() && p.patienceIsOver(c.holdup.since)
-		return
-	}
-
-	s.LastProgressTime = stored.LastProgressTime
-	if s.LastProgressTime == nil || p.newRollout() || p.progressed() || (!hasDeadline && p.specEdited()) {
-		s.LastProgressTime = new(metav1.NewTime(p.now).Rfc3339Copy())
-	}
-	if !p.patienceIsOver(s.LastProgressTime.Time) {
-		return
-	}
-	if !hasDeadline {
-		c.stalled = true
-		return
-	}
-	c.overdue = true
-	// The rollback begins with the next plan, once this decision is stored.
-	if fallback := p.fallback(); fallback != nil {
-		s.RolledBackRevision = s.UpdateRevision
-		c.returningTo = fallback.Name
-	}
+// deadline is the state of a set's clock, which lives in the status. The zero value is a clock that stands still.
+type deadline struct {
+	lastProgress *metav1.Time
+	// at is when the set's patience ends.
+	at time.Time
+	// exceeded says that the progress deadline has passed, and stalled that the patience is over in any other way.
+	exceeded, stalled bool
+	// rolledBack and returningTo name the revisions that an automatic rollback leaves and goes to.
+	rolledBack, returningTo string
 }
 
-// patienceIsOver judges a wait that began at since, and has the set woken at its end.
-func (p *planner) patienceIsOver(since time.Time) bool {
-	end := since.Add(Patience(&p.Set.Spec) + time.Second) // since was rounded down
-	if p.Set.Spec.ProgressDeadlineSeconds == nil {
-		// The user never chose the default, so it must leave room for the waits that they did choose.
-		end = end.Add(p.limits.minReady).Add(p.limits.grace)
+// checkDeadline runs the clock. It starts with a rollout or a scaling, restarts
+// on progress, and stops when the spec asks no more of the updated pods.
+func (s *summary) checkDeadline(goal *rollout.Goal) deadline {
+	spec, stored := &s.set.Spec, &s.set.Status
+	if goal.Reason == rollout.AutoRollback {
+		return deadline{
+			lastProgress: stored.LastProgressTime,
+			exceeded:     true,
+			rolledBack:   stored.RolledBackRevision,
+			returningTo:  goal.Target.Name,
+		}
 	}
-	p.wakeAt(end)
-	return !p.now.Before(end)
+	patienceIsEndless := spec.ProgressDeadlineSeconds != nil && !hasProgressDeadline(spec)
+	if patienceIsEndless || goal.Paused {
+		return deadline{}
+	}
+	if !s.underWay() {
+		return s.deadlineOfStall()
+	}
+
+	d := deadline{lastProgress: stored.LastProgressTime}
+	if d.lastProgress == nil || s.restartsClock() {
+		d.lastProgress = new(apiobject.Timestamp(s.set.now))
+	}
+	d.at = s.set.endOfPatience(d.lastProgress.Time)
+	if s.set.now.Before(d.at) {
+		return d
+	}
+	d.exceeded = hasProgressDeadline(spec)
+	d.stalled = !d.exceeded
+	// The rollback begins with the next plan, once this decision is stored.
+	if fallback := s.set.fallback(); fallback != nil {
+		d.rolledBack = s.status.UpdateRevision
+		d.returningTo = fallback.Name
+	}
+	return d
+}
+
+// deadlineOfStall serves a pod that fails after its rollout. It has a clock of its own, and causes no rollback.
+func (s *summary) deadlineOfStall() deadline {
+	if s.stall.Since.IsZero() {
+		return deadline{}
+	}
+	at := s.set.endOfPatience(s.stall.Since)
+	return deadline{at: at, stalled: !s.set.now.Before(at)}
+}
+
+// endOfPatience is for a wait that began at since.
+func (s *set) endOfPatience(since time.Time) time.Time {
+	end := since.Add(Patience(&s.Spec) + time.Second) // since was rounded down
+	if s.Spec.ProgressDeadlineSeconds == nil {
+		// The user never chose the default, so it must leave room for the waits that they did choose.
+		end = end.Add(s.limits.MinReady).Add(s.limits.GracePeriod)
+	}
+	return end
 }
 
 // underWay reports whether a rollout or a scaling has yet to finish.
-func (p *planner) underWay() bool {
-	s, c := &p.plan.status, &p.plan.conditions
-	if c.atTarget(s) {
+func (s *summary) underWay() bool {
+	if s.atTarget() {
 		return false
 	}
-	if c.outstanding || p.Set.Status.LastProgressTime != nil || p.newRollout() {
+	if s.workRemains || s.set.Status.LastProgressTime != nil || s.isNewRollout() {
 		return true
 	}
-	return s.UpdatedReplicas < s.Replicas || p.current != p.template
+	revisions := s.set.revisions()
+	return s.status.UpdatedReplicas < s.status.Replicas || revisions.Stable != revisions.Template
 }
 
-func (p *planner) newRollout() bool {
-	return p.plan.status.UpdateRevision != p.Set.Status.UpdateRevision || p.Set.Status.RolledBackRevision != ""
+func (s *summary) restartsClock() bool {
+	return s.isNewRollout() || s.progressed() || (!hasProgressDeadline(&s.set.Spec) && s.specEdited())
+}
+
+func (s *summary) isNewRollout() bool {
+	stored := &s.set.Status
+	return s.status.UpdateRevision != stored.UpdateRevision || stored.RolledBackRevision != ""
 }
 
 // specEdited reports a new generation, other than a scale-in. Whoever waits on it should not be failed by an old stall.
-func (p *planner) specEdited() bool {
-	stored, s := &p.Set.Status, &p.plan.status
-	return s.ObservedGeneration != stored.ObservedGeneration &&
-		s.ExpectedUpdatedReplicas >= stored.ExpectedUpdatedReplicas
+func (s *summary) specEdited() bool {
+	stored, next := &s.set.Status, &s.status
+	return next.ObservedGeneration != stored.ObservedGeneration &&
+		next.ExpectedUpdatedReplicas >= stored.ExpectedUpdatedReplicas
 }
 
 // progressed reports whether the set has come closer to its spec since the stored status.
-func (p *planner) progressed() bool {
-	stored, s := &p.Set.Status, &p.plan.status
+func (s *summary) progressed() bool {
+	stored, next := &s.set.Status, &s.status
 	switch {
-	case s.UpdatedAvailableReplicas > stored.UpdatedAvailableReplicas:
+	case next.UpdatedAvailableReplicas > stored.UpdatedAvailableReplicas:
 		return true
-	case s.UpdatedReplicas > stored.UpdatedReplicas:
+	case next.UpdatedReplicas > stored.UpdatedReplicas:
 		// Pods that are evicted and replaced over and over get the set nowhere.
-		return !slices.ContainsFunc(p.active, func(m *member) bool {
-			return !m.available && m.Annotations[v1alpha1.FailedPredecessorsAnnotation] != ""
+		return !s.pods.active.Any(func(pod *rollout.Pod) bool {
+			return pod.IsUnavailable() && pod.Annotations[v1alpha1.FailedPredecessorsAnnotation] != ""
 		})
-	case s.Replicas-s.UpdatedReplicas < stored.Replicas-stored.UpdatedReplicas:
+	case next.Replicas-next.UpdatedReplicas < stored.Replicas-stored.UpdatedReplicas:
 		return true
-	case s.UpdatedAvailableReplicas < s.UpdatedReplicas && s.UpdatedReplicas < s.Replicas:
+	case next.UpdatedAvailableReplicas < next.UpdatedReplicas && next.UpdatedReplicas < next.Replicas:
 		// While the set waits for an updated pod, old ones that come and go must not put off a rollback.
 		return false
 	default:
-		scaledIn := s.Replicas < stored.Replicas && int(stored.Replicas) > p.limits.replicas
-		return scaledIn || s.AvailableReplicas > stored.AvailableReplicas
-	}
-}
-
-// direction is where pods are going.
-type direction int
-
-const (
-	forward direction = iota
-	// retreating returns the updated pods beyond the partition to the current revision.
-	retreating
-	// abandoning returns all pods to the last available revision.
-	abandoning
-)
-
-// fallback returns the revision that an automatic rollback would go to, or nil.
-func (p *planner) fallback() *revision.Revision {
-	r := p.History.Named(cmp.Or(p.Set.Status.LastAvailableRevision, p.Set.Status.CurrentRevision))
-	if !p.options.autoRollback || p.template == nil || r == p.template || !p.buildable(r) {
-		return nil
-	}
-	return r
-}
-
-// chooseDirection makes a rollback an ordinary rollout toward another revision, with the same budgets.
-func (p *planner) chooseDirection() {
-	if !p.options.autoRollback && !p.options.partitionRollback {
-		return
-	}
-	_, core, _ := p.groups()
-	excess := count(core, isUpdated) - (p.limits.replicas - p.limits.partition)
-	switch {
-	case p.fallback() != nil && p.Set.Status.RolledBackRevision == p.template.Name:
-		p.direction, p.Update, p.limits.partition = abandoning, p.fallback(), 0
-	case p.options.partitionRollback && p.limits.partition > 0 && excess > 0 && p.template != nil && p.current != p.template && p.buildable(p.current):
-		p.direction, p.Update = retreating, p.current
-		p.limits.partition = count(core, func(m *member) bool { return m.revision != p.current }) - excess
-	default:
-		return
-	}
-	p.Refusal = ""
-	for _, m := range p.active {
-		m.updated = m.revision == p.Update
+		scaledIn := next.Replicas < stored.Replicas && int(stored.Replicas) > s.set.limits.Replicas
+		return scaledIn || next.AvailableReplicas > stored.AvailableReplicas
 	}
 }

@@ -6,10 +6,10 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/lifecycle"
 )
 
 // hooked has the named hook, which the label "hook" and the finalizer "a/hook" arm.
@@ -73,16 +73,16 @@ func TestLifecycleTransitions(t *testing.T) {
 		w.configure(c.spec)
 		pod := w.Pods[0]
 		mark(pod, c.marks)
-		hooks(ptr.Deref(w.Set.Spec.Lifecycle, v1alpha1.Lifecycle{})).enter(pod, c.from, w.now)
+		HooksOf(w.Set).Enter(pod, c.from, w.now)
 
-		got := fmt.Sprint(w.apply(), " ", stateOf(pod))
+		got := fmt.Sprint(w.apply(), " ", lifecycle.StateOf(pod))
 		if podstate.Is(pod, v1alpha1.KruisePodReady, corev1.ConditionFalse) {
 			got += " held"
 		}
 		if got != c.want {
 			t.Errorf("%+v gives %s", c, got)
 		}
-		if c.from == "Updated" && stateOf(pod) == "PreparingUpdate" && !armed(w.Set.Spec.Lifecycle.InPlaceUpdate, pod) {
+		if c.from == "Updated" && lifecycle.StateOf(pod) == "PreparingUpdate" && !lifecycle.Armed(w.Set.Spec.Lifecycle.InPlaceUpdate, pod) {
 			t.Errorf("%+v: the hook was not armed again", c)
 		}
 	}

@@ -11,12 +11,23 @@ import (
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/pod/launchorder"
 	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/lifecycle"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
-// Kind owns what the planner builds.
-const Kind = apiobject.Kind("CloneSet")
+// Creation is a pod to create.
+type Creation struct {
+	Revision *revision.Revision
+	// ID is empty unless the pod takes over existing claims.
+	ID       string
+	Existing []*corev1.PersistentVolumeClaim
+	// Surge marks a pod that goes again when the in-place rollout is over.
+	Surge bool
+	// FailedPredecessors counts the pods that failed in a row in this one's place.
+	FailedPredecessors int
+}
 
 // Pod builds the complete pod; no webhook has to add anything.
 func (c Creation) Pod(set *v1alpha1.CloneSet, id string, now time.Time) *corev1.Pod {
@@ -28,13 +39,13 @@ func (c Creation) Pod(set *v1alpha1.CloneSet, id string, now time.Time) *corev1.
 			Labels:          template.Labels,
 			Annotations:     template.Annotations,
 			Finalizers:      template.Finalizers,
-			OwnerReferences: []metav1.OwnerReference{Kind.ControllerRef(set)},
+			OwnerReferences: []metav1.OwnerReference{apiobject.CloneSet.ControllerRef(set)},
 		},
 		Spec: template.Spec,
 	}
 	metav1.SetMetaDataLabel(&pod.ObjectMeta, v1alpha1.InstanceIDLabel, id)
 	maps.Copy(pod.Labels, inplace.DefaultRevisionLabels(c.Revision.Name))
-	hooks{}.enter(pod, v1alpha1.LifecycleStatePreparingNormal, now)
+	lifecycle.Hooks{}.Enter(pod, v1alpha1.LifecycleStatePreparingNormal, now)
 	c.addClaimVolumes(pod, set, id)
 	launchorder.AddBarriers(pod)
 	if c.Surge {

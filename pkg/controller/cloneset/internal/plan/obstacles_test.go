@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/lifecycle"
 )
 
 func TestBrokenCanaryStaysInItsPreDeleteHookAfterARevert(t *testing.T) {
@@ -17,10 +18,10 @@ func TestBrokenCanaryStaysInItsPreDeleteHookAfterARevert(t *testing.T) {
 	w.Update = w.old
 	for pass := range 4 {
 		w.apply()
-		if state := stateOf(canary); state != v1alpha1.LifecycleStatePreparingDelete {
+		if state := lifecycle.StateOf(canary); state != v1alpha1.LifecycleStatePreparingDelete {
 			t.Fatalf("after pass %d the canary is %s", pass, state)
 		}
-		if actions := affected(w.plan(), Maintain); len(actions) > 0 {
+		if actions := affected(w.plan(), verbMaintain); len(actions) > 0 {
 			t.Fatalf("after pass %d the plan writes to %v", pass, actions)
 		}
 	}
@@ -31,7 +32,7 @@ func TestAbandonedUpdateStopsAnInPlaceOnlyRolloutUntilTheTemplateChanges(t *test
 	w.Pods[0].Annotations[v1alpha1.AbandonedUpdateAnnotation] = w.new.Name + ": the resize is infeasible"
 	plan := w.plan()
 	expectEqual(t, len(plan.Actions), 0)
-	expectEqual(t, strings.Contains(plan.conditions.blocked.Message, "the resize is infeasible"), true)
+	expectEqual(t, strings.Contains(plan.summary.blocked.Message, "the resize is infeasible"), true)
 
 	w.Update = w.old
 	w.apply()
@@ -60,7 +61,7 @@ func TestEditsAreToldFromAdmission(t *testing.T) {
 				w.Admission.NewPods = map[string]*corev1.PodTemplateSpec{w.new.Name: template(c.admitted)}
 			}
 			plan := w.plan()
-			expectEqual(t, plan.status.UpdatedReadyReplicas == 0, c.edited)
+			expectEqual(t, plan.summary.status.UpdatedReadyReplicas == 0, c.edited)
 			expectEqual(t, len(plan.Actions), 0)
 		})
 	}
@@ -69,5 +70,5 @@ func TestEditsAreToldFromAdmission(t *testing.T) {
 func TestNextCanaryTakesThePlaceOfTheLastOne(t *testing.T) {
 	w := newWorld("InPlaceIfPossible P=2 U=1", "noo")
 	w.Update = w.addRevision("newer")
-	expectEqual(t, affected(w.plan(), UpdateInPlace), []string{"01"})
+	expectEqual(t, affected(w.plan(), verbUpdateInPlace), []string{"01"})
 }

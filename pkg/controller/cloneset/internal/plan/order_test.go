@@ -25,13 +25,13 @@ func TestPriority(t *testing.T) {
 	}
 	w := newWorld("U=4"+inPlace, "oooo").label("a", "y", "y").label("b", "", "y", "y")
 	w.Set.Spec.UpdateStrategy.PriorityStrategy = &v1alpha1.UpdatePriorityStrategy{WeightPriority: []v1alpha1.UpdatePriorityWeightTerm{weight(50, "a"), weight(30, "b")}}
-	expectEqual(t, affected(w.plan(), UpdateInPlace), []string{"02", "01", "03", "04"})
+	expectEqual(t, affected(w.plan(), verbUpdateInPlace), []string{"02", "01", "03", "04"})
 
 	w = newWorld("U=5"+inPlace, "ooooo").label("a", "z-9", "z-10", "none").label("b", "", "", "", "99")
 	w.Set.Spec.UpdateStrategy.PriorityStrategy = &v1alpha1.UpdatePriorityStrategy{OrderPriority: []v1alpha1.UpdatePriorityOrderTerm{{OrderedKey: "a"}, {OrderedKey: "b"}}}
-	expectEqual(t, affected(w.plan(), UpdateInPlace), []string{"02", "01", "03", "04", "05"})
+	expectEqual(t, affected(w.plan(), verbUpdateInPlace), []string{"02", "01", "03", "04", "05"})
 	// No pod overtakes one that waits for its image.
-	expectEqual(t, affected(w.withDaemons("pssss").plan(), UpdateInPlace), []string{"02"})
+	expectEqual(t, affected(w.withDaemons("pssss").plan(), verbUpdateInPlace), []string{"02"})
 }
 
 func TestScatterHoldsItsPatternAcrossPasses(t *testing.T) {
@@ -40,7 +40,7 @@ func TestScatterHoldsItsPatternAcrossPasses(t *testing.T) {
 		w.Set.Spec.UpdateStrategy.ScatterStrategy = []v1alpha1.UpdateScatterTerm{{Key: "k", Value: "v"}}
 		pattern := ""
 		for range 9 {
-			for _, name := range affected(w.plan(), UpdateInPlace) {
+			for _, name := range affected(w.plan(), verbUpdateInPlace) {
 				pattern += map[bool]string{true: "M", false: "u"}[name <= "03"]
 			}
 			w.apply()
@@ -57,7 +57,7 @@ func TestDeletionCostComesBeforeAge(t *testing.T) {
 	for i, cost := range []string{"-1", "not a number", "2147483648", "5"} {
 		w.Pods[i].Annotations[corev1.PodDeletionCost] = cost
 	}
-	expectEqual(t, affected(w.plan(), Delete), []string{"01", "03", "02"})
+	expectEqual(t, affected(w.plan(), verbDelete), []string{"01", "03", "02"})
 }
 
 func TestScaleInTakesTheLeastStartedFirst(t *testing.T) {
@@ -67,7 +67,7 @@ func TestScaleInTakesTheLeastStartedFirst(t *testing.T) {
 		w.setCondition(w.Pods[i], corev1.PodReady, false)
 	}
 	w.Pods[0].Spec.NodeName = ""
-	expectEqual(t, affected(w.plan(), Delete), []string{"01", "03", "02", "04"})
+	expectEqual(t, affected(w.plan(), verbDelete), []string{"01", "03", "02", "04"})
 }
 
 func TestScaleInEvensOutZones(t *testing.T) {
@@ -76,5 +76,5 @@ func TestScaleInEvensOutZones(t *testing.T) {
 	w.NodeLabels = func(node string) map[string]string {
 		return map[string]string{"zone": map[string]string{"04": "b", "05": "c"}[node[len(node)-2:]] + "-zone"}
 	}
-	expectEqual(t, slices.Sorted(slices.Values(affected(w.plan(), Delete))), []string{"02", "03"})
+	expectEqual(t, slices.Sorted(slices.Values(affected(w.plan(), verbDelete))), []string{"02", "03"})
 }

@@ -9,31 +9,32 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/pod/launchorder"
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/lifecycle"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
 // LeftItsSet reports whether a CloneSet made this pod, it still runs, and it is no member of any.
 func LeftItsSet(pod *corev1.Pod) bool {
 	id, hasID := pod.Labels[v1alpha1.InstanceIDLabel]
-	owned := Kind.ControllerOf(pod) != nil
-	switch {
-	case hasID && owned, !podstate.Active(pod), !podstate.HasGate(pod, v1alpha1.InPlaceUpdateReady):
+	owned := apiobject.CloneSet.ControllerOf(pod) != nil
+	if !podstate.Active(pod) || !podstate.HasGate(pod, v1alpha1.InPlaceUpdateReady) {
 		return false
-	case hasID:
-		return strings.HasSuffix(pod.Name, "-"+id)
-	default:
-		return owned || (metav1.GetControllerOfNoCopy(pod) == nil && stateOf(pod) != "")
 	}
+	if hasID {
+		return !owned && strings.HasSuffix(pod.Name, "-"+id)
+	}
+	return owned || (metav1.GetControllerOfNoCopy(pod) == nil && lifecycle.StateOf(pod) != "")
 }
 
 // OrphanPlan is the next step that brings a pod which has left its set into service.
 type OrphanPlan struct {
-	// Action is nil if there is nothing to do now. Its verb is Advance, Launch, Maintain,
-	// or UpdateInPlace to abandon an update that cannot complete.
-	Action *Action
+	// Action is nil if there is nothing to do now, or else an AdvanceUpdate, AbandonUpdate, Launch or Maintain.
+	Action rollout.Action
 	// WakeAt is when to plan again even if the pod has not changed; zero for never.
 	WakeAt time.Time
 	// Done says that the pod needs nothing more.
@@ -47,13 +48,13 @@ func PlanOrphan(pod *corev1.Pod, now time.Time) OrphanPlan {
 	progress := inplace.Policy{}.Inspect(pod, target, now)
 	updating := progress.Phase != inplace.PhaseIdle
 	if progress.Obstacle != "" && !progress.Abandoned {
-		return OrphanPlan{Action: &Action{Verb: UpdateInPlace, Pod: pod, Target: Abandonment(target, progress)}}
+		return OrphanPlan{Action: rollout.AbandonUpdate{Pod: pod, Target: Abandonment(target, progress)}}
 	}
 	if updating && progress.Due {
-		return OrphanPlan{Action: &Action{Verb: Advance, Pod: pod, Target: target}}
+		return OrphanPlan{Action: rollout.AdvanceUpdate{Pod: pod, Target: target}}
 	}
 	if step := launchorder.Next(pod); step != nil {
-		return OrphanPlan{Action: &Action{Verb: Launch, Pod: pod, Launch: step}}
+		return OrphanPlan{Action: rollout.Launch{Pod: pod, Step: step}}
 	}
 	// An unscheduled pod cannot be ready, and a write would race the scheduler's.
 	if updating || pod.Spec.NodeName == "" {
@@ -62,11 +63,11 @@ func PlanOrphan(pod *corev1.Pod, now time.Time) OrphanPlan {
 
 	upkeep := Upkeep{OpenGates: len(unsetGates(pod)) > 0}
 	state := stateAfterLeaving(pod)
-	if _, held := (hooks{}).podReady(pod, state); held || state != stateOf(pod) {
+	if !(lifecycle.Hooks{}).IsIn(pod, state) {
 		upkeep.State = state
 	}
 	if upkeep.OpenGates || upkeep.State != "" {
-		return OrphanPlan{Action: &Action{Verb: Maintain, Pod: pod, Upkeep: upkeep, OnlyIfUnchanged: true}}
+		return OrphanPlan{Action: Maintain{Pod: pod, Upkeep: upkeep, OnlyIfUnchanged: true}}
 	}
 	launching := pod.Annotations[v1alpha1.LaunchProgressAnnotation] != "" &&
 		pod.Annotations[v1alpha1.LaunchCompletedAnnotation] != "true"
@@ -82,7 +83,7 @@ func Abandonment(own inplace.Target, progress inplace.Progress) inplace.Target {
 // stateAfterLeaving tells a hook's controller to take the pod back into service. It stops
 // short of Normal, so that a set which adopts the pod still waits for that controller.
 func stateAfterLeaving(pod *corev1.Pod) v1alpha1.LifecycleState {
-	switch state := stateOf(pod); state {
+	switch state := lifecycle.StateOf(pod); state {
 	case v1alpha1.LifecycleStatePreparingDelete:
 		return v1alpha1.LifecycleStatePreparingNormal
 	case v1alpha1.LifecycleStatePreparingUpdate, v1alpha1.LifecycleStateUpdating:

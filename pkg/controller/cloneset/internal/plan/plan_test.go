@@ -66,7 +66,7 @@ func TestLimits(t *testing.T) {
 		"R=2147483647 U=0 S=9999999%": {0, 0, 2147483647},
 	} {
 		l := resolveLimits(&newWorld(spec, "").Set.Spec)
-		if got := [3]int{l.partition, l.maxUnavailable, l.maxSurge}; got != want {
+		if got := [3]int{l.partition, l.MaxUnavailable, l.MaxSurge}; got != want {
 			t.Errorf("%s gives %v, want %v", spec, got, want)
 		}
 	}
@@ -75,18 +75,18 @@ func TestLimits(t *testing.T) {
 func TestWhichPodsAreChosen(t *testing.T) {
 	for name, c := range map[string]struct {
 		spec, pods string
-		verb       Verb
+		verb       string
 		want       []string
 	}{
-		"unavailable pods are updated first":            {"U=3" + inPlace, "OooOoooooo", UpdateInPlace, []string{"04", "01", "10"}},
-		"a bad revision does not spread over dead pods": {"U=2" + inPlace, "OOOOOOOOOO", UpdateInPlace, []string{"10", "09"}},
-		"ready pods are safe under minReadySeconds":     {"U=1 minReady=99999" + inPlace, "Ooooo", UpdateInPlace, []string{"01"}},
-		"scale-in ignores minReadySeconds":              {"R=3 minReady=99999", "nnnnn", Delete, []string{"05", "04"}},
-		"scale-in takes non-serving pods of any side":   {"R=4 P=2", "oooNNn", Delete, []string{"05", "04"}},
-		"scale-in keeps a canary":                       {"R=2 P=4", "oooon", Delete, []string{"04", "03", "02"}},
-		"a broken canary stays while it is wanted":      {"R=3 P=2", "ooooN", Delete, []string{"04", "03"}},
-		"and goes when it is not":                       {"R=4 P=4", "ooooN", Delete, []string{"05"}},
-		"a pause drops the surge, not a serving pod":    {"R=2 U=0 S=1 paused", "ooN", Delete, []string{"03"}},
+		"unavailable pods are updated first":            {"U=3" + inPlace, "OooOoooooo", verbUpdateInPlace, []string{"04", "01", "10"}},
+		"a bad revision does not spread over dead pods": {"U=2" + inPlace, "OOOOOOOOOO", verbUpdateInPlace, []string{"10", "09"}},
+		"ready pods are safe under minReadySeconds":     {"U=1 minReady=99999" + inPlace, "Ooooo", verbUpdateInPlace, []string{"01"}},
+		"scale-in ignores minReadySeconds":              {"R=3 minReady=99999", "nnnnn", verbDelete, []string{"05", "04"}},
+		"scale-in takes non-serving pods of any side":   {"R=4 P=2", "oooNNn", verbDelete, []string{"05", "04"}},
+		"scale-in keeps a canary":                       {"R=2 P=4", "oooon", verbDelete, []string{"04", "03", "02"}},
+		"a broken canary stays while it is wanted":      {"R=3 P=2", "ooooN", verbDelete, []string{"04", "03"}},
+		"and goes when it is not":                       {"R=4 P=4", "ooooN", verbDelete, []string{"05"}},
+		"a pause drops the surge, not a serving pod":    {"R=2 U=0 S=1 paused", "ooN", verbDelete, []string{"03"}},
 	} {
 		t.Run(name, func(t *testing.T) { expectEqual(t, affected(newWorld(c.spec, c.pods).plan(), c.verb), c.want) })
 	}
@@ -105,7 +105,7 @@ func TestOnDeleteUpdatesNothing(t *testing.T) {
 func TestScaleInThinsTheMostCrowdedNode(t *testing.T) {
 	w := newWorld("R=3", "nnnn")
 	w.Pods[0].Spec.NodeName = w.Pods[1].Spec.NodeName
-	expectEqual(t, affected(w.plan(), Delete), []string{"02"})
+	expectEqual(t, affected(w.plan(), verbDelete), []string{"02"})
 }
 
 func TestMetadataChangeNeedsNoBudgetAndNoSurge(t *testing.T) {

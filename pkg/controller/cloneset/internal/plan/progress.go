@@ -25,117 +25,108 @@ type progress struct {
 	reason, message string
 }
 
-func (c *conditionInputs) progress(s *v1alpha1.CloneSetStatus, failures Failures) progress {
+func (s *summary) progress(failures Failures) progress {
 	failure := cmp.Or(failures.Definite, failures.Update, failures.Scale)
-	failing := failure != Failure{}
-	cause := c.waitingFor()
+	failing := failure.exists()
+	cause := s.waitingFor()
 	if failing {
 		cause = "; " + failure.Message
 	}
-	timedOut := "CloneSet revision " + s.UpdateRevision + " has timed out progressing"
+	timedOut := "CloneSet revision " + s.status.UpdateRevision + " has timed out progressing"
 
 	switch {
-	case c.returningTo != "":
-		rollback := "; pods are rolled back to revision " + c.returningTo + " until the template changes"
+	case s.deadline.returningTo != "":
+		rollback := "; pods are rolled back to revision " + s.deadline.returningTo + " until the template changes"
 		return progress{stateStalled, v1alpha1.ReasonRolledBack, timedOut + rollback + cause}
-	case c.overdue:
+	case s.deadline.exceeded:
 		return progress{stateStalled, v1alpha1.ReasonProgressDeadlineExceeded, timedOut + cause}
-	case failures.Definite != Failure{}, failing && (c.stalled || c.failedForTooLong(failures)):
+	case failures.Definite.exists(), failing && (s.deadline.stalled || s.failedForTooLong(failures)):
 		return progress{stateStalled, failure.Reason, failure.Message}
 	case failing:
 		retry := "CloneSet is progressing; waiting for another attempt at " + failure.Message
 		return progress{stateReconciling, v1alpha1.ReasonCloneSetUpdated, retry}
-	case c.stalled && c.holdup.message != "":
-		return progress{stateStalled, v1alpha1.ReasonPodStalled, c.holdup.message + c.alsoWaitingFor()}
-	case c.stalled:
+	case s.deadline.stalled && s.stall.Message != "":
+		return progress{stateStalled, v1alpha1.ReasonPodStalled, s.stall.Message + s.alsoWaitingFor()}
+	case s.deadline.stalled:
 		return progress{stateStalled, v1alpha1.ReasonProgressDeadlineExceeded, timedOut + cause}
 	default:
-		p := c.unhindered(s)
+		p := s.unhindered()
 		p.message += cause
 		return p
 	}
 }
 
 // unhindered is the progress of a set in which nothing has failed.
-func (c *conditionInputs) unhindered(s *v1alpha1.CloneSetStatus) progress {
-	strategy := &c.set.Spec.UpdateStrategy
-	settled := c.atTarget(s) && s.AvailableReplicas == s.Replicas
+func (s *summary) unhindered() progress {
+	paused := s.set.Spec.UpdateStrategy.Paused
+	settled := s.atTarget() && s.status.AvailableReplicas == s.status.Replicas
 	// The spec asks for the old pods only if they are within the partition, and of no abandoned revision.
-	done := settled && s.UpdatedReplicas >= s.ExpectedUpdatedReplicas && len(c.abandoned) == 0
+	done := settled && s.status.UpdatedReplicas >= s.status.ExpectedUpdatedReplicas && len(s.abandoned) == 0
 
 	switch {
-	case settled && s.UpdatedReplicas == s.Replicas:
+	case settled && s.status.UpdatedReplicas == s.status.Replicas:
 		return progress{stateDone, v1alpha1.ReasonCloneSetAvailable, "CloneSet is available"}
-	case strategy.Paused && done:
+	case paused && done:
 		return progress{stateDone, v1alpha1.ReasonCloneSetPaused, "CloneSet is paused"}
-	case strategy.Paused:
-		return progress{stateReconciling, v1alpha1.ReasonCloneSetPaused, "CloneSet is paused" + c.abandonedPods(s)}
+	case paused:
+		return progress{stateReconciling, v1alpha1.ReasonCloneSetPaused, "CloneSet is paused" + s.abandonedPods()}
 	case done:
-		return progress{stateDone, v1alpha1.ReasonProgressPartitionAvailable, partitionMessage(s)}
-	case settled && strategy.Type == v1alpha1.OnDeleteCloneSetUpdateStrategyType:
+		return progress{stateDone, v1alpha1.ReasonProgressPartitionAvailable, s.partitionMessage()}
+	case settled && s.set.updatesOnDelete():
 		message := "updateStrategy.type is OnDelete: old pods are updated when they are deleted"
-		return progress{stateReconciling, v1alpha1.ReasonWaitingForPodDeletion, message + c.abandonedPods(s)}
+		return progress{stateReconciling, v1alpha1.ReasonWaitingForPodDeletion, message + s.abandonedPods()}
 	case settled:
-		message := "the partition holds back the revert" + c.abandonedPods(s) +
+		message := "the partition holds back the revert" + s.abandonedPods() +
 			"; set updateStrategy.partition to 0 to return them"
 		return progress{stateReconciling, v1alpha1.ReasonRevertHeldByPartition, message}
-	case c.scaleLimited != "" && c.limits.scaleUnavailable == 0:
-		return progress{stateStalled, v1alpha1.ReasonScaleUpLimited, c.scaleLimited}
+	case s.scaleLimited != "" && s.set.limits.scaleUnavailable == 0:
+		return progress{stateStalled, v1alpha1.ReasonScaleUpLimited, s.scaleLimited}
 	default:
 		return progress{stateReconciling, v1alpha1.ReasonCloneSetUpdated, "CloneSet is progressing"}
 	}
 }
 
-// atTarget reports whether the controller has updated all the pods that it may, and they are available.
-func (c *conditionInputs) atTarget(s *v1alpha1.CloneSetStatus) bool {
-	if c.outstanding || s.UpdatedAvailableReplicas < s.UpdatedReplicas {
-		return false
-	}
-	onDelete := c.set.Spec.UpdateStrategy.Type == v1alpha1.OnDeleteCloneSetUpdateStrategyType
-	return onDelete || s.UpdatedReplicas >= s.ExpectedUpdatedReplicas
-}
-
-func partitionMessage(s *v1alpha1.CloneSetStatus) string {
+func (s *summary) partitionMessage() string {
 	message := "CloneSet has been paused due to partition ready"
-	if excess := s.UpdatedReplicas - s.ExpectedUpdatedReplicas; excess > 0 {
+	if excess := s.status.UpdatedReplicas - s.status.ExpectedUpdatedReplicas; excess > 0 {
 		message += fmt.Sprintf("; %d more pods are updated than the partition allows, and stay so without %s",
 			excess, v1alpha1.PartitionRollbackAnnotation)
 	}
 	return message
 }
 
-func (c *conditionInputs) abandonedPods(s *v1alpha1.CloneSetStatus) string {
-	if len(c.abandoned) == 0 {
+func (s *summary) abandonedPods() string {
+	if len(s.abandoned) == 0 {
 		return ""
 	}
 	return fmt.Sprintf("; %d of %d pods are still on the abandoned revision %s",
-		s.Replicas-s.UpdatedReplicas, s.Replicas, apiobject.SampleNames(c.abandoned))
+		s.status.Replicas-s.status.UpdatedReplicas, s.status.Replicas, apiobject.SampleNames(s.abandoned))
 }
 
 // waitingFor is the end of a message. It names the pod that the set waits for, and whatever else it does.
-func (c *conditionInputs) waitingFor() string {
-	causes := slices.DeleteFunc([]string{c.holdup.message, c.pending}, func(cause string) bool { return cause == "" })
+func (s *summary) waitingFor() string {
+	causes := slices.DeleteFunc([]string{s.stall.Message, s.pending}, func(cause string) bool { return cause == "" })
 	if len(causes) == 0 {
 		return ""
 	}
 	return "; waiting for " + strings.Join(causes, ", and for ")
 }
 
-func (c *conditionInputs) alsoWaitingFor() string {
-	if c.pending == "" {
+func (s *summary) alsoWaitingFor() string {
+	if s.pending == "" {
 		return ""
 	}
-	return "; also waiting for " + c.pending
+	return "; also waiting for " + s.pending
 }
 
 // failedForTooLong times a failing write by its condition, since no rollout need be under way: a claim may be growing.
-func (c *conditionInputs) failedForTooLong(failures Failures) bool {
+func (s *summary) failedForTooLong(failures Failures) bool {
 	lasted := func(conditionType v1alpha1.CloneSetConditionType, failure Failure) bool {
-		stored := c.set.Status.Condition(conditionType)
+		stored := s.set.Status.Condition(conditionType)
 		if stored == nil || failure.Reason == "" || stored.Reason != failure.Reason {
 			return false
 		}
-		return c.now.Sub(stored.LastUpdateTime.Time) > Patience(&c.set.Spec)
+		return s.set.now.Sub(stored.LastUpdateTime.Time) > Patience(&s.set.Spec)
 	}
 	return lasted(v1alpha1.CloneSetConditionFailedScale, failures.Scale) ||
 		lasted(v1alpha1.CloneSetConditionFailedUpdate, failures.Update)

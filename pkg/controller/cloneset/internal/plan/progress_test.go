@@ -12,6 +12,9 @@ import (
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
+// slowAfter is how long a pod may be unavailable before the status names it.
+const slowAfter = 10 * time.Second
+
 // kstatusOf is what Helm and Flux make of a status, with the reason of its Progressing condition.
 func kstatusOf(status v1alpha1.CloneSetStatus) string {
 	reconciling := status.Condition(v1alpha1.CloneSetConditionReconciling) != nil

@@ -9,13 +9,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
 // withDaemons gives the pods' nodes, in order, a daemon whose answer is the letter:
 // s succeeded, p pulling, f not found, d denied; x is a node without a daemon.
 func (w *world) withDaemons(answers string) *world {
 	nodeImages := map[string]*v1alpha1.NodeImage{}
-	w.Pulls = &Pulls{Node: func(name string) (*corev1.Node, *v1alpha1.NodeImage) { return nil, nodeImages[name] }}
+	w.Pulls = &rollout.Pulls{Node: func(name string) (*corev1.Node, *v1alpha1.NodeImage) { return nil, nodeImages[name] }}
 	now := metav1.NewTime(w.now)
 	for i, letter := range answers {
 		if letter == 'x' {
@@ -54,7 +55,7 @@ func TestPullFirstChoosesPods(t *testing.T) {
 		"and all once it works":          {"U=3", "oon", "ddd", []string{"02", "01"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			expectEqual(t, affected(newWorld(c.spec+inPlace, c.pods).withDaemons(c.answers).plan(), UpdateInPlace), c.want)
+			expectEqual(t, affected(newWorld(c.spec+inPlace, c.pods).withDaemons(c.answers).plan(), verbUpdateInPlace), c.want)
 		})
 	}
 }
@@ -71,7 +72,7 @@ func TestNotFoundIsInconclusiveIfAdmissionRewritesNames(t *testing.T) {
 	for _, pod := range w.Pods {
 		pod.Spec.Containers[0].Image = "mirror/old"
 	}
-	expectEqual(t, affected(w.plan(), UpdateInPlace), []string{"02"})
+	expectEqual(t, affected(w.plan(), verbUpdateInPlace), []string{"02"})
 }
 
 func TestPullsGoAheadOnlyOnceEnoughPodsAreReady(t *testing.T) {
@@ -85,7 +86,7 @@ func TestPullsGoAheadOnlyOnceEnoughPodsAreReady(t *testing.T) {
 func TestRefusedJobDoesNotBlockTheRollout(t *testing.T) {
 	w := newWorld("U=1"+inPlace, "oo").withDaemons("pp")
 	w.Pulls.Jobs, w.Pulls.Refused = nil, true
-	expectEqual(t, affected(w.plan(), UpdateInPlace), []string{"02"})
+	expectEqual(t, affected(w.plan(), verbUpdateInPlace), []string{"02"})
 }
 
 func TestAnotherJobsPullCountsUnlessThePolicyIsAlways(t *testing.T) {
@@ -94,7 +95,7 @@ func TestAnotherJobsPullCountsUnlessThePolicyIsAlways(t *testing.T) {
 		w.Pulls.Jobs = nil
 		w.old.Template.Spec.Containers[0].ImagePullPolicy, w.new.Template.Spec.Containers[0].ImagePullPolicy = policy, policy
 		plan := w.plan()
-		expectEqual(t, [2]int{len(affected(plan, UpdateInPlace)), len(plan.PullJobs.Create)}, want)
+		expectEqual(t, [2]int{len(affected(plan, verbUpdateInPlace)), len(plan.PullJobs.Create)}, want)
 	}
 }
 
@@ -156,7 +157,7 @@ func TestEveryWaitForAPullEnds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld("U=2"+inPlace, "ooo").withDaemons("ppp")
 			c.edit(w)
-			expectEqual(t, len(affected(w.plan(), UpdateInPlace)), c.wantUpdates)
+			expectEqual(t, len(affected(w.plan(), verbUpdateInPlace)), c.wantUpdates)
 			if got := w.progressing(); !strings.Contains(got, c.wantReason) {
 				t.Errorf("%q lacks %q", got, c.wantReason)
 			}

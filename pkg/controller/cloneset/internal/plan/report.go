@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -39,69 +40,96 @@ type Route struct {
 	Resizes  bool     `json:"resizes,omitempty"`
 }
 
-func (m method) String() string { return [...]string{"metadata", "in-place", "recreate", "blocked"}[m] }
+var methodNames = map[rollout.Method]string{
+	rollout.Metadata: "metadata",
+	rollout.Restart:  "in-place",
+	rollout.Replace:  "recreate",
+	rollout.Blocked:  "blocked",
+}
 
 // Report describes the active pods, by name.
 func Report(snapshot Snapshot, now time.Time) (reports []PodReport) {
-	p := run(snapshot, now)
-	for _, m := range slices.SortedFunc(slices.Values(p.active), func(a, b *member) int { return cmp.Compare(a.Name, b.Name) }) {
-		r := PodReport{Name: m.Name, Node: m.Spec.NodeName, Revision: m.Labels[appsv1.ControllerRevisionHashLabelKey]}
-		for _, status := range slices.Concat(m.Status.InitContainerStatuses, m.Status.ContainerStatuses) {
-			r.Restarts += status.RestartCount
-		}
-		r.PlannedRestarts = min(inplace.PlannedRestarts(m.Pod), r.Restarts)
-		pending := p.canUpdate() && !m.updated && !m.leaving && !m.specified
-		if pending {
-			r.Next = p.describeRoute(m)
-		}
-		r.Phase = phaseOf(m, pending && p.clearanceOf(m).state >= imagePending)
-		if !m.available {
-			r.Detail = cmp.Or(podFault(m.Pod), m.progress.Obstacle, podDelay(m))
-		}
-		if m.edited != "" {
-			r.Detail = "edited: " + m.edited
-		}
-		reports = append(reports, r)
+	plan := Make(snapshot, now)
+	pods := plan.summary.pods
+	for _, pod := range slices.SortedFunc(slices.Values(pods.active), rollout.ByName) {
+		reports = append(reports, reportOn(plan.rollout, pod, pods.stays(pod)))
 	}
 	return reports
 }
 
-func phaseOf(m *member, pulling bool) string {
+func reportOn(r *rollout.Rollout, pod *rollout.Pod, stays bool) PodReport {
+	report := PodReport{
+		Name:     pod.Name,
+		Node:     pod.Spec.NodeName,
+		Revision: pod.Labels[appsv1.ControllerRevisionHashLabelKey],
+		Detail:   detailOf(pod),
+	}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		report.Restarts += status.RestartCount
+	}
+	report.PlannedRestarts = min(inplace.PlannedRestarts(pod.Pod), report.Restarts)
+
+	pulling := false
+	if stays && r.Goal.CanUpdate() && r.Goal.IsOld(pod) {
+		report.Next = describeRoute(r, pod)
+		pulling = r.Images.StateOf(pod) >= rollout.ImagePending
+	}
+	report.Phase = phaseOf(pod, stays, pulling)
+	return report
+}
+
+func detailOf(pod *rollout.Pod) string {
 	switch {
-	case m.leaving || m.specified:
+	case pod.Edit != "":
+		return "edited: " + pod.Edit
+	case pod.IsUnavailable():
+		return cmp.Or(rollout.Fault(pod.Pod), pod.Progress.Obstacle, rollout.Delay(pod))
+	default:
+		return ""
+	}
+}
+
+func phaseOf(pod *rollout.Pod, stays, pulling bool) string {
+	switch {
+	case !stays:
 		return "deleting"
-	case m.progress.Phase == inplace.PhaseDraining:
+	case pod.Progress.Phase == inplace.PhaseDraining:
 		return "draining"
-	case m.progress.Phase == inplace.PhaseRestarting:
+	case pod.Progress.Phase == inplace.PhaseRestarting:
 		return "restarting"
-	case m.state() == v1alpha1.LifecycleStatePreparingUpdate || m.state() == v1alpha1.LifecycleStateUpdated:
+	case pod.State == v1alpha1.LifecycleStatePreparingUpdate, pod.State == v1alpha1.LifecycleStateUpdated:
 		return "held"
 	case pulling:
 		return "pulling"
-	case m.ready:
+	case pod.IsReady():
 		return "ready"
 	default:
 		return "unready"
 	}
 }
 
-func (p *planner) describeRoute(m *member) *Route {
-	r := p.routeOf(m)
-	described := &Route{Method: r.method.String(), Cause: r.cause}
-	if r.method == restart {
-		spec, effect := &p.Update.Template.Spec, p.target(p.Update, r.change).EffectOn(m.Pod)
-		var fields []string
-		for name := range r.change.Images {
-			fields = append(fields, podstate.FieldOf(spec, name)+".image")
-		}
-		for name := range r.change.Resources {
-			fields = append(fields, podstate.FieldOf(spec, name)+".resources")
-		}
-		if field := cmp.Or(effect.RestartAnnotation, effect.NeedsDaemon); field != "" {
-			fields = append(fields, field)
-		}
-		slices.Sort(fields)
-		described.Cause, described.Restarts, described.Resizes = strings.Join(fields, ", "), effect.Restarts, effect.Resizes
+func describeRoute(r *rollout.Rollout, pod *rollout.Pod) *Route {
+	route := r.Routes.Of(pod)
+	if route.Method != rollout.Restart {
+		return &Route{Method: methodNames[route.Method], Cause: route.Cause}
 	}
-	return described
+	spec := &r.Goal.Target.Template.Spec
+	effect := r.Routes.Effect(pod, route)
+	var fields []string
+	for name := range route.Change.Images {
+		fields = append(fields, podstate.FieldOf(spec, name)+".image")
+	}
+	for name := range route.Change.Resources {
+		fields = append(fields, podstate.FieldOf(spec, name)+".resources")
+	}
+	if field := cmp.Or(effect.RestartAnnotation, effect.NeedsDaemon); field != "" {
+		fields = append(fields, field)
+	}
+	slices.Sort(fields)
+	return &Route{
+		Method:   methodNames[route.Method],
+		Cause:    strings.Join(fields, ", "),
+		Restarts: effect.Restarts,
+		Resizes:  effect.Resizes,
+	}
 }

@@ -12,22 +12,34 @@ import (
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
+
+func revisionsOf(snapshot Snapshot) rollout.Revisions {
+	lastAvailable := snapshot.History.Named(snapshot.Set.Status.LastAvailableRevision)
+	return rollout.Revisions{
+		History:       snapshot.History,
+		Template:      snapshot.Update,
+		Stable:        stableRevision(snapshot, lastAvailable),
+		LastAvailable: lastAvailable,
+		Invalid:       snapshot.InvalidRevisions,
+	}
+}
 
 // stableRevision returns the revision that a rollout comes from, and that a revert or a rollback goes back to.
 //
 // That is status.currentRevision, which however has to follow the pods. Once a broken v2 has reached
 // all of them it names v2, and only status.lastAvailableRevision remembers v1.
-func (p *planner) stableRevision() *revision.Revision {
-	current := p.History.Named(p.Set.Status.CurrentRevision)
-	lastAvailable := p.History.Named(p.Set.Status.LastAvailableRevision)
-	if lastAvailable == nil || lastAvailable == current || len(p.Pods) == 0 {
-		return cmp.Or(current, p.template)
+func stableRevision(snapshot Snapshot, lastAvailable *revision.Revision) *revision.Revision {
+	template := snapshot.Update
+	current := snapshot.History.Named(snapshot.Set.Status.CurrentRevision)
+	if lastAvailable == nil || lastAvailable == current || len(snapshot.Pods) == 0 {
+		return cmp.Or(current, template)
 	}
-	if current == nil || current == p.template || lastAvailable == p.template {
+	if current == nil || current == template || lastAvailable == template {
 		return lastAvailable
 	}
-	currentServes := slices.ContainsFunc(p.Pods, func(pod *corev1.Pod) bool {
+	currentServes := slices.ContainsFunc(snapshot.Pods, func(pod *corev1.Pod) bool {
 		return pod.Labels[appsv1.ControllerRevisionHashLabelKey] == current.Name &&
 			podstate.Is(pod, corev1.PodReady, corev1.ConditionTrue)
 	})
@@ -37,90 +49,105 @@ func (p *planner) stableRevision() *revision.Revision {
 	return lastAvailable
 }
 
-// revisionName also answers for a pod whose revision is missing.
-func (m *member) revisionName() string {
-	if m.revision != nil {
-		return m.revision.Name
-	}
-	return m.Labels[appsv1.ControllerRevisionHashLabelKey]
+// runs matches the pods of a revision.
+func runs(r *revision.Revision) func(*rollout.Pod) bool {
+	return func(pod *rollout.Pod) bool { return pod.Revision == r }
 }
 
-// rolledOut reports whether the set has its pods, all updated and ready.
-func (p *planner) rolledOut(s *v1alpha1.CloneSetStatus) bool {
-	if p.template == nil || p.plan.conditions.refusal != "" || p.direction != forward {
+// commonestOld returns the revision other than target that most pods run, or nil. The newer wins a tie.
+func (s *set) commonestOld(pods rollout.Pods, target *revision.Revision) *revision.Revision {
+	counts := map[*revision.Revision]int{}
+	for _, pod := range pods {
+		counts[pod.Revision]++
+	}
+	var commonest *revision.Revision
+	most := 1
+	for _, r := range s.revisions().History {
+		if r != target && s.revisions().Buildable(r) && counts[r] >= most {
+			commonest, most = r, counts[r]
+		}
+	}
+	return commonest
+}
+
+// isRolledOut reports whether the set has its pods, all updated and ready.
+func isRolledOut(set *set, goal *rollout.Goal, status *v1alpha1.CloneSetStatus) bool {
+	if goal.IsRollback() || goal.Target == nil || goal.Refusal != "" {
 		return false
 	}
-	return s.UpdatedReplicas == s.Replicas && int(s.UpdatedReadyReplicas) >= p.limits.replicas
+	return status.UpdatedReplicas == status.Replicas && int(status.UpdatedReadyReplicas) >= set.limits.Replicas
 }
 
 // currentRevisionName names a revision that some pod runs, if there is a pod:
 // Kruise Rollouts points the stable Service at it.
-func (p *planner) currentRevisionName(s *v1alpha1.CloneSetStatus) string {
-	if p.rolledOut(s) {
-		return p.template.Name
+func currentRevisionName(set *set, goal *rollout.Goal, active rollout.Pods, status *v1alpha1.CloneSetStatus) string {
+	if isRolledOut(set, goal, status) {
+		return status.UpdateRevision
 	}
-	stored := &p.Set.Status
 	stable := ""
-	if p.current != nil {
-		stable = p.current.Name
+	if r := set.revisions().Stable; r != nil {
+		stable = r.Name
 	}
-	if len(p.active) == 0 {
+	if len(active) == 0 {
 		return stable
 	}
 
-	pods := map[string]int{}
-	for _, m := range p.active {
-		pods[m.revisionName()]++
+	counts := map[string]int{}
+	for _, pod := range active {
+		counts[pod.RevisionName()]++
 	}
-	delete(pods, "")
-	if stable == stored.LastAvailableRevision && pods[stable] > 0 {
+	delete(counts, "")
+	if stable == set.Status.LastAvailableRevision && counts[stable] > 0 {
 		return stable
 	}
-	if pods[stored.CurrentRevision] > 0 {
-		return stored.CurrentRevision
+	if counts[set.Status.CurrentRevision] > 0 {
+		return set.Status.CurrentRevision
 	}
-	if len(pods) > 1 {
-		delete(pods, s.UpdateRevision)
+	if len(counts) > 1 {
+		delete(counts, status.UpdateRevision)
 	}
 	commonest := ""
-	for _, name := range slices.Sorted(maps.Keys(pods)) {
-		if pods[name] > pods[commonest] {
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		if counts[name] > counts[commonest] {
 			commonest = name
 		}
 	}
 	return commonest
 }
 
-func (p *planner) lastAvailableRevisionName(s *v1alpha1.CloneSetStatus) string {
-	if p.rolledOut(s) && s.Replicas > 0 && s.UpdatedAvailableReplicas == s.Replicas {
-		return p.template.Name
+func lastAvailableRevisionName(
+	set *set, goal *rollout.Goal, active rollout.Pods, status *v1alpha1.CloneSetStatus,
+) string {
+	allAvailable := status.Replicas > 0 && status.UpdatedAvailableReplicas == status.Replicas
+	if allAvailable && isRolledOut(set, goal, status) {
+		return status.UpdateRevision
 	}
-	stored := p.Set.Status.LastAvailableRevision
-	if stored != "" || p.current == nil || p.current == p.template {
+	stored, stable := set.Status.LastAvailableRevision, set.revisions().Stable
+	if stored != "" || stable == nil || stable == set.revisions().Template {
 		return stored
 	}
 	// A set that is taken over in mid-rollout has none yet, and would lose its way back with its last old pod.
-	stablePods := filter(p.active, func(m *member) bool { return m.revision == p.current })
-	if len(stablePods) == 0 || slices.ContainsFunc(stablePods, isUnavailable) {
+	stablePods := active.Filter(runs(stable))
+	if len(stablePods) == 0 || stablePods.Any((*rollout.Pod).IsUnavailable) {
 		return ""
 	}
-	return p.current.Name
+	return stable.Name
 }
 
 // abandonedRevisions names the other revisions that pods run after the template has gone back to the stable one.
-func (p *planner) abandonedRevisions() []string {
-	if p.template == nil || p.current != p.template {
+func abandonedRevisions(set *set, active rollout.Pods) []string {
+	template := set.revisions().Template
+	if template == nil || template != set.revisions().Stable {
 		return nil
 	}
 	// The template also stands in for a stable revision that is missing, which is no revert.
-	stored := &p.Set.Status
-	if p.template.Name != stored.CurrentRevision && p.template.Name != stored.LastAvailableRevision {
+	if template.Name != set.Status.CurrentRevision && template.Name != set.Status.LastAvailableRevision {
 		return nil
 	}
 	names := sets.New[string]()
-	for _, m := range p.active {
-		if m.revision != p.template {
-			names.Insert(m.revisionName())
+	for _, pod := range active {
+		if pod.Revision != template {
+			names.Insert(pod.RevisionName())
 		}
 	}
 	return sets.List(names)

@@ -4,118 +4,135 @@ import (
 	"slices"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/lifecycle"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
-func (p *planner) delete(m *member, cause string) bool {
-	if !p.budget.remove(m) {
-		return false
+// cancelDeletions takes back from their preDelete hook the pods that the set needs after all, and returns them.
+func cancelDeletions(b *rollout.Builder, set *set, r *rollout.Rollout, pods pods) (cancelled rollout.Pods) {
+	if lifecycle.MarksNotReady(set.hooks.PreDelete) || lifecycle.MarksNotReady(set.hooks.InPlaceUpdate) {
+		return nil
 	}
-	p.retire(m, Delete, cause)
-	return true
-}
+	staying := pods.active.Filter(pods.stays)
+	missing := set.limits.Replicas - len(staying)
+	old := staying.Count(r.Goal.IsOld)
 
-// retire deletes a pod that the budget has allowed to go, or begins its preDelete hook.
-func (p *planner) retire(m *member, verb Verb, cause string) {
-	if holds(p.hooks.PreDelete, m.Pod) {
-		p.act(m, Action{Verb: Maintain, Upkeep: p.upkeep(m.Pod, v1alpha1.LifecycleStatePreparingDelete), OnlyIfUnchanged: !m.serving})
-		return
-	}
-	fate := fateDelete
-	if verb == Recreate && p.handsOnClaims(m) {
-		fate = fateKeep
-	}
-	p.act(m, Action{Verb: verb, Cause: cause, OnlyIfUnchanged: !m.serving && !m.leaving, ClaimMark: p.markClaims(m.Pod, fate, 0)})
-}
-
-func (p *planner) handsOnClaims(m *member) bool {
-	return p.options.retainClaims && len(p.claims.byID[m.Labels[v1alpha1.InstanceIDLabel]]) > 0
-}
-
-// deleteReleased deletes the pods that their preDelete hook has let go.
-func (p *planner) deleteReleased(core int) {
-	for _, m := range p.active {
-		if m.leaving && !holds(p.hooks.PreDelete, m.Pod) {
-			verb := Delete
-			if replaced := core+p.claims.kept() < p.limits.replicas; replaced && !m.specified && m.Annotations[v1alpha1.SurgeAnnotation] == "" {
-				verb, core = Recreate, core+1
-			}
-			p.retire(m, verb, "its preDelete hook has let it go")
+	for _, pod := range pods.active.Filter(pods.leaving.Has) {
+		if len(cancelled) >= missing {
+			break
 		}
-	}
-}
-
-// revive keeps the held pods that the set needs after all, and would not delete again at once.
-// One in mid-update must finish first, since an obstacle to that may be why it is leaving.
-func (p *planner) revive() {
-	if marksNotReady(p.hooks.PreDelete) || marksNotReady(p.hooks.InPlaceUpdate) {
-		return
-	}
-	staying := func(m *member) bool { return !m.leaving && !m.specified }
-	missing, old := p.limits.replicas-count(p.active, staying), count(p.active, func(m *member) bool { return staying(m) && !m.updated })
-	for _, m := range p.active {
-		if missing <= 0 || !m.leaving || m.specified || m.updating() || !holds(p.hooks.PreDelete, m.Pod) {
+		// One in mid-update must finish first, since an obstacle to that may be why it is leaving.
+		mayReturn := !pods.specified.Has(pod) && !pod.Updating() && lifecycle.Holds(set.hooks.PreDelete, pod.Pod)
+		if !mayReturn || wouldBeReplaced(r, pod, old) {
 			continue
 		}
-		due := !m.updated && p.canUpdate() && old >= p.limits.partition
-		if (due || p.isStranded(m)) && p.routeOf(m).method == replace {
-			continue
-		}
-		if m.leaving, missing = false, missing-1; !m.updated {
+		cancelled = append(cancelled, pod)
+		if r.Goal.IsOld(pod) {
 			old++
 		}
-		p.act(m, Action{Verb: Maintain, Upkeep: p.upkeep(m.Pod, v1alpha1.LifecycleStatePreparingNormal)})
+		upkeep := upkeepToEnter(set.hooks, pod.Pod, v1alpha1.LifecycleStatePreparingNormal)
+		b.Do(Maintain{Pod: pod.Pod, Upkeep: upkeep})
+	}
+	return cancelled
+}
+
+// wouldBeReplaced reports whether a pod that joined so many other old pods would be deleted again at once.
+func wouldBeReplaced(r *rollout.Rollout, pod *rollout.Pod, otherOld int) bool {
+	due := r.Goal.IsOld(pod) && r.Goal.CanUpdate() && otherOld >= r.Goal.KeepOld
+	return (due || r.Goal.IsStranded(pod)) && r.Routes.Of(pod).Method == rollout.Replace
+}
+
+// scaleIn deletes pods for any cause but an update.
+type scaleIn struct {
+	set    *set
+	goal   *rollout.Goal
+	claims *claims
+}
+
+// deleteAfterHook deletes the pods that their preDelete hook has let go. They were charged for on entering it.
+func (s scaleIn) deleteAfterHook(b *rollout.Builder, pods pods, core int) {
+	const cause = "its preDelete hook has let it go"
+	missing := s.goal.Limits.Replicas - core - s.claims.kept()
+	for _, pod := range pods.active.Filter(pods.leaving.Has) {
+		if lifecycle.Holds(s.set.hooks.PreDelete, pod.Pod) {
+			continue
+		}
+		if missing > 0 && !pods.specified.Has(pod) && !isSurgePod(pod.Pod) {
+			b.Do(rollout.Recreate(deletionOf(pod, cause)))
+			missing--
+			continue
+		}
+		b.Do(s.deletion(pod, cause))
 	}
 }
 
-func (p *planner) deleteSpecified(specified []*member) {
-	p.sortForDeletion(specified)
-	for _, m := range specified {
-		p.delete(m, "deletion was requested")
+func (s scaleIn) deleteSpecified(b *rollout.Builder, specified rollout.Pods) {
+	for _, pod := range s.set.inDeletionOrder(specified) {
+		if b.MayTake(pod) {
+			b.Remove(pod, s.deletion(pod, "deletion was requested"))
+		}
 	}
 }
 
-// scaleIn deletes up to excess pods and returns the others. It takes pods that do not
-// serve, then old pods beyond the partition, then new pods, then old ones. The last new
-// pod beside old ones is a canary, and goes only if nothing else can.
-func (p *planner) scaleIn(core []*member, excess int) (kept []*member) {
+// deleteExcess deletes the pods beyond wanted, as far as the budget allows, and returns the others.
+func (s scaleIn) deleteExcess(b *rollout.Builder, core rollout.Pods, wanted int) (kept rollout.Pods) {
+	excess := len(core) - wanted
 	if excess <= 0 {
 		return core
 	}
-	old, updated := filter(core, isOld), filter(core, isUpdated)
-	p.sortForDeletion(old)
-	p.sortForDeletion(updated)
-
-	var canary []*member
-	if last := len(updated) - 1; last >= 0 && len(old) > 0 {
-		if p.limits.partition < p.limits.replicas || (updated[last].ready && p.limits.replicas > 1) {
-			updated, canary = updated[:last], updated[last:]
-		}
-	}
-	beyondPartition := max(len(old)-p.limits.partition, 0)
-	order := slices.Concat(old[:beyondPartition], updated, old[beyondPartition:])
-	slices.SortStableFunc(order, func(a, b *member) int { return trueFirst(!a.ready, !b.ready) })
-
-	for _, m := range append(order, canary...) {
-		if excess > 0 && !m.hasAction && p.delete(m, "scaling in") {
+	for _, pod := range s.inScaleInOrder(core) {
+		if excess > 0 && b.MayTake(pod) {
+			b.Remove(pod, s.deletion(pod, "scaling in"))
 			excess--
-		} else {
-			kept = append(kept, m)
+			continue
 		}
+		kept = append(kept, pod)
 	}
 	return kept
 }
 
-// dropExtras deletes the extras beyond wanted, and those that an abandoned revision keeps
+// inScaleInOrder takes pods that do not serve, then old pods beyond the partition, then new pods, then
+// old ones. The last new pod beside old ones is a canary, and goes only if nothing else can.
+func (s scaleIn) inScaleInOrder(core rollout.Pods) rollout.Pods {
+	old := s.set.inDeletionOrder(core.Filter(s.goal.IsOld))
+	updated := s.set.inDeletionOrder(core.Filter(s.goal.IsUpdated))
+
+	var canary rollout.Pods
+	if last := len(updated) - 1; last >= 0 && len(old) > 0 && s.wantsCanary(updated[last]) {
+		updated, canary = updated[:last], updated[last:]
+	}
+	beyondPartition := max(len(old)-s.goal.KeepOld, 0)
+	order := slices.Concat(old[:beyondPartition], updated, old[beyondPartition:])
+	slices.SortStableFunc(order, func(a, b *rollout.Pod) int { return rollout.TrueFirst(!a.IsReady(), !b.IsReady()) })
+	return append(order, canary...)
+}
+
+// wantsCanary is true if the partition asks for an updated pod, or if this one works and old pods remain beside it.
+func (s scaleIn) wantsCanary(pod *rollout.Pod) bool {
+	replicas := s.goal.Limits.Replicas
+	return s.goal.KeepOld < replicas || (pod.IsReady() && replicas > 1)
+}
+
+// deleteExtras deletes the extras beyond wanted, and those that an abandoned revision keeps
 // from serving. It returns the others.
-func (p *planner) dropExtras(extras []*member, wanted int) (kept []*member) {
-	p.sortForDeletion(extras)
+func (s scaleIn) deleteExtras(b *rollout.Builder, extras rollout.Pods, wanted int) (kept rollout.Pods) {
 	excess := len(extras) - wanted
-	for _, m := range extras {
-		if (excess > 0 || (!m.updated && !m.ready)) && !m.hasAction && p.delete(m, "its surge is over") {
+	for _, pod := range s.set.inDeletionOrder(extras) {
+		useless := s.goal.IsOld(pod) && !pod.IsReady()
+		if (excess > 0 || useless) && b.MayTake(pod) {
+			b.Remove(pod, s.deletion(pod, "its surge is over"))
 			excess--
-		} else {
-			kept = append(kept, m)
+			continue
 		}
+		kept = append(kept, pod)
 	}
 	return kept
+}
+
+// deletion deletes a pod, or begins its preDelete hook.
+func (s scaleIn) deletion(pod *rollout.Pod, cause string) rollout.Action {
+	if claim := s.claims.lost[pod.Pod]; claim != "" {
+		cause = "its claim " + claim + " was deleted before it started"
+	}
+	return s.set.afterPreDeleteHook(pod, deletionOf(pod, cause))
 }

@@ -4,133 +4,164 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/lifecycle"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
-// scaleOut creates what is missing. coreCount is from before this pass's deletions,
-// which may yet fail and so make no room.
-func (p *planner) scaleOut(kept []*member, coreCount int, s surge, extras int) {
-	missing := max(p.limits.replicas+s.replacements-coreCount, 0)
-	predecessors, waiting := p.clearFinished(missing)
-	missing -= max(waiting, p.awaitReservations(missing))
+// mostCreations bounds a plan's memory, whatever replicas says.
+const mostCreations = 500
 
-	counted := p.active
-	if p.Set.Labels[v1alpha1.ExcludePreparingDeleteLabel] == "true" {
-		counted = filter(counted, func(m *member) bool { return !m.leaving })
-	}
-	wanted := min(missing+max(s.extras-extras, 0), p.limits.replicas+p.limits.maxSurge-len(counted))
-	// Pods that wait for the update budget do not count, since new pods may be all that can give it.
-	unavailable := count(counted, func(m *member) bool {
-		released := m.state() == v1alpha1.LifecycleStatePreparingUpdate && !holds(p.hooks.InPlaceUpdate, m.Pod)
-		return !m.available && !released && (!m.specified || m.leaving)
-	})
-	allowed := min(wanted, max(p.limits.scaleUnavailable-unavailable, 0), mostCreations)
-	if wanted > 0 && allowed == 0 {
-		p.plan.conditions.scaleLimited = fmt.Sprintf("scaleStrategy.maxUnavailable is %d, so no pod is created now", p.limits.scaleUnavailable)
-	}
-	if allowed <= 0 {
-		return
-	}
-
-	oldSide := p.oldSide(kept)
-	oldMissing := p.limits.partition - count(kept, isOld)
-	// Once the template is reverted, a new pod of the abandoned revision would be rescued at once.
-	if p.direction != forward || p.current == p.Update {
-		oldMissing = 0
-	}
-	working := p.workingRevision(kept)
-	trials := p.trialsLeft(kept)
-	for i := range allowed {
-		creation := Creation{Revision: p.Update, Surge: i >= missing}
-		switch {
-		case p.Refusal != "":
-			creation.Revision = cmp.Or(working, oldSide)
-		case creation.Surge:
-		case i < oldMissing && oldSide != nil:
-			creation.Revision = oldSide
-		case trials <= 0 && working != nil:
-			creation.Revision = working
-		default:
-			trials--
-		}
-		if creation.Revision == nil || (p.Refusal != "" && (creation.Revision == p.Update || creation.Surge)) {
-			return
-		}
-		if i < len(predecessors) {
-			creation.FailedPredecessors = predecessors[i]
-		}
-		p.reuseClaims(&creation, i)
-		p.plan.Creations = append(p.plan.Creations, creation)
-	}
+// scaleOut creates pods.
+type scaleOut struct {
+	set    *set
+	goal   *rollout.Goal
+	claims *claims
+	pods   pods
+	// queue has the pods that count toward replicas and are not being deleted.
+	queue rollout.Queue
 }
 
-// trialsLeft is how many more pods may be created from the update revision. While that is known or
-// feared not to run, the others come from a revision that works, and are updated later like any old pod.
-func (p *planner) trialsLeft(kept []*member) int {
-	// After a revert, a new pod of the abandoned revision would be rescued at once.
-	if !p.canUpdate() || p.direction != forward || p.current == p.Update {
-		return math.MaxInt
+// createMissing returns the pods to create now, of so many missing ordinary pods and extras.
+func (s scaleOut) createMissing(b *rollout.Builder, missing, missingExtras int) (creations []Creation) {
+	failureCounts, backingOff := deleteFinished(b, s.set, s.pods.finished, missing)
+	awaitingClaims := s.claims.awaitReserved(b, missing)
+	missing -= max(backingOff, awaitingClaims)
+
+	allowed := s.limit(b, missing+max(missingExtras, 0))
+	for i, r := range s.chooseRevisions(allowed, missing) {
+		creation := Creation{Revision: r, Surge: i >= missing}
+		if i < len(failureCounts) {
+			creation.FailedPredecessors = failureCounts[i]
+		}
+		creations = append(creations, s.claims.reuseFor(creation, i))
 	}
-	if p.findImageHold(kept).witness != nil {
+	return creations
+}
+
+// limit returns how many of the wanted pods maxSurge and scaleStrategy.maxUnavailable allow.
+func (s scaleOut) limit(b *rollout.Builder, wanted int) int {
+	limits := s.set.limits
+	counted := s.pods.active
+	if s.set.Labels[v1alpha1.ExcludePreparingDeleteLabel] == "true" {
+		counted = counted.Filter(func(pod *rollout.Pod) bool { return !s.pods.leaving.Has(pod) })
+	}
+	wanted = min(wanted, limits.Replicas+limits.MaxSurge-len(counted))
+	if wanted <= 0 {
 		return 0
 	}
-	updated := filter(kept, isUpdated)
-	failing := slices.ContainsFunc(updated, func(m *member) bool { return containerFault(m.Pod) != "" })
-	if !failing || slices.ContainsFunc(updated, isReady) {
+	room := limits.scaleUnavailable - counted.Count(s.holdsUpScaling)
+	if room <= 0 {
+		message := fmt.Sprintf("scaleStrategy.maxUnavailable is %d, so no pod is created now", limits.scaleUnavailable)
+		b.Record(rollout.Wait{Reason: waitForScaleLimit, Message: message})
+		return 0
+	}
+	return min(wanted, room, mostCreations)
+}
+
+// holdsUpScaling leaves out the pods that wait for the budget, since new pods may be all that can give it.
+func (s scaleOut) holdsUpScaling(pod *rollout.Pod) bool {
+	hookAnswered := !lifecycle.Holds(s.set.hooks.InPlaceUpdate, pod.Pod)
+	waitsToUpdate := pod.State == v1alpha1.LifecycleStatePreparingUpdate && hookAnswered
+	waitsToGo := s.pods.specified.Has(pod) && !s.pods.leaving.Has(pod)
+	return pod.IsUnavailable() && !waitsToUpdate && !waitsToGo
+}
+
+// chooseRevisions returns the revisions of up to count new pods, of which those beyond ordinary are extras.
+func (s scaleOut) chooseRevisions(count, ordinary int) (revisions []*revision.Revision) {
+	if count == 0 {
+		return nil
+	}
+	oldSide, working := s.oldSide(), s.workingRevision()
+	if s.goal.Refusal != "" {
+		return s.insteadOfTarget(cmp.Or(working, oldSide), min(count, ordinary))
+	}
+	if s.goal.Target == nil {
+		return nil
+	}
+
+	oldMissing := s.missingWithinPartition()
+	trials := s.trialsLeft()
+	for i := range count {
+		switch {
+		case i >= ordinary:
+			revisions = append(revisions, s.goal.Target)
+		case i < oldMissing && oldSide != nil:
+			revisions = append(revisions, oldSide)
+		case trials <= 0 && working != nil:
+			revisions = append(revisions, working)
+		default:
+			revisions = append(revisions, s.goal.Target)
+			trials--
+		}
+	}
+	return revisions
+}
+
+// insteadOfTarget gives count pods of another revision, if there is one, while the target is refused.
+func (s scaleOut) insteadOfTarget(other *revision.Revision, count int) (revisions []*revision.Revision) {
+	if other == nil || other == s.goal.Target {
+		return nil
+	}
+	for range count {
+		revisions = append(revisions, other)
+	}
+	return revisions
+}
+
+// missingWithinPartition is zero after a revert or a rollback, when a new old pod would be brought back at once.
+func (s scaleOut) missingWithinPartition() int {
+	if s.goal.Reason != rollout.NewTemplate {
+		return 0
+	}
+	return s.goal.KeepOld - s.queue.All.Count(s.goal.IsOld)
+}
+
+// trialsLeft is how many more pods may be created from the target. While that is known or feared
+// not to run, the others come from a revision that works, and are updated later like any old pod.
+func (s scaleOut) trialsLeft() int {
+	if !s.goal.CanUpdate() || s.goal.Reason != rollout.NewTemplate {
+		return math.MaxInt
+	}
+	if s.queue.ImageHold.InForce() {
+		return 0
+	}
+	updated := s.queue.All.Filter(s.goal.IsUpdated)
+	failing := updated.Any(func(pod *rollout.Pod) bool { return rollout.ContainerFault(pod.Pod) != "" })
+	if !failing || updated.Any((*rollout.Pod).IsReady) {
 		return math.MaxInt
 	}
 	// The rollout may fill its budget with failing pods. Were it denied one, it would replace old pods without end.
-	return p.limits.wave() - len(updated)
+	return s.goal.Limits.Wave() - len(updated)
 }
 
 // workingRevision returns the old revision that is likeliest to give a pod that runs, or nil.
-func (p *planner) workingRevision(members []*member) *revision.Revision {
-	ready := filter(members, func(m *member) bool { return m.ready && !m.updated })
-	if p.buildable(p.current) && slices.ContainsFunc(ready, func(m *member) bool { return m.revision == p.current }) {
-		return p.current
+func (s scaleOut) workingRevision() *revision.Revision {
+	revisions := s.set.revisions()
+	ready := s.queue.All.Filter(func(pod *rollout.Pod) bool { return pod.IsReady() && s.goal.IsOld(pod) })
+	if revisions.Buildable(revisions.Stable) && ready.Any(runs(revisions.Stable)) {
+		return revisions.Stable
 	}
-	if r := p.commonestOld(ready); r != nil {
-		return r
+	if commonest := s.set.commonestOld(ready, s.goal.Target); commonest != nil {
+		return commonest
 	}
-	if r := p.History.Named(p.Set.Status.LastAvailableRevision); r != p.Update && p.buildable(r) {
-		return r
+	if revisions.LastAvailable != s.goal.Target && revisions.Buildable(revisions.LastAvailable) {
+		return revisions.LastAvailable
 	}
 	return nil
 }
 
-func isReady(m *member) bool { return m.ready }
-
 // oldSide is the revision of new pods within the partition: the stable one, unless the old pods all run others.
-func (p *planner) oldSide(members []*member) *revision.Revision {
-	if !p.buildable(p.current) {
-		return p.commonestOld(members)
+func (s scaleOut) oldSide() *revision.Revision {
+	stable := s.set.revisions().Stable
+	commonest := s.set.commonestOld(s.queue.All, s.goal.Target)
+	if !s.set.revisions().Buildable(stable) {
+		return commonest
 	}
-	if slices.ContainsFunc(members, func(m *member) bool { return m.revision == p.current }) {
-		return p.current
+	if s.queue.All.Any(runs(stable)) {
+		return stable
 	}
-	return cmp.Or(p.commonestOld(members), p.current)
-}
-
-// commonestOld returns the revision that most old pods run, or nil.
-func (p *planner) commonestOld(members []*member) (best *revision.Revision) {
-	pods := map[*revision.Revision]int{}
-	for _, m := range members {
-		if m.revision != nil {
-			pods[m.revision]++
-		}
-	}
-	for _, r := range p.History {
-		if r != p.Update && p.buildable(r) && pods[r] >= max(pods[best], 1) {
-			best = r
-		}
-	}
-	return best
-}
-
-// buildable reports whether pods can be made from an older revision, which may be nil.
-func (p *planner) buildable(r *revision.Revision) bool {
-	return r != nil && r.Template != nil && !p.InvalidRevisions.Has(r.Name)
+	return cmp.Or(commonest, stable)
 }

@@ -1,46 +1,90 @@
 package plan
 
-import "github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+import (
+	"github.com/berth-project/berth/internal/reconcile/timing"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
+)
 
-// summarize describes the snapshot, not the state that the plan's actions lead to.
-func (p *planner) summarize() {
-	s, c := &p.plan.status, &p.plan.conditions
-	*s = v1alpha1.CloneSetStatus{
-		ObservedGeneration:      p.Set.Generation,
-		ExpectedUpdatedReplicas: int32(c.limits.replicas - c.limits.partition),
-		CollisionCount:          p.Set.Status.CollisionCount,
-	}
-	if p.selector != nil {
-		s.LabelSelector = p.selector.String()
-	}
-	if p.template != nil {
-		s.UpdateRevision = p.template.Name
-	}
-	tally := func(counted bool, m *member, all, updated *int32) {
-		if counted {
-			*all++
-			if m.revision != nil && m.revision == p.template && m.edited == "" {
-				*updated++
-			}
-		}
-	}
-	for _, m := range p.active {
-		tally(true, m, &s.Replicas, &s.UpdatedReplicas)
-		tally(m.ready, m, &s.ReadyReplicas, &s.UpdatedReadyReplicas)
-		if m.serving && !m.ready { // it is being updated in service
-			s.ReadyReplicas++
-		}
-		tally(m.available, m, &s.AvailableReplicas, &s.UpdatedAvailableReplicas)
-	}
-	s.CurrentRevision = p.currentRevisionName(s)
-	s.LastAvailableRevision = p.lastAvailableRevisionName(s)
+// summary describes the snapshot, not the state that the plan's actions lead to. With
+// the outcome of those actions, it is all that the conditions follow from.
+type summary struct {
+	set  *set
+	pods pods
+	// status lacks only the conditions.
+	status v1alpha1.CloneSetStatus
+	// workRemains says that some pod has yet to be created, deleted or updated.
+	workRemains bool
+	obstacles
+	stall rollout.Stall
+	// abandoned are the revisions that pods still run after the template was reverted.
+	abandoned []string
+	deadline  deadline
+	// alarm is when time alone changes any of this.
+	alarm timing.Alarm
+}
 
-	c.set, c.now, c.badOptions = p.Set, p.now, p.options.problems
-	c.outstanding = c.outstanding || len(p.active) != p.limits.replicas || count(p.active, func(m *member) bool { return m.specified || m.leaving || m.extra }) > 0
-	if p.plan.moves() {
-		c.outstanding = true
+func summarize(set *set, goal *rollout.Goal, pods pods, waits []rollout.Wait, workRemains bool) summary {
+	s := summary{set: set, pods: pods, status: countPods(set, pods.active), obstacles: obstaclesIn(waits)}
+	s.status.CurrentRevision = currentRevisionName(set, goal, pods.active, &s.status)
+	s.status.LastAvailableRevision = lastAvailableRevisionName(set, goal, pods.active, &s.status)
+	s.abandoned = abandonedRevisions(set, pods.active)
+
+	podsToGo := pods.specified.Len() + pods.leaving.Len()
+	s.workRemains = workRemains || podsToGo > 0 || len(pods.active) != set.limits.Replicas
+
+	s.stall = rollout.Stall{Message: s.backingOff}
+	if s.backingOff == "" {
+		s.stall = rollout.FindStall(goal, pods.active, set.now)
 	}
-	c.abandoned = p.abandonedRevisions()
-	c.holdup = p.findHoldup()
-	p.trackDeadline()
+
+	s.deadline = s.checkDeadline(goal)
+	s.status.LastProgressTime = s.deadline.lastProgress
+	s.status.RolledBackRevision = s.deadline.rolledBack
+
+	s.alarm.At(s.stall.RecheckAt)
+	s.alarm.WaitUntil(s.deadline.at, set.now)
+	return s
+}
+
+// countPods counts against the template, also during a rollback.
+func countPods(set *set, active rollout.Pods) v1alpha1.CloneSetStatus {
+	template := set.revisions().Template
+	updated := active.Filter(func(pod *rollout.Pod) bool {
+		return template != nil && pod.Revision == template && pod.Edit == ""
+	})
+	atLeast := func(health rollout.Health, pods rollout.Pods) int32 {
+		return int32(pods.Count(func(pod *rollout.Pod) bool { return pod.Health >= health }))
+	}
+	status := v1alpha1.CloneSetStatus{
+		ObservedGeneration:       set.Generation,
+		CollisionCount:           set.Status.CollisionCount,
+		Replicas:                 int32(len(active)),
+		ReadyReplicas:            atLeast(rollout.Serving, active), // a pod that is updated in service counts
+		AvailableReplicas:        atLeast(rollout.Available, active),
+		UpdatedReplicas:          int32(len(updated)),
+		UpdatedReadyReplicas:     atLeast(rollout.Ready, updated),
+		UpdatedAvailableReplicas: atLeast(rollout.Available, updated),
+		ExpectedUpdatedReplicas:  int32(set.limits.Replicas - set.limits.partition),
+	}
+	if set.selector != nil {
+		status.LabelSelector = set.selector.String()
+	}
+	if template != nil {
+		status.UpdateRevision = template.Name
+	}
+	return status
+}
+
+// atTarget reports whether the controller has updated all the pods that it may, and they are available.
+func (s *summary) atTarget() bool {
+	status := &s.status
+	if s.workRemains || status.UpdatedAvailableReplicas < status.UpdatedReplicas {
+		return false
+	}
+	return s.set.updatesOnDelete() || status.UpdatedReplicas >= status.ExpectedUpdatedReplicas
+}
+
+func (s *set) updatesOnDelete() bool {
+	return s.Spec.UpdateStrategy.Type == v1alpha1.OnDeleteCloneSetUpdateStrategyType
 }

@@ -5,10 +5,12 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -35,7 +37,7 @@ func (s *Snapshot) IgnoredGrowth() (ignored []Growth) {
 // that is still under way. Without SurgeAnnotation they would push an original pod out.
 func (s *Snapshot) UnmarkedSurgePods() []*corev1.Pod {
 	limits := resolveLimits(&s.Set.Spec)
-	if limits.maxSurge == 0 || len(s.Pods) <= limits.replicas || !slices.ContainsFunc(s.Pods, madeByOpenKruise) {
+	if limits.MaxSurge == 0 || len(s.Pods) <= limits.Replicas || !slices.ContainsFunc(s.Pods, madeByOpenKruise) {
 		return nil
 	}
 	inPlace := s.Set.Spec.UpdateStrategy.Type == v1alpha1.InPlaceIfPossibleCloneSetUpdateStrategyType
@@ -43,43 +45,59 @@ func (s *Snapshot) UnmarkedSurgePods() []*corev1.Pod {
 		return nil
 	}
 
-	var candidates []*corev1.Pod
-	var marked, unmarked, old, updating int
-	oldRevisions := map[*revision.Revision]bool{}
+	pods := s.surveyTakeover()
+	underWay := pods.old > limits.partition || pods.updating > 0
+	// The surge of a rollout that recreates consists of replacements, which stay.
+	if !underWay || slices.ContainsFunc(pods.oldRevisions.UnsortedList(), s.needsNewPods) {
+		return nil
+	}
+	slices.SortFunc(pods.candidates, rollout.YoungerFirst)
+	count := min(len(pods.candidates), pods.unmarked-limits.Replicas, limits.MaxSurge-pods.marked)
+	return pods.candidates[:max(count, 0)]
+}
+
+// takeoverPods sorts the pods that stay.
+type takeoverPods struct {
+	// marked have SurgeAnnotation, and unmarked are the rest.
+	marked, unmarked int
+	// Among the unmarked, candidates were created by OpenKruise from the update revision.
+	candidates    []*corev1.Pod
+	old, updating int
+	oldRevisions  sets.Set[*revision.Revision]
+}
+
+func (s *Snapshot) surveyTakeover() takeoverPods {
+	pods := takeoverPods{oldRevisions: sets.New[*revision.Revision]()}
 	for _, pod := range s.Pods {
 		if !stays(s.Set, pod) {
 			continue
 		}
-		if pod.Annotations[v1alpha1.SurgeAnnotation] != "" {
-			marked++
+		if isSurgePod(pod) {
+			pods.marked++
 			continue
 		}
-		unmarked++
+		pods.unmarked++
 		r := s.History.Named(pod.Labels[appsv1.ControllerRevisionHashLabelKey])
 		switch updatedInPlace := pod.Annotations[v1alpha1.InPlaceUpdateStateAnnotation] != ""; {
 		case r != s.Update:
-			old++
-			oldRevisions[r] = true
+			pods.old++
+			pods.oldRevisions.Insert(r)
 		case !updatedInPlace && madeByOpenKruise(pod):
-			candidates = append(candidates, pod)
+			pods.candidates = append(pods.candidates, pod)
 		case updatedInPlace && !podstate.Is(pod, corev1.PodReady, corev1.ConditionTrue):
-			updating++
+			pods.updating++
 		}
 	}
-	if old <= limits.partition && updating == 0 {
-		return nil
+	return pods
+}
+
+// needsNewPods reports whether an old revision's pods cannot be updated in place.
+func (s *Snapshot) needsNewPods(old *revision.Revision) bool {
+	if old == nil || old.Template == nil {
+		return true
 	}
-	// The surge of a rollout that recreates consists of replacements, which stay.
-	for r := range oldRevisions {
-		if r == nil || r.Template == nil {
-			return nil
-		}
-		if _, err := inplace.DefaultChange(r.Template, s.Update.Template); err != nil {
-			return nil
-		}
-	}
-	slices.SortFunc(candidates, youngerPodFirst)
-	return candidates[:max(min(len(candidates), unmarked-limits.replicas, limits.maxSurge-marked), 0)]
+	_, err := inplace.DefaultChange(old.Template, s.Update.Template)
+	return err != nil
 }
 
 // madeByOpenKruise goes by two marks that Berth never leaves: one of OpenKruise's manager, and one of its daemon.

@@ -49,6 +49,15 @@ func Validate(spec *v1alpha1.CloneSetSpec) string {
 	if problem := validateSizes(spec); problem != "" {
 		return problem
 	}
+	return cmp.Or(
+		validateSelector(spec),
+		validateTemplateKeys(&spec.Template),
+		validateClaimTemplates(spec.VolumeClaimTemplates),
+		validatePriority(spec.UpdateStrategy.PriorityStrategy),
+	)
+}
+
+func validateSelector(spec *v1alpha1.CloneSetSpec) string {
 	selector, err := metav1.LabelSelectorAsSelector(spec.Selector)
 	if err != nil {
 		return "spec.selector: " + err.Error()
@@ -65,17 +74,21 @@ func Validate(spec *v1alpha1.CloneSetSpec) string {
 			return fmt.Sprintf("spec.selector must not use %s, which the controller sets", requirement.Key())
 		}
 	}
+	return ""
+}
+
+func validateTemplateKeys(template *corev1.PodTemplateSpec) string {
 	for _, key := range perPodLabels {
-		if _, found := spec.Template.Labels[key]; found {
+		if _, found := template.Labels[key]; found {
 			return fmt.Sprintf("spec.template.metadata.labels must not hold %s, which belongs on single pods", key)
 		}
 	}
 	for _, key := range perPodAnnotations {
-		if _, found := spec.Template.Annotations[key]; found {
+		if _, found := template.Annotations[key]; found {
 			return fmt.Sprintf("spec.template.metadata.annotations must not hold %s, which belongs on single pods", key)
 		}
 	}
-	return cmp.Or(validateClaimTemplates(spec.VolumeClaimTemplates), validatePriority(spec.UpdateStrategy.PriorityStrategy))
+	return ""
 }
 
 // validateSizes leaves out the selector, which cannot be edited to fit, and podsToDelete, which shrinks by itself.
@@ -129,9 +142,9 @@ func countMatches(terms []v1alpha1.UpdatePriorityWeightTerm) (matches int) {
 
 func validateClaimTemplates(templates []corev1.PersistentVolumeClaim) string {
 	for i, template := range templates {
-		if len(validation.IsDNS1123Label(template.Name)) > 0 ||
-			slices.ContainsFunc(templates[:i], func(other corev1.PersistentVolumeClaim) bool { return other.Name == template.Name }) {
-			return fmt.Sprintf("spec.volumeClaimTemplates[%d].metadata.name (%q) must be a unique, valid volume name", i, template.Name)
+		if len(validation.IsDNS1123Label(template.Name)) > 0 || hasTemplate(templates[:i], template.Name) {
+			return fmt.Sprintf("spec.volumeClaimTemplates[%d].metadata.name (%q) must be a unique, valid volume name",
+				i, template.Name)
 		}
 	}
 	return ""

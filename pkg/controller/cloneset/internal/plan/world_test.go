@@ -20,6 +20,7 @@ import (
 	"github.com/berth-project/berth/internal/pod/podtemplate"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -117,7 +118,7 @@ func (w *world) setCondition(pod *corev1.Pod, conditionType corev1.PodConditionT
 // run makes a pod a running, admitted one.
 func (w *world) run(pod *corev1.Pod, ready bool) {
 	pod.Spec.NodeName, pod.Status.Phase = "node-"+pod.Name, corev1.PodRunning
-	Upkeep{OpenGates: true, State: v1alpha1.LifecycleStateNormal}.ApplyTo(pod, w.now)
+	Upkeep{OpenGates: true, State: v1alpha1.LifecycleStateNormal}.ApplyTo(pod, HooksOf(w.Set), w.now)
 	w.setCondition(pod, corev1.PodReady, ready)
 }
 
@@ -129,20 +130,20 @@ func side(pod *corev1.Pod) string { return pod.Labels[appsv1.DefaultDeploymentUn
 func (w *world) apply() (done []string) {
 	plan := w.plan()
 	for _, action := range plan.Actions {
-		switch pod := action.Pod; action.Verb {
-		case Delete, Recreate:
+		pod := action.Subject()
+		switch action := action.(type) {
+		case rollout.Delete, rollout.Recreate:
 			done = append(done, "-"+side(pod))
 			w.Pods = slices.DeleteFunc(w.Pods, func(other *corev1.Pod) bool { return other == pod })
-		case UpdateInPlace:
+		case rollout.StartUpdate:
 			done = append(done, "update")
 			maps.Copy(pod.Labels, inplace.DefaultRevisionLabels(action.Target.Revision))
 			w.setCondition(pod, corev1.PodReady, !action.Target.Change.EffectOn(pod, nil).Disturbs() && podstate.Is(pod, corev1.PodReady, corev1.ConditionTrue))
 			action.Target.Change.ApplyTo(pod)
-			action.Target.Decorate(pod, inplace.PhaseRestarting)
-			action.Target.Decorate(pod, inplace.PhaseIdle)
+			HooksOf(w.Set).FollowUpdate(pod, action.Target.Revision, inplace.PhaseRestarting, w.now)
+			HooksOf(w.Set).FollowUpdate(pod, action.Target.Revision, inplace.PhaseIdle, w.now)
 		case Maintain:
-			action.Upkeep.ApplyTo(pod, w.now)
-		case Advance, Release, Launch:
+			action.Upkeep.ApplyTo(pod, HooksOf(w.Set), w.now)
 		}
 	}
 	for _, creation := range plan.Creations {
@@ -189,11 +190,17 @@ func (w *world) waves(t *testing.T) (waves []string) {
 	return waves
 }
 
+const (
+	verbDelete        = "rollout.Delete"
+	verbUpdateInPlace = "rollout.StartUpdate"
+	verbMaintain      = "plan.Maintain"
+)
+
 // affected lists the pods that the plan's actions with this verb are about.
-func affected(plan Plan, verb Verb) (names []string) {
+func affected(plan Plan, verb string) (names []string) {
 	for _, action := range plan.Actions {
-		if action.Verb == verb {
-			names = append(names, strings.TrimPrefix(action.Pod.Name, "web-"))
+		if fmt.Sprintf("%T", action) == verb {
+			names = append(names, strings.TrimPrefix(action.Subject().Name, "web-"))
 		}
 	}
 	return names

@@ -1,0 +1,123 @@
+package cloneset
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/internal/reconcile/executor"
+	"github.com/berth-project/berth/internal/reconcile/loop"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+)
+
+const (
+	// creationSlice ends a sync early, so that new pods get their gates opened.
+	creationSlice = 2 * time.Second
+	idLength      = 5
+)
+
+// createPods creates in doubling batches, and stops after one in which a creation failed.
+func (s *setSync) createPods(ctx context.Context, creations []plan.Creation, result *outcome) {
+	if err := s.checkStillDisowned(ctx, creations); err != nil {
+		result.notCreated(err)
+		return
+	}
+	if len(creations) == 0 {
+		return
+	}
+	deadline := s.clock.Now().Add(creationSlice)
+	batches := executor.SlowStart{
+		Executor: s.executor,
+		Workers:  parallelWrites,
+		More:     func() bool { return s.clock.Now().Before(deadline) },
+	}
+	batches.Run(ctx, len(creations), func(i int) bool {
+		creation := creations[i]
+		id := cmp.Or(creation.ID, s.executor.RandomName(idLength))
+		pod := creation.Pod(s.set, id, s.clock.Now())
+		err := loop.Confine(func() error { return s.createPod(ctx, creation, pod) })
+		result.created(creation, pod, err)
+		return err == nil
+	})
+
+	s.memory.unusedIDs = unusedIDs{ids: sets.New(result.unusedIDs...), generation: s.set.Generation}
+	if s.memory.disowned.cause != nil {
+		s.postpone(&s.memory.disowned.retry)
+		result.keep(s.deleteDisowned(ctx))
+	}
+	if result.invalid != nil {
+		s.rememberInvalid(result.invalid)
+	}
+}
+
+// createPod creates the pod's missing claims first.
+func (s *setSync) createPod(ctx context.Context, creation plan.Creation, pod *corev1.Pod) error {
+	id := pod.Labels[v1alpha1.InstanceIDLabel]
+	for _, claim := range creation.Claims(s.set, id) {
+		if err := s.createClaim(ctx, claim); err != nil {
+			return err
+		}
+	}
+	_, err := s.podClient().CreateChecked(ctx, pod, func(created *corev1.Pod) error {
+		return s.memory.disowned.add(created, plan.Disowned(s.set, pod, created))
+	})
+	if !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	if err := s.leaveReusedClaims(ctx, id, creation.Existing); err != nil {
+		return err
+	}
+	return apierrors.NewConflict(corev1.Resource("pods"), pod.Name, err)
+}
+
+func (s *setSync) createClaim(ctx context.Context, sent *claim) error {
+	_, err := s.claimClient().CreateChecked(ctx, sent, func(created *claim) error {
+		return s.memory.disowned.add(created, plan.DisownedClaim(s.set, sent, created))
+	})
+	return err
+}
+
+// leaveReusedClaims gives up the claims that turn out to have a pod. Those of a terminating pod will be free again.
+func (s *setSync) leaveReusedClaims(ctx context.Context, id string, claims []*claim) error {
+	if len(claims) == 0 {
+		return nil
+	}
+	pod, err := s.livePodOf(ctx, id)
+	if pod == nil || pod.DeletionTimestamp != nil {
+		return err
+	}
+	return s.leaveClaimsTo(ctx, pod, id, claims)
+}
+
+// unusedIDs are the instance IDs whose claims were created, and their pods not.
+// Such claims serve the next attempt, even where claims are not reused.
+type unusedIDs struct {
+	ids sets.Set[string]
+	// generation is the set's when the creations failed.
+	generation int64
+}
+
+// forgetUsed drops the IDs that no longer wait for a pod: its creation was stored although it reported a failure,
+// or it is no longer wanted.
+func (u *unusedIDs) forgetUsed(set *v1alpha1.CloneSet, pods []*corev1.Pod) {
+	if len(u.ids) == 0 {
+		return
+	}
+	active := 0
+	for _, pod := range pods {
+		u.ids.Delete(pod.Labels[v1alpha1.InstanceIDLabel])
+		if podstate.Active(pod) {
+			active++
+		}
+	}
+	edited := set.Generation != u.generation
+	if edited && set.Spec.Replicas != nil && active >= int(*set.Spec.Replicas) {
+		u.ids = nil
+	}
+}

@@ -1,0 +1,70 @@
+package plan
+
+import "github.com/berth-project/berth/pkg/controller/internal/rollout"
+
+// surge is how many pods beyond replicas the rollout should have.
+type surge struct {
+	// replacements run ahead of the old pods that they replace, and stay.
+	replacements int
+	// extras stand in for pods that restart in place or hand on their claims, and go afterwards.
+	extras int
+}
+
+// surgeFor shares out maxSurge, to replacements first.
+//
+// With maxSurge=3, one pod to replace and four to restart, there is one replacement and room for two extras. If only
+// one of the four nodes has the image yet, one extra is enough. An extra that exists stays for as long as it covers
+// for a pod that is unavailable, missing or yet to restart.
+func surgeFor(r *rollout.Rollout, groups groups, claims *claims) surge {
+	limits := r.Goal.Limits
+	if limits.MaxSurge == 0 {
+		return surge{}
+	}
+	need := countSurgeNeed(r, r.Queue(groups.core), claims)
+
+	// Old pods beyond replicas are scaled in, not restarted.
+	scaledIn := max(len(groups.core)-limits.Replicas, 0)
+	restarting := max(need.restarting-scaledIn, 0)
+	uncovered := groups.core.Count((*rollout.Pod).IsUnavailable) + claims.vacancies(len(groups.core)) + restarting
+	stillNeeded := min(len(groups.extras), uncovered)
+	neededNow := min(restarting, need.readyToRestart)
+
+	replacements := min(limits.MaxSurge, need.replacing)
+	return surge{replacements: replacements, extras: min(limits.MaxSurge-replacements, max(neededNow, stillNeeded))}
+}
+
+// missing is how many pods other than extras to create. This plan's deletions may yet fail, and so make no room.
+func (s surge) missing(goal *rollout.Goal, groups groups) int {
+	return max(goal.Limits.Replicas+s.replacements-len(groups.core), 0)
+}
+
+// surgeNeed counts the pods that are due for an update, by the kind of surge pod that they call for.
+type surgeNeed struct {
+	replacing, restarting int
+	// readyToRestart are those of the restarting that wait for no image.
+	readyToRestart int
+}
+
+func countSurgeNeed(r *rollout.Rollout, queue rollout.Queue, claims *claims) (need surgeNeed) {
+	for _, pod := range queue.Due {
+		method := r.Routes.Of(pod).Method
+		if queue.ImageHold.Holds(pod) {
+			continue
+		}
+		image := r.Images.StateOf(pod)
+		switch {
+		// Its replacement takes over its name, and so cannot run ahead of it.
+		case method == rollout.Replace && claims.areHandedOnBy(pod.Pod):
+			need.restarting++
+			need.readyToRestart++
+		case method == rollout.Replace:
+			need.replacing++
+		case method == rollout.Restart && !pod.Updating() && image == rollout.ImagePending:
+			need.restarting++
+		case method == rollout.Restart && !pod.Updating() && image != rollout.ImageMissing:
+			need.restarting++
+			need.readyToRestart++
+		}
+	}
+	return need
+}

@@ -1,0 +1,77 @@
+package podwriter
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
+	"github.com/berth-project/berth/pkg/inplace"
+)
+
+func (w *Writer) updater() inplace.Updater {
+	return inplace.Updater{Pods: w.Pods, Clock: w.Clock}
+}
+
+func (w *Writer) startUpdate(ctx context.Context, action rollout.StartUpdate) error {
+	result, err := w.updater().Start(ctx, action.Pod, w.decorated(action.Target, ""))
+	w.Kind.AfterUpdate(action.Pod, action.Target.Revision, err)
+	if err == nil {
+		w.Metrics.count(methodInPlace, outcomeStarted, nil)
+	}
+	w.Metrics.countStep(action.Pod, result, err, w.Clock.Now())
+	return err
+}
+
+func (w *Writer) advanceUpdate(ctx context.Context, action rollout.AdvanceUpdate) error {
+	result, err := w.updater().Advance(ctx, action.Pod, w.decorated(action.Target, ""))
+	w.Kind.AfterUpdate(action.Pod, action.Target.Revision, err)
+	// A pod on its way back has failed its update, and will not complete one.
+	if !action.Target.Abandon {
+		w.Metrics.countStep(action.Pod, result, err, w.Clock.Now())
+	}
+	return err
+}
+
+func (w *Writer) abandonUpdate(ctx context.Context, action rollout.AbandonUpdate) error {
+	_, err := w.updater().Start(ctx, action.Pod, w.decorated(action.Target, action.Note))
+	w.Kind.AfterUpdate(action.Pod, action.Target.Revision, err)
+	if err == nil {
+		w.Metrics.count(methodInPlace, outcomeFailed, nil)
+	}
+	return err
+}
+
+// decorated returns the target with all that rides along in the update's writes, and so costs none of its own.
+func (w *Writer) decorated(target inplace.Target, abandonedNote string) inplace.Target {
+	to := target.Revision
+	target.Decorate = func(pod *corev1.Pod, phase inplace.Phase) {
+		w.Kind.FollowUpdate(pod, to, phase)
+		if w.ClearManagedFields && phase == inplace.PhaseRestarting {
+			clearRoutineManagers(pod)
+		}
+		if abandonedNote != "" {
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.AbandonedUpdateAnnotation, abandonedNote)
+		}
+	}
+	return target
+}
+
+// clearRoutineManagers clears managedFields that name only the pod's creator and writers of its status, and no
+// applier. Nothing depends on those, and keeping them up is nearly half of the API server's work for each write.
+func clearRoutineManagers(pod *corev1.Pod) {
+	writers := 0
+	for _, entry := range pod.ManagedFields {
+		if entry.Operation != metav1.ManagedFieldsOperationUpdate {
+			return
+		}
+		if entry.Subresource == "" {
+			writers++
+		}
+	}
+	if writers == 1 {
+		pod.ManagedFields = []metav1.ManagedFieldsEntry{{}}
+	}
+}

@@ -1,0 +1,144 @@
+package prepull
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/berth-project/berth/internal/image/pulltask"
+	"github.com/berth-project/berth/internal/kube/apierror"
+	"github.com/berth-project/berth/internal/kube/jsonpatch"
+	"github.com/berth-project/berth/internal/reconcile/events"
+	"github.com/berth-project/berth/internal/reconcile/owner"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
+)
+
+// goWithoutPullsFor is how long a rollout does without pulling first after a job was refused.
+const goWithoutPullsFor = time.Minute
+
+// Memory is what is kept of one workload's job writes between syncs. The zero value is ready to use.
+type Memory struct {
+	refusals apierror.Refusals
+	// failingSince is zero unless the last write failed.
+	failingSince time.Time
+	noPullsUntil time.Time
+}
+
+// Jobs reads and writes one workload's ImagePullJobs, in one sync.
+type Jobs struct {
+	Workload events.Object
+	// Template is the spec of the workload's pods, whose service account has pull secrets too.
+	Template *corev1.PodSpec
+	Memory   *Memory
+
+	Client          owner.Jobs
+	ServiceAccounts corev1client.ServiceAccountInterface
+	Events          events.Recorder
+	Clock           clock.PassiveClock
+}
+
+// Observe returns what is known of the workload's pulls. It writes nothing.
+func (j Jobs) Observe(ctx context.Context, caches *Caches) (*rollout.Pulls, error) {
+	jobs, err := j.Client.Read(ctx, caches.jobs, caches.kind, j.Workload)
+	if err != nil {
+		return nil, err
+	}
+	nodes := nodeView{caches: caches, seen: map[string]seenNode{}}
+	return &rollout.Pulls{Jobs: jobs, Node: nodes.get, Refused: j.goesWithoutPulls()}, nil
+}
+
+// Apply tries every change, whether or not an earlier one has failed.
+func (j Jobs) Apply(ctx context.Context, changes rollout.PullJobs) error {
+	var err error
+	for _, job := range changes.Delete {
+		err = errors.Join(err, j.Client.Remove(ctx, job))
+	}
+	for _, job := range changes.Widen {
+		err = errors.Join(err, j.widen(ctx, job))
+	}
+	for _, job := range changes.Create {
+		err = errors.Join(err, j.create(ctx, job))
+	}
+	j.noteOutcome(err)
+	return err
+}
+
+func (j Jobs) widen(ctx context.Context, job *v1alpha1.ImagePullJob) error {
+	patch := jsonpatch.For(job).
+		Add("/spec/selector", job.Spec.Selector).
+		Add("/spec/parallelism", job.Spec.Parallelism)
+	_, err := jsonpatch.Send(ctx, j.Client, patch)
+	if apierror.OutcomeUnknown(err) {
+		j.Client.Ledger.Doubt()
+	}
+	return err
+}
+
+func (j Jobs) create(ctx context.Context, job *v1alpha1.ImagePullJob) error {
+	secrets, err := j.accountSecrets(ctx)
+	if err != nil {
+		return fmt.Errorf("reading the service account's pull secrets: %w", err)
+	}
+	for _, secret := range secrets {
+		if secret.Name != "" && !slices.Contains(job.Spec.PullSecrets, secret.Name) {
+			job.Spec.PullSecrets = append(job.Spec.PullSecrets, secret.Name)
+		}
+	}
+
+	_, err = j.Client.Create(ctx, job)
+	refused := j.Memory.refusals.Final(err, j.Clock.Now())
+	if err == nil {
+		message := fmt.Sprintf("Created ImagePullJob %s to pull %s ahead of the rollout", job.Name, job.Spec.Image)
+		j.Events.Normal(j.Workload, "CreatedImagePullJob", message)
+	} else if refused {
+		j.goWithoutPulls(err)
+	}
+	return err
+}
+
+// accountSecrets returns none for a service account that is missing, or that Berth may not read.
+func (j Jobs) accountSecrets(ctx context.Context) ([]corev1.LocalObjectReference, error) {
+	name := cmp.Or(j.Template.ServiceAccountName, j.Template.DeprecatedServiceAccount, "default")
+	account, err := j.ServiceAccounts.Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return account.ImagePullSecrets, nil
+}
+
+// noteOutcome lets the rollout go on once writes have kept failing, as they do while a webhook is down.
+func (j Jobs) noteOutcome(err error) {
+	if j.goesWithoutPulls() {
+		return
+	}
+	if err == nil {
+		j.Memory.failingSince = time.Time{}
+		return
+	}
+	now := j.Clock.Now()
+	j.Memory.failingSince = cmp.Or(j.Memory.failingSince, now)
+	if now.Sub(j.Memory.failingSince) >= pulltask.AcknowledgeWithin {
+		j.goWithoutPulls(err)
+	}
+}
+
+func (j Jobs) goesWithoutPulls() bool { return j.Clock.Now().Before(j.Memory.noPullsUntil) }
+
+func (j Jobs) goWithoutPulls(cause error) {
+	j.Memory.noPullsUntil = j.Clock.Now().Add(goWithoutPullsFor)
+	message := "The rollout goes on without pulling first: " + cause.Error()
+	j.Events.Warning(j.Workload, "FailedCreateImagePullJob", message)
+}

@@ -1,0 +1,199 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-project/berth/internal/image/imageref"
+	"github.com/berth-project/berth/internal/image/pulltask"
+	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+// recheckPullsEvery covers the timeouts of a pull, and changes of its node, which send the workload no event.
+const recheckPullsEvery = 2 * time.Second
+
+// Pulls is what is known of images on nodes.
+type Pulls struct {
+	// Jobs are those that the workload controls.
+	Jobs []*v1alpha1.ImagePullJob
+	// Node returns a node and its NodeImage; either may be nil.
+	Node func(name string) (*corev1.Node, *v1alpha1.NodeImage)
+	// Refused says that the API server would not store a job.
+	Refused bool
+}
+
+// daemonOn returns nil if the node has no daemon, or if p is nil.
+func (p *Pulls) daemonOn(node string) *v1alpha1.DaemonStatus {
+	if p == nil {
+		return nil
+	}
+	_, nodeImage := p.Node(node)
+	if nodeImage == nil {
+		return nil
+	}
+	return nodeImage.Status.Daemon
+}
+
+// ImageState says whether a pod's node is ready for its new images. A pod takes the worst state of its images.
+type ImageState int
+
+const (
+	// ImageReady also covers every case in which no daemon can help: the kubelet then pulls as usual.
+	ImageReady ImageState = iota
+	// ImageDoubtful is a failure that proves nothing, since the kubelet may have other credentials or get another name.
+	ImageDoubtful
+	// ImagePending is a pull that has not ended.
+	ImagePending
+	// ImageMissing is an image that the registry does not have.
+	ImageMissing
+)
+
+// imageStatus is the state of one image on one node.
+type imageStatus struct {
+	state ImageState
+	// image is what the state is about, and cause the daemon's error or what delays the pull.
+	image, cause string
+}
+
+// Images knows how far nodes are with the target's images. Like the Router, it finds out on first use.
+type Images struct {
+	workload *Workload
+	goal     *Goal
+	routes   *Router
+	active   Pods
+
+	byPod  []*imageStatus
+	byNode map[nodeAndContainer]*imageStatus
+	parsed map[string]parsedImage
+}
+
+type nodeAndContainer struct {
+	node      string
+	container *corev1.Container
+}
+
+type parsedImage struct {
+	key imageref.Key
+	err error
+}
+
+func newImages(workload *Workload, goal *Goal, routes *Router, active Pods) *Images {
+	return &Images{
+		workload: workload,
+		goal:     goal,
+		routes:   routes,
+		active:   active,
+		byPod:    make([]*imageStatus, len(active)),
+		byNode:   map[nodeAndContainer]*imageStatus{},
+		parsed:   map[string]parsedImage{},
+	}
+}
+
+// StateOf returns the state of an old pod's new images.
+func (i *Images) StateOf(pod *Pod) ImageState { return i.statusOf(pod).state }
+
+// nothingToPull is shared by all pods that have that status.
+var nothingToPull = &imageStatus{state: ImageReady}
+
+func (i *Images) statusOf(pod *Pod) *imageStatus {
+	if known := i.byPod[pod.index]; known != nil {
+		return known
+	}
+	worst := nothingToPull
+	for container := range i.toPull(pod) {
+		if status := i.statusFor(pod, container); status.state > worst.state {
+			worst = status
+		}
+	}
+	i.byPod[pod.index] = worst
+	return worst
+}
+
+// waitOf describes the wait of a pod whose image is missing or pending.
+func (i *Images) waitOf(pod *Pod) *Wait {
+	status, node := i.statusOf(pod), pod.Spec.NodeName
+	if status.state == ImageMissing {
+		message := fmt.Sprintf("pod %s is not updated because node %s cannot pull %s: %s",
+			pod.Name, node, status.image, status.cause)
+		wait := failure(v1alpha1.ReasonImageNotFound, message)
+		wait.Until = i.workload.Now.Add(pulltask.AcknowledgeWithin)
+		return wait
+	}
+	message := WithDetail("node "+node+" to pull "+status.image, status.cause)
+	return &Wait{Reason: WaitForImage, Message: message, Until: i.workload.Now.Add(recheckPullsEvery)}
+}
+
+// toPull yields the target's containers whose images a daemon could fetch for this old pod.
+func (i *Images) toPull(pod *Pod) iter.Seq[*corev1.Container] {
+	return func(yield func(*corev1.Container) bool) {
+		node := pod.Spec.NodeName
+		if !i.workload.Options.PullFirst || node == "" || i.workload.Pulls.daemonOn(node) == nil {
+			return
+		}
+		for _, container := range i.routes.Of(pod).containers {
+			live := podstate.Container(&pod.Spec, container.Name)
+			mayPull := live != nil && live.ImagePullPolicy != corev1.PullNever
+			if mayPull && !yield(container) {
+				return
+			}
+		}
+	}
+}
+
+// pullsFirst reports whether a daemon fetches any image for this old pod.
+func (i *Images) pullsFirst(pod *Pod) bool {
+	for range i.toPull(pod) {
+		return true
+	}
+	return false
+}
+
+func (i *Images) statusFor(pod *Pod, container *corev1.Container) *imageStatus {
+	place := nodeAndContainer{pod.Spec.NodeName, container}
+	status, known := i.byNode[place]
+	if !known {
+		status = new(i.statusOnNode(place.node, container))
+		i.byNode[place] = status
+	}
+	if status.state != ImageMissing {
+		return status
+	}
+	// Where admission rewrites names, the kubelet may be given one that exists.
+	live := podstate.Container(&pod.Spec, container.Name)
+	if status.image != container.Image || live.Image != imageIn(pod.Revision.Template, container.Name) {
+		return &imageStatus{state: ImageDoubtful, image: status.image, cause: status.cause}
+	}
+	return status
+}
+
+// imageOf returns the image that a new pod would get for one of the target's containers.
+func (i *Images) imageOf(container *corev1.Container) string {
+	return cmp.Or(i.routes.targetImages[container.Name], container.Image)
+}
+
+func (i *Images) keyOf(container *corev1.Container) (imageref.Key, error) {
+	image := i.imageOf(container)
+	parsed, known := i.parsed[image]
+	if !known {
+		parsed.key, parsed.err = imageref.Parse(image)
+		i.parsed[image] = parsed
+	}
+	return parsed.key, parsed.err
+}
+
+// nodeHas reports whether any job has put the image on the node, where the container will take it as it is.
+func (i *Images) nodeHas(node string, container *corev1.Container) bool {
+	_, nodeImage := i.workload.Pulls.Node(node)
+	key, _ := i.keyOf(container) // no entry has the key of a malformed name
+	tag := pulltask.SpecOf(nodeImage, key)
+	if tag == nil || container.ImagePullPolicy == corev1.PullAlways {
+		return false
+	}
+	answer := pulltask.Answer(nodeImage, key.Name, tag)
+	return answer != nil && answer.Phase == v1alpha1.ImagePhaseSucceeded && !answer.Missing
+}

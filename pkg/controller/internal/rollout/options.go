@@ -1,0 +1,114 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+const defaultPullTimeoutSeconds = 300
+
+// Options are the annotations that make sense on a workload of any kind.
+type Options struct {
+	PullFirst          bool
+	PullParallelism    int
+	PullTimeoutSeconds int
+	// PullAheadAfter is how many updated pods must be ready before nodes beyond the next wave pull.
+	PullAheadAfter int
+	// NoDrain names containers, and RestartOn annotations.
+	NoDrain, RestartOn []string
+}
+
+// OptionReader reads a workload's annotations. One with a bad value takes its default, and adds to Problems.
+type OptionReader struct {
+	Annotations map[string]string
+	Problems    []string
+}
+
+// ReadOptions reads those that all kinds have.
+func (r *OptionReader) ReadOptions(limits Limits, spec *corev1.PodSpec) Options {
+	// Twice a wave keeps the pulls ahead of the rollout. The cap keeps that within an int32.
+	twoWaves := 2 * min(limits.Wave(), limits.Replicas, 1<<29)
+
+	var o Options
+	o.PullFirst = r.ReadBool(v1alpha1.PullFirstAnnotation, true)
+	o.PullParallelism = max(r.readCount(v1alpha1.ImagePreDownloadParallelismAnnotation, 1, &limits.Replicas, twoWaves), 1)
+	o.PullTimeoutSeconds = r.readCount(v1alpha1.ImagePreDownloadTimeoutAnnotation, 1, nil, defaultPullTimeoutSeconds)
+	o.PullAheadAfter = r.readCount(v1alpha1.ImagePreDownloadMinUpdatedReadyAnnotation, 0, &limits.Replicas, 0)
+	o.NoDrain = r.readContainers(v1alpha1.NoDrainContainersAnnotation, spec)
+	o.RestartOn = r.readKeys(v1alpha1.RestartOnAnnotation)
+	return o
+}
+
+// ReadBool reads "true" or "false".
+func (r *OptionReader) ReadBool(key string, fallback bool) bool {
+	return r.ReadEither(key, "true", "false", fallback)
+}
+
+// ReadEither reads one of two words, and reports whether it is the first.
+func (r *OptionReader) ReadEither(key, yes, no string, fallback bool) bool {
+	text, found := r.Annotations[key]
+	if text == yes || text == no {
+		return text == yes
+	}
+	if found {
+		r.refuse(key, fmt.Sprintf("%q or %q", yes, no))
+	}
+	return fallback
+}
+
+func (r *OptionReader) readKeys(key string) []string {
+	keys := r.list(key)
+	malformed := func(key string) bool { return len(content.IsLabelKey(strings.ToLower(key))) > 0 }
+	if slices.ContainsFunc(keys, malformed) {
+		r.refuse(key, "a list of annotation keys")
+		return nil
+	}
+	return keys
+}
+
+func (r *OptionReader) readContainers(key string, spec *corev1.PodSpec) []string {
+	names := r.list(key)
+	if slices.ContainsFunc(names, func(name string) bool { return podstate.Container(spec, name) == nil }) {
+		r.refuse(key, "a list of the template's containers")
+		return nil
+	}
+	return names
+}
+
+// readCount reads a whole number or, if there is a total, a percentage of that.
+func (r *OptionReader) readCount(key string, least int64, total *int, fallback int) int {
+	text, found := r.Annotations[key]
+	if !found {
+		return fallback
+	}
+	digits, isPercentage := strings.CutSuffix(text, "%")
+	number, err := strconv.ParseInt(digits, 10, 32)
+	misplacedPercentage := isPercentage && total == nil
+	if err != nil || number < least || misplacedPercentage {
+		r.refuse(key, fmt.Sprintf("a whole number of %d or more", least))
+		return fallback
+	}
+	if isPercentage {
+		return Scale(intstr.FromString(text), *total, RoundUp)
+	}
+	return int(number)
+}
+
+func (r *OptionReader) list(key string) []string {
+	return strings.FieldsFunc(r.Annotations[key], func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
+}
+
+func (r *OptionReader) refuse(key, want string) {
+	problem := fmt.Sprintf("%s is %q, not %s, so its default applies", key, r.Annotations[key], want)
+	r.Problems = append(r.Problems, problem)
+}

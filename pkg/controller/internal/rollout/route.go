@@ -1,0 +1,261 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/internal/pod/podtemplate"
+	"github.com/berth-project/berth/internal/pod/revision"
+	"github.com/berth-project/berth/pkg/inplace"
+)
+
+// Method is the way in which an old pod reaches the target revision.
+type Method int
+
+const (
+	// Metadata is in place, with no container touched.
+	Metadata Method = iota
+	// Restart is in place, with a container restarted or resized.
+	Restart
+	// Replace is by a new pod.
+	Replace
+	// Blocked would be by a new pod, which the strategy forbids.
+	Blocked
+)
+
+// Route is how one pod reaches the target revision.
+type Route struct {
+	Method Method
+	// Change is set for a route in place. Cause says why any other is not.
+	Change inplace.Change
+	Cause  string
+
+	// containers are the target's that get new images, by name.
+	containers []*corev1.Container
+	// subject is that of the dry run which covers the route, and objection one that may pass.
+	subject   string
+	objection Objection
+}
+
+// InPlace reports whether the pod stays.
+func (r *Route) InPlace() bool { return r.Method == Metadata || r.Method == Restart }
+
+// Router finds pods' routes. It does so on first use, since most plans need none, and each costs dry runs.
+type Router struct {
+	workload *Workload
+	goal     *Goal
+	// targetImages are those that admission puts in the place of the target's, by container.
+	targetImages map[string]string
+
+	byRevision map[*revision.Revision]*Route
+	byPod      []*Route
+}
+
+func newRouter(workload *Workload, goal *Goal, pods int) *Router {
+	return &Router{
+		workload:     workload,
+		goal:         goal,
+		targetImages: workload.Inquiry.admittedImages(goal.Target),
+		byRevision:   map[*revision.Revision]*Route{},
+		byPod:        make([]*Route, pods),
+	}
+}
+
+// Of returns an old pod's route. It compares each pair of revisions once, and then fits the change to the pod.
+func (r *Router) Of(pod *Pod) *Route {
+	if route := r.byPod[pod.index]; route != nil {
+		return route
+	}
+	route, known := r.byRevision[pod.Revision]
+	if !known {
+		route = r.fromRevision(pod.Revision)
+		r.byRevision[pod.Revision] = route
+	}
+	if route.Method == Restart {
+		route = r.fitToPod(*route, pod)
+	}
+	r.byPod[pod.index] = route
+	return route
+}
+
+// Effect is what a route in place does to the pod's containers.
+func (r *Router) Effect(pod *Pod, route *Route) inplace.Effect {
+	return r.target(route).EffectOn(pod.Pod)
+}
+
+func (r *Router) target(route *Route) inplace.Target {
+	return r.workload.target(r.goal.Target, route.Change)
+}
+
+// fromRevision returns the route of a revision's pods, before any of them is looked at.
+func (r *Router) fromRevision(from *revision.Revision) *Route {
+	to := r.goal.Target
+	if !hasTemplate(from) {
+		return r.notInPlace("its revision is missing or unreadable")
+	}
+	if r.goal.Strategy == ReCreate {
+		field := cmp.Or(podtemplate.FirstDifference(&from.Template.Spec, &to.Template.Spec), "metadata")
+		return r.notInPlace(field + " changed and updateStrategy.type is ReCreate")
+	}
+	if _, err := r.workload.Diffs.between(from.Template, to.Template); err != nil {
+		return r.notInPlace(err.Error())
+	}
+	change, err := r.workload.changeBetween(from, to)
+	if err != nil {
+		return r.notAsAdmitted(err)
+	}
+	if field := r.staleVariable(change); field != "" {
+		return r.notInPlace(field + " reads a label or annotation that changes, and its container cannot be restarted")
+	}
+
+	route := &Route{
+		Method:     Restart,
+		Change:     change,
+		containers: r.containersOf(change),
+		subject:    from.Name + " to " + to.Name,
+	}
+	if objection := r.workload.Inquiry.answers.Creations[from.Name]; !objection.Final {
+		route.objection = objection
+	}
+	return route
+}
+
+// staleVariable finds a variable that the change feeds, in a run-once or an injected container.
+func (r *Router) staleVariable(change inplace.Change) string {
+	template := r.goal.Target.Template
+	spec := &cmp.Or(r.workload.Inquiry.askNewPod(r.goal.Target), template).Spec
+	restartable := podstate.LongRunning(&template.Spec)
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		if slices.ContainsFunc(restartable, func(c *corev1.Container) bool { return c.Name == container.Name }) {
+			continue
+		}
+		for i, env := range container.Env {
+			if podtemplate.ReadsKey(env, change.Labels, change.Annotations) {
+				return fmt.Sprintf("%s.env[%d]", podstate.FieldOf(spec, container.Name), i)
+			}
+		}
+	}
+	return ""
+}
+
+// fitToPod turns the route between two revisions into that of one pod.
+func (r *Router) fitToPod(route Route, pod *Pod) *Route {
+	if cause := AbandonedCause(pod.Pod, r.goal.Target); cause != "" {
+		return r.notInPlace(cause)
+	}
+	effect := r.Effect(pod, &route)
+	change, widened, err := r.fitToLivePod(route.Change, pod, effect.Disturbs())
+	if err != nil {
+		return r.notAsAdmitted(err)
+	}
+	if widened {
+		route.Change = change
+		route.containers = r.containersOf(change)
+		effect = r.Effect(pod, &route)
+	}
+
+	if !effect.Disturbs() {
+		route.Method = Metadata
+	} else if cause := r.restartObstacle(pod, r.target(&route), effect); cause != "" {
+		return r.notInPlace(cause)
+	}
+	objection := r.askAboutUpdate(pod, &route)
+	if objection.Final {
+		return r.notInPlace(objection.Cause)
+	}
+	route.objection = cmp.Or(route.objection, objection)
+	return &route
+}
+
+// restartObstacle says why the pod's containers should not be restarted or resized where they are, or "".
+func (r *Router) restartObstacle(pod *Pod, target inplace.Target, effect inplace.Effect) string {
+	if err := inplace.Check(pod.Pod, target); err != nil {
+		return err.Error()
+	}
+	newPod := r.workload.Inquiry.askNewPod(r.goal.Target)
+	if newPod != nil && effect.RestartAnnotation != "" {
+		if field := podtemplate.ConfigurationReadOnce(&newPod.Spec); field != "" {
+			return fmt.Sprintf("%s, which admission adds, reads configuration once, so %s needs a new pod",
+				field, effect.RestartAnnotation)
+		}
+	}
+	if effect.NeedsDaemon == "" || pod.Spec.NodeName == "" {
+		return ""
+	}
+	if daemon := r.workload.Pulls.daemonOn(pod.Spec.NodeName); daemon == nil || !daemon.RestartsContainers {
+		return effect.NeedsDaemon + " needs a container restart, and the pod's node has no daemon to make it"
+	}
+	// Speed is no reason to stop an InPlaceOnly rollout, or to delete a pod's claims.
+	if r.goal.Strategy == InPlaceOnly || r.workload.ReplacingLosesData {
+		return ""
+	}
+	if name := inplace.WouldBackOff(pod.Pod, target, r.workload.Now); name != "" {
+		return "container " + name + " has restarted in the last ten minutes, " +
+			"so the kubelet would back off from starting it again"
+	}
+	return ""
+}
+
+// askAboutUpdate returns what stands against this pod's update. A pod that has met an objection is tried on its own.
+func (r *Router) askAboutUpdate(pod *Pod, route *Route) Objection {
+	r.proposeTrial(route.subject, pod, route)
+	objections := r.workload.Inquiry.answers.Updates
+	if len(objections) == 0 {
+		return Objection{}
+	}
+	subject := PodSubject(pod.Pod, r.goal.Target.Name)
+	own, objected := objections[subject]
+	if objected {
+		r.proposeTrial(subject, pod, route)
+	}
+	return cmp.Or(own, objections[route.subject])
+}
+
+// proposeTrial offers the pod for a dry run of its update.
+func (r *Router) proposeTrial(subject string, pod *Pod, route *Route) {
+	inquiry := r.workload.Inquiry
+	if !inquiry.wantsTrial(subject, pod) {
+		return
+	}
+	isRewritten := func(written *corev1.Container) bool {
+		_, changes := route.Change.Images[written.Name]
+		live := podstate.Container(&pod.Spec, written.Name)
+		return changes && live != nil && live.Image != written.Image
+	}
+	written := podstate.LongRunning(&pod.Revision.Template.Spec)
+	inquiry.trials[subject] = Trial{
+		Subject:         subject,
+		RevisionSubject: route.subject,
+		Pod:             pod.Pod,
+		Target:          r.target(route),
+		NewPodKnown:     inquiry.answers.NewPods[r.goal.Target.Name] != nil,
+		Rewritten:       !pod.Updating() && slices.ContainsFunc(written, isRewritten),
+	}
+}
+
+func (r *Router) containersOf(change inplace.Change) (containers []*corev1.Container) {
+	for _, name := range slices.Sorted(maps.Keys(change.Images)) {
+		containers = append(containers, podstate.Container(&r.goal.Target.Template.Spec, name))
+	}
+	return containers
+}
+
+func (r *Router) notInPlace(cause string) *Route {
+	if r.goal.Strategy == InPlaceOnly {
+		return &Route{Method: Blocked, Cause: cause}
+	}
+	return &Route{Method: Replace, Cause: cause}
+}
+
+// notAsAdmitted rests on dry runs, so they are repeated for as long as it blocks the rollout.
+func (r *Router) notAsAdmitted(difference error) *Route {
+	if r.goal.Strategy == InPlaceOnly {
+		r.workload.Inquiry.insist()
+	}
+	return r.notInPlace("admission would build a different pod: " + difference.Error())
+}

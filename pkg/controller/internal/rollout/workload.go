@@ -1,0 +1,109 @@
+package rollout
+
+import (
+	"cmp"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-project/berth/internal/pod/revision"
+	"github.com/berth-project/berth/pkg/inplace"
+)
+
+// Workload is what a rollout needs to know of a workload, whatever its kind.
+type Workload struct {
+	Now       time.Time
+	Revisions Revisions
+	Limits    Limits
+	Options   Options
+	// ReplacingLosesData says that a pod's claims are deleted with it.
+	ReplacingLosesData bool
+	// Pulls is nil if the image controllers do not run.
+	Pulls   *Pulls
+	Inquiry *Inquiry
+	Diffs   Diffs
+}
+
+// Revisions are a workload's history, and the parts that some of them play. Each of those may be nil.
+type Revisions struct {
+	History revision.History
+	// Template holds the spec's template.
+	Template *revision.Revision
+	// Stable is the one that a rollout comes from, and that a revert goes back to.
+	Stable *revision.Revision
+	// LastAvailable is the last one on which all pods were available.
+	LastAvailable *revision.Revision
+	// Invalid names the older ones whose pods the API server refuses.
+	Invalid sets.Set[string]
+}
+
+// Buildable reports whether pods can be made from an older revision, which may be nil.
+func (r Revisions) Buildable(older *revision.Revision) bool {
+	return hasTemplate(older) && !r.Invalid.Has(older.Name)
+}
+
+// previousOf returns the revision that the pod had before its update, or nil. If its record is lost,
+// or an earlier release wrote it, that was most likely the stable revision or the last available one.
+func (r Revisions) previousOf(pod *Pod) *revision.Revision {
+	if pod.Progress.From != "" {
+		return r.History.Named(pod.Progress.From)
+	}
+	if pod.Revision == r.Stable && r.Stable != r.Template {
+		return cmp.Or(r.LastAvailable, r.Stable)
+	}
+	return r.Stable
+}
+
+// hasTemplate reports whether a revision exists and could be decoded.
+func hasTemplate(r *revision.Revision) bool { return r != nil && r.Template != nil }
+
+// target is what the in-place updater needs to take a pod to a revision.
+func (w *Workload) target(to *revision.Revision, change inplace.Change) inplace.Target {
+	target := w.bareTarget(to.Name)
+	target.Template = to.Template
+	target.Change = change
+	target.AdmittedImages = w.Inquiry.admittedImages(to)
+	return target
+}
+
+func (w *Workload) bareTarget(revisionName string) inplace.Target {
+	return inplace.Target{
+		Revision:    revisionName,
+		GracePeriod: w.Limits.GracePeriod,
+		NoDrain:     w.Options.NoDrain,
+		RestartOn:   w.Options.RestartOn,
+	}
+}
+
+// ownTarget is the revision that the pod's label names.
+func (w *Workload) ownTarget(pod *Pod) inplace.Target {
+	if pod.Revision == nil {
+		return w.bareTarget(pod.RevisionName())
+	}
+	return w.target(pod.Revision, inplace.Change{})
+}
+
+// resumeTarget adds what a pod whose annotations were lost was most likely doing: the
+// change from its previous revision, or at least its metadata.
+func (w *Workload) resumeTarget(pod *Pod) inplace.Target {
+	target := w.ownTarget(pod)
+	target.Abandon = pod.Progress.Abandoned
+	previous := w.Revisions.previousOf(pod)
+	if target.Template == nil || !hasTemplate(previous) {
+		return target
+	}
+	change, err := w.Diffs.between(previous.Template, target.Template)
+	if err != nil {
+		change = metadataChange(previous.Template, target.Template)
+	}
+	target.Change = change
+	return target
+}
+
+func metadataChange(from, to *corev1.PodTemplateSpec) inplace.Change {
+	from = &corev1.PodTemplateSpec{ObjectMeta: from.ObjectMeta}
+	to = &corev1.PodTemplateSpec{ObjectMeta: to.ObjectMeta}
+	change, _ := inplace.DefaultChange(from, to) // metadata can always change in place
+	return change
+}
