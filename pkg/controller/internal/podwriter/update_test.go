@@ -1,0 +1,52 @@
+package podwriter
+
+import (
+	"reflect"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-project/berth/pkg/inplace"
+)
+
+// plainKind adds nothing to an update's writes.
+type plainKind struct{ Kind }
+
+func (plainKind) FollowUpdate(*corev1.Pod, string, inplace.Phase) {}
+
+func TestWhenManagedFieldsAreCleared(t *testing.T) {
+	type entries = []metav1.ManagedFieldsEntry
+	creator := metav1.ManagedFieldsEntry{Manager: "berth", Operation: "Update"}
+	kubelet := metav1.ManagedFieldsEntry{Manager: "kubelet", Operation: "Update", Subresource: "status"}
+	editor := metav1.ManagedFieldsEntry{Manager: "kubectl", Operation: "Update"}
+	applier := metav1.ManagedFieldsEntry{Manager: "mesh", Operation: "Apply", Subresource: "status"}
+
+	for name, c := range map[string]struct {
+		allowed     bool
+		phase       inplace.Phase
+		managers    entries
+		wantCleared bool
+	}{
+		"only the creator and the kubelet wrote": {true, inplace.PhaseRestarting, entries{creator, kubelet}, true},
+		"the operator has not asked for it":      {false, inplace.PhaseRestarting, entries{creator, kubelet}, false},
+		"the write only drains the pod":          {true, inplace.PhaseDraining, entries{creator, kubelet}, false},
+		"someone else edited the pod":            {true, inplace.PhaseRestarting, entries{creator, editor}, false},
+		"an applier depends on the record":       {true, inplace.PhaseRestarting, entries{creator, applier}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			writer := &Writer{Kind: plainKind{}, ClearManagedFields: c.allowed}
+			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{ManagedFields: c.managers}}
+
+			writer.decorated(inplace.Target{}, "").Decorate(pod, c.phase)
+
+			want := c.managers
+			if c.wantCleared {
+				want = entries{{}} // the API server's way to ask for that
+			}
+			if !reflect.DeepEqual(pod.ManagedFields, want) {
+				t.Errorf("the managers are %v, want %v", pod.ManagedFields, want)
+			}
+		})
+	}
+}
