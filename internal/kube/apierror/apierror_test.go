@@ -89,6 +89,14 @@ var answers = map[string]struct {
 		err:   forbidden(`violates PodSecurity "restricted:latest": privileged`),
 		holds: "Refused Persistent Final",
 	},
+	"a webhook says what cannot be": {
+		err:   forbidden("a pod cannot run as root"),
+		holds: "Refused Persistent Final",
+	},
+	"validation names only the object": {
+		err:   invalid(&metav1.StatusDetails{Name: "web"}),
+		holds: "Refused Persistent Final",
+	},
 	"the quota is used up": {
 		err:   forbidden("exceeded quota: pods, requested: pods=1, used: pods=2, limited: pods=2"),
 		holds: "Refused Persistent ExceedsQuota",

@@ -42,6 +42,11 @@ func TestSlowStart(t *testing.T) {
 			wantBatches: []int{1, 2, 4},
 			wantCalls:   all[:7],
 		},
+		"More lets the run go on": {
+			more:        func() bool { return true },
+			wantBatches: []int{1, 2, 4, 3},
+			wantCalls:   all,
+		},
 		"More ends the run between batches": {
 			more:        func() bool { return false },
 			wantBatches: []int{1},

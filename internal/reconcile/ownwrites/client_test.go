@@ -77,6 +77,11 @@ func TestEachWriteDecidesWhereTheNextReadComesFrom(t *testing.T) {
 		"absent before the change":         {write: patch, cache: cacheAt("9"), want: waits},
 		"a deletion that the cache lacks":  {write: remove, cache: cacheAt("9", pod("a", "8")), want: waits},
 		"a deletion that is under way":     {write: remove, cache: cacheAt("6", terminating), want: fromCache},
+		"a patched object that a cache without a version lacks": {
+			write: patch,
+			cache: cacheAt(""),
+			want:  fromCache,
+		},
 		"a deletion of what was gone already": {
 			write:  remove,
 			answer: apierrors.NewNotFound(corev1.Resource("pods"), "web"),
@@ -106,6 +111,9 @@ func TestEachWriteDecidesWhereTheNextReadComesFrom(t *testing.T) {
 				t.Errorf("the write returns %v, want %v", err, c.answer)
 			}
 			wantRead(t, ledger, c.cache, nil, c.want)
+			if behind := ledger.Behind(); behind != (c.want == waits) {
+				t.Errorf("after that read Behind is %v", behind)
+			}
 		})
 	}
 }

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-project/berth/internal/kube/apilist"
 	"github.com/berth-project/berth/internal/reconcile/timing"
 )
 
@@ -25,6 +26,49 @@ func TestLastWriteStandsInUntilTheCacheHasIt(t *testing.T) {
 	}
 }
 
+func TestSetKeepsItsResult(t *testing.T) {
+	var latest Latest[*corev1.Pod]
+	owner := pod("a", "5")
+	if err := latest.Set(t.Context(), cannedAPI{}, &owner, "/status", nil); err != nil {
+		t.Fatal(err)
+	}
+	if remembered := latest.Or(pod("a", "5")); owner.ResourceVersion != "10" || remembered != owner {
+		t.Errorf("the owner is at version %s, and %s is remembered", owner.ResourceVersion, remembered.ResourceVersion)
+	}
+}
+
+func TestRefreshWaitsOnlyOnAVersionThatAWriteFoundOutdated(t *testing.T) {
+	notFound := apierrors.NewNotFound(corev1.Resource("pods"), "web")
+	for name, c := range map[string]struct {
+		answer        error
+		cachedVersion string
+		want          error
+	}{
+		"the owner is gone":          {answer: notFound, cachedVersion: "5", want: ErrCacheBehind},
+		"the cache has moved on":     {answer: notFound, cachedVersion: "6"},
+		"the write failed otherwise": {answer: io.EOF, cachedVersion: "5"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var latest Latest[*corev1.Pod]
+			owner := pod("a", "5")
+			if err := latest.Set(t.Context(), cannedAPI{err: c.answer}, &owner, "/status", nil); err == nil {
+				t.Fatal("the write succeeded")
+			}
+			owner = pod("a", c.cachedVersion)
+			err := Refresh(t.Context(), &latest, &owner, listOf(nil), time.Now(), &timing.Alarm{})
+			if !errors.Is(err, c.want) {
+				t.Errorf("got %v, want %v", err, c.want)
+			}
+		})
+	}
+}
+
+func listOf(stored []corev1.Pod) apilist.Func[*corev1.PodList] {
+	return func(context.Context, metav1.ListOptions) (*corev1.PodList, error) {
+		return &corev1.PodList{Items: stored}, nil
+	}
+}
+
 // refreshAfterConflict fails a write to the owner "a" at version 5, and refreshes that once the cache has had its time.
 func refreshAfterConflict(t *testing.T, stored []corev1.Pod) (*corev1.Pod, error) {
 	t.Helper()
@@ -34,9 +78,7 @@ func refreshAfterConflict(t *testing.T, stored []corev1.Pod) (*corev1.Pod, error
 	if err := latest.Set(t.Context(), conflict, &owner, "/status", nil); !apierrors.IsConflict(err) {
 		t.Fatalf("the write returns %v", err)
 	}
-	list := func(context.Context, metav1.ListOptions) (*corev1.PodList, error) {
-		return &corev1.PodList{Items: stored}, nil
-	}
+	list := listOf(stored)
 
 	var alarm timing.Alarm
 	now := time.Now()

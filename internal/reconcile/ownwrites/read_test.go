@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -126,6 +127,83 @@ func TestUnknownOutcomeOfANamedWriteCostsALookup(t *testing.T) {
 			})
 			if !errors.Is(err, c.wantErr) || len(got) != len(c.want) {
 				t.Errorf("got %d pods and error %v", len(got), err)
+			}
+		})
+	}
+}
+
+func TestCreationIsWaitedForOnlyUntilTheCacheHasShownIt(t *testing.T) {
+	l, _ := newLedger()
+	l.created("", pod("a", "10"), nil)
+	l.changed("", pod("a", "12"), nil)
+	wantRead(t, l, cacheAt("10", pod("a", "10")), nil, waits)
+	wantRead(t, l, cacheAt("13"), nil, fromCache)
+}
+
+func TestDoubtCostsOneList(t *testing.T) {
+	l, _ := newLedger()
+	l.changed("", pod("a", "10"), nil)
+	stored := pods{pod("a", "10")}
+	wantRead(t, l, cacheAt("10", stored...), stored, fromCache)
+
+	l.Doubt()
+	if !l.Behind() {
+		t.Error("a ledger in doubt is not behind")
+	}
+	wantRead(t, l, cacheAt("10", stored...), stored, fromServer)
+	if l.Behind() {
+		t.Error("it is behind, though the list agrees with the cache")
+	}
+	wantRead(t, l, cacheAt("10", stored...), stored, fromCache)
+}
+
+func TestLedgerIsBehindWhileTheCacheShowsADeletedObject(t *testing.T) {
+	l, _ := newLedger()
+	l.Doubt()
+	stale := cacheAt("5", pod("gone", "4"))
+	for _, want := range []source{fromServer, fromCache} {
+		wantRead(t, l, stale, nil, want)
+		if !l.Behind() {
+			t.Errorf("after a read that %s, it is not behind", want)
+		}
+	}
+	wantRead(t, l, cacheAt("20"), nil, fromCache)
+	if l.Behind() {
+		t.Error("it is behind a cache that has caught up")
+	}
+}
+
+func TestWhenUnknownOutcomesCostAListInsteadOfLookups(t *testing.T) {
+	var tooMany []string
+	for i := range mostLookups + 1 {
+		tooMany = append(tooMany, "web-"+strconv.Itoa(i))
+	}
+	for name, c := range map[string]struct {
+		names       []string
+		wantLookups int
+		wantList    bool
+	}{
+		"a few are looked up, once":            {names: tooMany[:mostLookups], wantLookups: mostLookups},
+		"too many are listed":                  {names: tooMany, wantList: true},
+		"a generated name cannot be looked up": {names: []string{"web-0", ""}, wantList: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l, _ := newLedger()
+			for _, name := range c.names {
+				l.created(name, nil, errors.New("EOF"))
+			}
+			lookups := 0
+			_, listed, err := l.Read(t.Context(), Reader[*corev1.Pod]{
+				CacheVersion: func() string { return "9" },
+				Cached:       func() (pods, error) { return nil, nil },
+				Live:         func(context.Context) (pods, string, error) { return nil, "20", nil },
+				Lookup: func(context.Context, string) (pods, string, error) {
+					lookups++
+					return nil, "20", nil
+				},
+			})
+			if err != nil || listed != c.wantList || lookups != c.wantLookups || l.Behind() {
+				t.Errorf("%d lookups; listed: %v, behind: %v, error: %v", lookups, listed, l.Behind(), err)
 			}
 		})
 	}
