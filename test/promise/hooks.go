@@ -18,10 +18,8 @@ func marksOn(pod *corev1.Pod, hook *v1alpha1.LifecycleHook) (present, absent int
 			present++
 		}
 	}
-	present += count(
-		hook.FinalizersHandler,
-		func(finalizer string) bool { return slices.Contains(pod.Finalizers, finalizer) },
-	)
+	hasFinalizer := func(finalizer string) bool { return slices.Contains(pod.Finalizers, finalizer) }
+	present += count(hook.FinalizersHandler, hasFinalizer)
 	return present, len(hook.LabelsHandler) + len(hook.FinalizersHandler) - present
 }
 

@@ -54,27 +54,15 @@ func (c *Checker) checkUpdated(p *pod) error {
 	for _, container := range longRunning(&template.Spec) {
 		image := containerNamed(longRunning(spec), container.Name).Image
 		if !c.cluster.Runs(object, container.Name, image) {
-			return Broken(
-				Truthful,
-				"%s is ready on revision %s, and container %s does not run %s",
-				object.Name,
-				revisionOf(object),
-				container.Name,
-				image,
-			)
+			return Broken(Truthful, "%s is ready on revision %s, and container %s does not run %s",
+				object.Name, revisionOf(object), container.Name, image)
 		}
 	}
 	for _, status := range statusesOf(object) {
 		stale := p.staleIn(&status, template)
 		if stale != "" {
-			return Broken(
-				SameAsNew,
-				"%s is ready on revision %s, and container %s runs with other %s",
-				object.Name,
-				revisionOf(object),
-				status.Name,
-				stale,
-			)
+			return Broken(SameAsNew, "%s is ready on revision %s, and container %s runs with other %s",
+				object.Name, revisionOf(object), status.Name, stale)
 		}
 	}
 	return nil

@@ -69,7 +69,9 @@ func (c *Checker) reviewNode(name string, now time.Time) {
 	}
 
 	wasImpaired := p.impaired
-	p.impaired = node == nil || !canPull(node) || (daemon != nil && !daemon.CanPull) || c.silent(name, now)
+	daemonCannotPull := daemon != nil && !daemon.CanPull
+	nodeCannotPull := node == nil || !canPull(node)
+	p.impaired = nodeCannotPull || daemonCannotPull || c.silent(name, now)
 	if wasImpaired || p.impaired {
 		c.Impaired(name, now)
 	}
@@ -78,7 +80,8 @@ func (c *Checker) reviewNode(name string, now time.Time) {
 // Impaired says that a node's daemon is down, or has been until now.
 func (c *Checker) Impaired(node string, now time.Time) {
 	p := c.puller(node)
-	p.impairedAt, p.impairedVersion = now, c.version
+	p.impairedAt = now
+	p.impairedVersion = c.version
 	for _, j := range c.jobs {
 		if j.pulling[node] {
 			j.excused[node] = true
@@ -99,6 +102,7 @@ func (p *puller) noteAnswers(entries []entry, version int64) {
 	for _, e := range entries {
 		switch {
 		case e.phase == "":
+			// The daemon has not answered yet.
 		case e.phase == v1alpha1.ImagePhaseSucceeded:
 			noteFirst(p.pulled, e.image)
 		case e.phase != v1alpha1.ImagePhaseFailed && slices.ContainsFunc(e.Claims, isWaiting):

@@ -17,7 +17,8 @@ import (
 type pod struct {
 	set      *set
 	versions []podVersion
-	// takenAt is the version at which Berth last took it out of service, and closedAt the one at which an update last began.
+	// takenAt is the version at which Berth last took it out of service, and closedAt the one at which
+	// an update last began.
 	takenAt, closedAt int64
 	// leftAt is when it last stopped getting requests.
 	leftAt time.Time
@@ -45,7 +46,8 @@ func (p *pod) was(since, alsoSince int64, matches func(*corev1.Pod) bool) bool {
 	for _, v := range slices.Backward(p.versions) {
 		if matches(v.Pod) {
 			return true
-		} else if v.version <= max(since, alsoSince) {
+		}
+		if v.version <= max(since, alsoSince) {
 			break
 		}
 	}
@@ -66,14 +68,17 @@ func (p *pod) wasStored(since int64, matches func(*corev1.Pod) bool) bool {
 }
 
 func condition(pod *corev1.Pod, conditionType corev1.PodConditionType) corev1.PodCondition {
-	if i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == conditionType }); i >= 0 {
-		return pod.Status.Conditions[i]
+	for _, c := range pod.Status.Conditions {
+		if c.Type == conditionType {
+			return c
+		}
 	}
 	return corev1.PodCondition{}
 }
 
 func alive(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded
+	ended := pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+	return pod.DeletionTimestamp == nil && !ended
 }
 
 // routed reports whether a Service sends the pod requests.
@@ -92,20 +97,24 @@ func state(pod *corev1.Pod) v1alpha1.LifecycleState {
 
 // inService is a pod that gets requests, and that nothing Berth has done will stop.
 func inService(pod *corev1.Pod) bool {
-	return routed(pod) && gateOpen(pod) && condition(pod, v1alpha1.KruisePodReady).Status != corev1.ConditionFalse &&
-		state(pod) != v1alpha1.LifecycleStatePreparingDelete
+	heldByHook := condition(pod, v1alpha1.KruisePodReady).Status == corev1.ConditionFalse ||
+		state(pod) == v1alpha1.LifecycleStatePreparingDelete
+	return routed(pod) && gateOpen(pod) && !heldByHook
 }
 
 func available(t terms, now time.Time) func(*corev1.Pod) bool {
 	return func(pod *corev1.Pod) bool {
-		return inService(pod) && state(pod) == v1alpha1.LifecycleStateNormal && now.Sub(condition(pod, corev1.PodReady).LastTransitionTime.Time) >= t.minReady
+		readyFor := now.Sub(condition(pod, corev1.PodReady).LastTransitionTime.Time)
+		return inService(pod) && state(pod) == v1alpha1.LifecycleStateNormal && readyFor >= t.minReady
 	}
 }
 
 func revisionOf(pod *corev1.Pod) string { return pod.Labels[appsv1.ControllerRevisionHashLabelKey] }
 
 func longRunning(spec *corev1.PodSpec) []corev1.Container {
-	return slices.Concat(spec.Containers, slices.DeleteFunc(slices.Clone(spec.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil }))
+	runsOnce := func(c corev1.Container) bool { return c.RestartPolicy == nil }
+	sidecars := slices.DeleteFunc(slices.Clone(spec.InitContainers), runsOnce)
+	return slices.Concat(spec.Containers, sidecars)
 }
 
 func (c *Checker) observePod(change Change, object *corev1.Pod) error {
@@ -134,15 +143,24 @@ func (c *Checker) observePod(change Change, object *corev1.Pod) error {
 	if change.Gone {
 		return nil
 	}
-	earlier := longRunning(&storedBefore.Spec)
-	for i, container := range longRunning(&object.Spec) {
-		if container.Image != earlier[i].Image {
-			if err := c.checkRestart(p, storedBefore, container.Name, change.At); err != nil {
-				return err
-			}
-		}
+	if err := c.checkImageChanges(p, storedBefore, object, change.At); err != nil {
+		return err
 	}
 	return c.checkUpdated(p)
+}
+
+// checkImageChanges judges each new image as a restart, since the kubelet may act on it at once.
+func (c *Checker) checkImageChanges(p *pod, before, after *corev1.Pod, now time.Time) error {
+	earlier := longRunning(&before.Spec)
+	for i, container := range longRunning(&after.Spec) {
+		if container.Image == earlier[i].Image {
+			continue
+		}
+		if err := c.checkRestart(p, before, container.Name, now); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // observeNewPod takes up a pod that was created for a set, or that a set has adopted.
@@ -189,7 +207,8 @@ func (p *pod) record(change Change, object *corev1.Pod) {
 	}
 	if change.Gone || metav1.GetControllerOfNoCopy(object) == nil || !selects(p.set, object) {
 		left := *object
-		left.DeletionTimestamp, object = &metav1.Time{}, &left
+		left.DeletionTimestamp = &metav1.Time{}
+		object = &left
 	}
 	p.versions = append(p.versions, podVersion{object, change.Version, p.stored})
 }
@@ -203,7 +222,10 @@ func madeByASet(pod *corev1.Pod) bool {
 // unrelated lets pass the pods of a set that is gone, which Berth may not know yet, and those that a set has lost.
 func unrelated(change Change, object *corev1.Pod) error {
 	ref := metav1.GetControllerOfNoCopy(object)
-	berths := (ref == nil && madeByASet(object)) || (ref != nil && ref.Kind == "CloneSet")
+	berths := madeByASet(object)
+	if ref != nil {
+		berths = ref.Kind == "CloneSet"
+	}
 	if change.ByBerth && !berths {
 		return Broken(Bystanders, "Berth wrote %s", object.Name)
 	}
@@ -224,9 +246,10 @@ func (s *set) checkCreation(change Change, created *corev1.Pod) error {
 	held := count(s.pods, func(p *pod) bool {
 		return alive(p.latest()) && state(p.latest()) == v1alpha1.LifecycleStatePreparingDelete
 	})
-	if change.ByBerth && !s.allows(change.Version, func(t terms) bool {
+	withinSurge := func(t terms) bool {
 		return running <= t.replicas+t.surge || (t.replacesHeld && running-held <= t.replicas+t.surge)
-	}) {
+	}
+	if change.ByBerth && !s.allows(change.Version, withinSurge) {
 		return Broken(MaxSurge, "%s is pod number %d under %+v", created.Name, running, s.latestTerms())
 	}
 	return nil
@@ -237,18 +260,26 @@ func (p *pod) checkBudget(change Change, before *corev1.Pod) error {
 	after, s := p.latest(), p.set
 	took := func(counts func(*corev1.Pod) bool) bool { return counts(before) && !counts(after) }
 	left := func(counts func(*corev1.Pod) bool) int {
-		return count(s.pods, func(other *pod) bool { return other != p && other.was(change.Seen, other.takenAt, counts) })
+		return count(s.pods, func(other *pod) bool {
+			return other != p && other.was(change.Seen, other.takenAt, counts)
+		})
 	}
 	if took(inService) || took(gateOpen) || took(alive) {
 		p.takenAt = change.Version
 	}
-	if !s.allows(change.Version, func(t terms) bool {
-		floor, isAvailable := t.replicas-t.unavailable, available(t, change.At)
+	withinBudget := func(t terms) bool {
+		floor := t.replicas - t.unavailable
+		if took(inService) && left(inService) < floor {
+			return false
+		}
 		// A pod that came of age after the plan was made was rightly taken as unavailable.
 		wasAvailable := available(t, change.PlannedAt)(before)
-		return (!took(inService) || left(inService) >= floor) && (!wasAvailable || isAvailable(after) || left(isAvailable) >= floor)
-	}) {
-		return Broken(MaxUnavailable, "taking %s leaves %d in service under %+v", after.Name, left(inService), s.latestTerms())
+		isAvailable := available(t, change.At)
+		return !wasAvailable || isAvailable(after) || left(isAvailable) >= floor
+	}
+	if !s.allows(change.Version, withinBudget) {
+		return Broken(MaxUnavailable, "taking %s leaves %d in service under %+v",
+			after.Name, left(inService), s.latestTerms())
 	}
 	return nil
 }
@@ -273,7 +304,8 @@ func (c *Checker) checkRestart(p *pod, object *corev1.Pod, container string, now
 	case routed(object):
 		return Broken(Drain, "container %s of %s restarts in service", container, object.Name)
 	case !p.set.allows(since, func(t terms) bool { return now.Sub(p.leftAt) >= t.grace }):
-		return Broken(Drain, "container %s of %s restarts %v after it left service", container, object.Name, now.Sub(p.leftAt))
+		return Broken(Drain, "container %s of %s restarts %v after it left service",
+			container, object.Name, now.Sub(p.leftAt))
 	default:
 		return nil
 	}

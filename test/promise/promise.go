@@ -166,8 +166,7 @@ func (c *Checker) AtRest(faulty func(image string) bool) error {
 			return err
 		}
 	}
-	err := c.orphansAtRest(faulty)
-	if err != nil {
+	if err := c.orphansAtRest(faulty); err != nil {
 		return err
 	}
 	if err := c.pullsAtRest(); err != nil {

@@ -201,9 +201,10 @@ func TestConvergence(t *testing.T) {
 			s.rest()
 		}},
 		"a pause explains no missing pod": {Converges, func(s *story, planted bool) {
-			s.editSpec(
-				func(spec *spec) { spec.UpdateStrategy.Paused, spec.Replicas = true, new(either[int32](planted, 4, 3)) },
-			)
+			s.editSpec(func(spec *spec) {
+				spec.UpdateStrategy.Paused = true
+				spec.Replicas = new(either[int32](planted, 4, 3))
+			})
 			s.release("v2")
 			s.restWaiting()
 		}},
@@ -256,7 +257,8 @@ func TestOtherPeoplesObjects(t *testing.T) {
 		return secret
 	}
 	usingLogin := func(job *v1alpha1.ImagePullJob) {
-		job.Spec.PullSecrets, job.Finalizers = []string{"login"}, []string{v1alpha1.SecretCopiesFinalizer}
+		job.Spec.PullSecrets = []string{"login"}
+		job.Finalizers = []string{v1alpha1.SecretCopiesFinalizer}
 		job.Spec.CompletionPolicy.Type = v1alpha1.Never
 	}
 	expectVerdicts(t, map[string]plot{
@@ -447,9 +449,10 @@ func TestPartitionAndPause(t *testing.T) {
 			s.drain(0)
 		}},
 		"a deletion while paused is no scale-in": {Paused, func(s *story, planted bool) {
-			s.editSpec(
-				func(spec *spec) { spec.UpdateStrategy.Paused, spec.Replicas = true, new(either[int32](planted, 3, 2)) },
-			)
+			s.editSpec(func(spec *spec) {
+				spec.UpdateStrategy.Paused = true
+				spec.Replicas = new(either[int32](planted, 3, 2))
+			})
 			s.editPod(0, byBerth, deleted)
 		}},
 		"a pod is drained under OnDelete": {Paused, func(s *story, planted bool) {

@@ -35,30 +35,32 @@ func (c *Checker) checkPullFirst(w write) error {
 		return nil //nolint:nilerr // checkKnownToFail judges a refusal
 	}
 
-	node, live := c.puller(w.before.Spec.NodeName), longRunning(&w.before.Spec)
 	for _, container := range longRunning(spec) {
-		running := containerNamed(live, container.Name)
-		if running == nil || running.Image == container.Image || running.ImagePullPolicy == corev1.PullNever {
-			continue
+		if err := c.checkPulled(w, template, &container); err != nil {
+			return err
 		}
-		image := nameOf(container.Image)
-		if node.pulled[image] > 0 || node.failed[image] > 0 || c.waitedInVain(w, container.Image) {
-			continue
-		}
-		if node.missing[image] == 0 {
-			return Broken(
-				PullFirst,
-				"%s is drained before %s has %s",
-				w.before.Name,
-				w.before.Spec.NodeName,
-				container.Image,
-			)
-		}
-		// Where admission rewrites names, the kubelet may be given one that exists.
-		written := containerNamed(longRunning(&template.Spec), container.Name)
-		if written != nil && written.Image == container.Image {
-			return Broken(KnownToFail, "%s is drained for %s, which does not exist", w.before.Name, container.Image)
-		}
+	}
+	return nil
+}
+
+// checkPulled judges a drain by one container, which is as admission makes it from the template.
+func (c *Checker) checkPulled(w write, template *corev1.PodTemplateSpec, container *corev1.Container) error {
+	running := containerNamed(longRunning(&w.before.Spec), container.Name)
+	if running == nil || running.Image == container.Image || running.ImagePullPolicy == corev1.PullNever {
+		return nil
+	}
+	nodeName := w.before.Spec.NodeName
+	node, image := c.puller(nodeName), nameOf(container.Image)
+	if node.pulled[image] > 0 || node.failed[image] > 0 || c.waitedInVain(w, container.Image) {
+		return nil
+	}
+	if node.missing[image] == 0 {
+		return Broken(PullFirst, "%s is drained before %s has %s", w.before.Name, nodeName, container.Image)
+	}
+	// Where admission rewrites names, the kubelet may be given one that exists.
+	written := containerNamed(longRunning(&template.Spec), container.Name)
+	if written != nil && written.Image == container.Image {
+		return Broken(KnownToFail, "%s is drained for %s, which does not exist", w.before.Name, container.Image)
 	}
 	return nil
 }

@@ -57,19 +57,27 @@ func parallelismOf(spec *v1alpha1.ImagePullJobTemplate) int {
 func (c *Checker) observeJob(change Change, object *v1alpha1.ImagePullJob) error {
 	j := c.jobs[object.UID]
 	if j == nil {
-		j = &job{ImagePullJob: object, createdAt: change.At, pulling: map[string]bool{}, pulled: map[string]bool{}, excused: map[string]bool{}}
+		j = &job{
+			ImagePullJob: object,
+			createdAt:    change.At,
+			pulling:      map[string]bool{},
+			pulled:       map[string]bool{},
+			excused:      map[string]bool{},
+		}
 	}
 	if object.Generation != j.Generation {
 		j.earlierLimit = max(j.earlierLimit, parallelismOf(&j.Spec.ImagePullJobTemplate))
 	}
 	if object.Status.ObservedGeneration != j.Status.ObservedGeneration {
-		j.earlierAsks, j.acknowledgedAt = int(object.Status.Active), change.At
+		j.earlierAsks = int(object.Status.Active)
+		j.acknowledgedAt = change.At
 	}
 	j.ImagePullJob = object
 	keep(c.jobs, object.UID, j, change.Gone)
 	c.deletedJobs[object.UID] = change.Gone
 	if int(object.Status.Succeeded) > len(j.pulled) {
-		return Broken(Truthful, "job %s reports %d nodes with the image, and %d have pulled it", object.Name, object.Status.Succeeded, len(j.pulled))
+		return Broken(Truthful, "job %s reports %d nodes with the image, and %d have pulled it",
+			object.Name, object.Status.Succeeded, len(j.pulled))
 	}
 	return nil
 }
@@ -100,22 +108,35 @@ func entriesOf(nodeImage *v1alpha1.NodeImage) (entries []entry) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(nodeImage.Spec.Images)) {
 		for _, tag := range nodeImage.Spec.Images[name].Tags {
-			e := entry{ImageTagSpec: &tag, image: imageName{name, tag.Tag}}
-			for _, answer := range nodeImage.Status.ImageStatuses[name].Tags {
-				if answer.Tag == tag.Tag && answer.Version == tag.Version {
-					e.phase, e.missing = answer.Phase, answer.Reason == v1alpha1.PullNotFound && !answer.Unconfirmed
-				}
-			}
-			entries = append(entries, e)
+			entries = append(entries, entryOf(name, &tag, nodeImage.Status.ImageStatuses[name].Tags))
 		}
 	}
 	return entries
 }
 
+func entryOf(name string, tag *v1alpha1.ImageTagSpec, answers []v1alpha1.ImageTagStatus) entry {
+	e := entry{ImageTagSpec: tag, image: imageName{name, tag.Tag}}
+	for _, answer := range answers {
+		if answer.Tag == tag.Tag && answer.Version == tag.Version {
+			e.phase = answer.Phase
+			e.missing = answer.Reason == v1alpha1.PullNotFound && !answer.Unconfirmed
+		}
+	}
+	return e
+}
+
 // runsFor reports whether the pull is under way on the job's own terms.
 func (e entry) runsFor(job types.UID) bool {
-	return e.phase != v1alpha1.ImagePhaseSucceeded && e.phase != v1alpha1.ImagePhaseFailed &&
-		slices.ContainsFunc(e.Claims, func(claim v1alpha1.PullClaim) bool { return claim.UID == job && claim.Result == nil && !claim.Waiting })
+	finished := e.phase == v1alpha1.ImagePhaseSucceeded || e.phase == v1alpha1.ImagePhaseFailed
+	return !finished && slices.ContainsFunc(e.Claims, func(claim v1alpha1.PullClaim) bool {
+		return claim.UID == job && claim.Result == nil && !claim.Waiting
+	})
+}
+
+// succeededFor reports whether the pull has succeeded, and the job is among its owners.
+func (e entry) succeededFor(job types.UID) bool {
+	isJob := func(ref corev1.ObjectReference) bool { return ref.UID == job }
+	return e.phase == v1alpha1.ImagePhaseSucceeded && slices.ContainsFunc(e.OwnerReferences, isJob)
 }
 
 func (c *Checker) observeNodeImage(change Change, nodeImage *v1alpha1.NodeImage) error {
@@ -127,26 +148,41 @@ func (c *Checker) observeNodeImage(change Change, nodeImage *v1alpha1.NodeImage)
 	c.puller(node).noteAnswers(entries, change.Version)
 	for _, j := range inOrder(c.jobs) {
 		wasPulling := j.pulling[node]
-		delete(j.pulling, node)
-		for _, e := range entries {
-			if e.runsFor(j.UID) {
-				j.pulling[node] = true
-			} else if e.phase == v1alpha1.ImagePhaseSucceeded && slices.ContainsFunc(e.OwnerReferences, func(ref corev1.ObjectReference) bool { return ref.UID == j.UID }) {
-				j.pulled[node] = true
-			}
-		}
-		if !j.pulling[node] {
-			delete(j.excused, node)
-		}
+		j.noteEntries(node, entries)
 		if wasPulling || !j.pulling[node] {
 			continue
 		}
 		// A lagging cache may yet show the node as it was.
 		j.excused[node] = c.puller(node).impairedWithin(longestLag, change.At)
-		busy := slices.DeleteFunc(slices.Sorted(maps.Keys(j.pulling)), func(node string) bool { return j.excused[node] || c.silent(node, change.At) })
-		if limit := j.limitOfNextPull(change); len(busy) > limit {
-			return Broken(Parallelism, "job %s allows %d and pulls on %v", j.Name, limit, busy)
+		if err := c.checkParallelism(j, change); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+// noteEntries records whether a node is pulling for the job, or has pulled.
+func (j *job) noteEntries(node string, entries []entry) {
+	delete(j.pulling, node)
+	for _, e := range entries {
+		if e.runsFor(j.UID) {
+			j.pulling[node] = true
+		} else if e.succeededFor(j.UID) {
+			j.pulled[node] = true
+		}
+	}
+	if !j.pulling[node] {
+		delete(j.excused, node)
+	}
+}
+
+// checkParallelism judges a change that starts one of the job's pulls.
+func (c *Checker) checkParallelism(j *job, change Change) error {
+	holdsNoSlot := func(node string) bool { return j.excused[node] || c.silent(node, change.At) }
+	busy := slices.DeleteFunc(slices.Sorted(maps.Keys(j.pulling)), holdsNoSlot)
+	limit := j.limitOfNextPull(change)
+	if len(busy) > limit {
+		return Broken(Parallelism, "job %s allows %d and pulls on %v", j.Name, limit, busy)
 	}
 	return nil
 }
@@ -157,20 +193,35 @@ func (c *Checker) silent(node string, now time.Time) bool {
 	})
 }
 
+// mayRest reports whether the job has ended, or has a reason to be still running in a settled cluster.
+func (j *job) mayRest() bool {
+	if j.DeletionTimestamp != nil {
+		return false
+	}
+	s := &j.Status
+	allCounted := s.ObservedGeneration == j.Generation && s.Succeeded+s.Failed+s.Active == s.Desired
+	settled := allCounted && j.Spec.CompletionPolicy.Type == v1alpha1.Never
+	return !j.running() || settled || strings.Contains(s.Message, "parallelism is 0")
+}
+
 func (c *Checker) pullsAtRest() error {
 	for _, j := range inOrder(c.jobs) {
-		s := &j.Status
-		settled := s.ObservedGeneration == j.Generation && j.Spec.CompletionPolicy.Type == v1alpha1.Never && s.Succeeded+s.Failed+s.Active == s.Desired
-		if j.DeletionTimestamp != nil || (j.running() && !settled && !strings.Contains(s.Message, "parallelism is 0")) {
-			return Broken(Converges, "job %s has finalizers %v and reports %+v", j.Name, j.Finalizers, *s)
+		if !j.mayRest() {
+			return Broken(Converges, "job %s has finalizers %v and reports %+v", j.Name, j.Finalizers, j.Status)
 		}
 	}
 	for _, list := range inOrder(c.lists) {
-		if s := &list.Status; int(s.Completed) != len(list.Spec.Images) && s.Active == 0 && parallelismOf(&list.Spec.ImagePullJobTemplate) > 0 {
-			return Broken(Converges, "list %s reports %+v", list.Name, *s)
+		unfinished := int(list.Status.Completed) != len(list.Spec.Images)
+		if unfinished && list.Status.Active == 0 && parallelismOf(&list.Spec.ImagePullJobTemplate) > 0 {
+			return Broken(Converges, "list %s reports %+v", list.Name, list.Status)
 		}
 	}
-	if nodes, nodeImages := slices.Sorted(maps.Keys(c.nodes)), slices.Sorted(maps.Keys(c.nodeImages)); !slices.Equal(nodes, nodeImages) {
+	return c.nodeImagesAtRest()
+}
+
+func (c *Checker) nodeImagesAtRest() error {
+	nodes, nodeImages := slices.Sorted(maps.Keys(c.nodes)), slices.Sorted(maps.Keys(c.nodeImages))
+	if !slices.Equal(nodes, nodeImages) {
 		return Broken(Converges, "the nodes are %v and the NodeImages %v", nodes, nodeImages)
 	}
 	for _, nodeImage := range inOrder(c.nodeImages) {

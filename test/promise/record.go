@@ -54,12 +54,25 @@ func source[L runtime.Object](c client[L]) *cache.ListWatch {
 }
 
 // Record watches until ctx ends. The namespace must have no set or job yet. digest resolves an image's name.
-func Record(ctx context.Context, kube kubernetes.Interface, berth versioned.Interface, namespace string, digest func(image string) string) (*Recording, error) {
+func Record(
+	ctx context.Context,
+	kube kubernetes.Interface,
+	berth versioned.Interface,
+	namespace string,
+	digest func(image string) string,
+) (*Recording, error) {
 	core, apps := kube.CoreV1(), berth.AppsV1alpha1()
 	r := &Recording{digest: digest, latest: map[types.UID]Change{}, sources: []*cache.ListWatch{
-		source(core.Pods(namespace)), source(core.PersistentVolumeClaims(namespace)), source(kube.AppsV1().ControllerRevisions(namespace)),
-		source(core.Secrets(namespace)), source(core.Secrets(v1alpha1.DefaultDaemonNamespace)), source(core.Nodes()),
-		source(apps.CloneSets(namespace)), source(apps.ImagePullJobs(namespace)), source(apps.ImageListPullJobs(namespace)), source(apps.NodeImages()),
+		source(core.Pods(namespace)),
+		source(core.PersistentVolumeClaims(namespace)),
+		source(kube.AppsV1().ControllerRevisions(namespace)),
+		source(core.Secrets(namespace)),
+		source(core.Secrets(v1alpha1.DefaultDaemonNamespace)),
+		source(core.Nodes()),
+		source(apps.CloneSets(namespace)),
+		source(apps.ImagePullJobs(namespace)),
+		source(apps.ImageListPullJobs(namespace)),
+		source(apps.NodeImages()),
 	}}
 	for _, s := range r.sources {
 		objects, version, err := list(ctx, s)
@@ -106,12 +119,20 @@ func (r *Recording) add(event watch.Event) {
 		r.err = errors.Join(r.err, fmt.Errorf("the recording missed events: %v", event.Object))
 		return
 	}
-	change := Change{Object: object, Gone: event.Type == watch.Deleted, Version: versionOf(object), At: time.Now(), ByBerth: true}
+	change := Change{
+		Object:  object,
+		Gone:    event.Type == watch.Deleted,
+		Version: versionOf(object),
+		At:      time.Now(),
+		ByBerth: true,
+	}
 	// A late event must not make a grace period look short.
-	if before, is := r.latest[object.GetUID()].Object.(*corev1.Pod); is && routed(before) && !routed(object.(*corev1.Pod)) {
+	before, isPod := r.latest[object.GetUID()].Object.(*corev1.Pod)
+	if isPod && routed(before) && !routed(object.(*corev1.Pod)) {
 		change.At = condition(object.(*corev1.Pod), corev1.PodReady).LastTransitionTime.Time
 	}
-	r.changes, r.latest[object.GetUID()] = append(r.changes, change), change
+	r.changes = append(r.changes, change)
+	r.latest[object.GetUID()] = change
 }
 
 // Replay returns a checker that has seen all changes up to now, or the first *Violation.
@@ -127,24 +148,11 @@ func (r *Recording) Replay(ctx context.Context) (*Checker, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	exists := map[types.UID]bool{}
-	for _, item := range live {
-		object := item.(metav1.Object)
-		if exists[object.GetUID()] = true; r.latest[object.GetUID()].Version != versionOf(object) {
-			return nil, errors.Join(r.err, fmt.Errorf("%s is still changing", object.GetName()))
-		}
-	}
-	for uid, change := range r.latest {
-		if !change.Gone && !exists[uid] {
-			return nil, errors.Join(r.err, fmt.Errorf("%s is still changing", change.Object.GetName()))
-		}
+	if err := r.checkCaughtUp(live); err != nil {
+		return nil, errors.Join(r.err, err)
 	}
 
-	checker := New(Cluster{Runs: func(pod *corev1.Pod, container, image string) bool {
-		return slices.ContainsFunc(slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses), func(status corev1.ContainerStatus) bool {
-			return status.Name == container && r.digest(image) != "" && strings.HasSuffix(status.ImageID, r.digest(image))
-		})
-	}})
+	checker := New(Cluster{Runs: r.runs})
 	slices.SortFunc(r.changes, func(a, b Change) int { return cmp.Compare(a.Version, b.Version) })
 	for _, change := range withViews(r.changes, r.listedAt) {
 		if err := checker.Observe(change); err != nil {
@@ -152,4 +160,29 @@ func (r *Recording) Replay(ctx context.Context) (*Checker, error) {
 		}
 	}
 	return checker, r.err
+}
+
+// checkCaughtUp returns an error unless the recording ends with exactly the live objects. The caller holds the lock.
+func (r *Recording) checkCaughtUp(live []runtime.Object) error {
+	exists := map[types.UID]bool{}
+	for _, item := range live {
+		object := item.(metav1.Object)
+		exists[object.GetUID()] = true
+		if r.latest[object.GetUID()].Version != versionOf(object) {
+			return fmt.Errorf("%s is still changing", object.GetName())
+		}
+	}
+	for uid, change := range r.latest {
+		if !change.Gone && !exists[uid] {
+			return fmt.Errorf("%s is still changing", change.Object.GetName())
+		}
+	}
+	return nil
+}
+
+// runs is Cluster.Runs. It goes by the digest that the kubelet reports.
+func (r *Recording) runs(pod *corev1.Pod, container, image string) bool {
+	return slices.ContainsFunc(statusesOf(pod), func(status corev1.ContainerStatus) bool {
+		return status.Name == container && r.digest(image) != "" && strings.HasSuffix(status.ImageID, r.digest(image))
+	})
 }

@@ -13,16 +13,21 @@ import (
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
-func (c *Checker) setAtRest(s *set, faulty func(image string) bool) error {
-	var pods []*corev1.Pod
+func (s *set) alivePods() (pods []*corev1.Pod) {
 	for _, p := range s.pods {
 		if alive(p.latest()) {
 			pods = append(pods, p.latest())
 		}
 	}
+	return pods
+}
+
+func (c *Checker) setAtRest(s *set, faulty func(image string) bool) error {
+	pods := s.alivePods()
 	progress := s.Status.Condition(v1alpha1.CloneSetConditionProgressing)
 	if progress == nil || s.Status.ObservedGeneration != s.Generation || int(s.Status.Replicas) != len(pods) {
-		return Broken(Converges, "%s has generation %d and %d pods, and reports %+v", s.Name, s.Generation, len(pods), s.Status)
+		return Broken(Converges, "%s has generation %d and %d pods, and reports %+v",
+			s.Name, s.Generation, len(pods), s.Status)
 	}
 	runsCurrent := func(pod *corev1.Pod) bool { return revisionOf(pod) == s.Status.CurrentRevision }
 	if len(pods) > 0 && !slices.ContainsFunc(pods, runsCurrent) {
@@ -35,15 +40,21 @@ func (c *Checker) setAtRest(s *set, faulty func(image string) bool) error {
 			return Broken(g.rule, "nothing in %s explains that %s; it reports %+v", s.Name, g.detail, *progress)
 		}
 	}
-	namesObstacle := progress.Status == corev1.ConditionFalse || strings.Contains(progress.Message, "waiting for") ||
-		progress.Reason == v1alpha1.ReasonCloneSetPaused || progress.Reason == v1alpha1.ReasonWaitingForPodDeletion
-	if len(gaps) > 0 && !namesObstacle {
+	if len(gaps) > 0 && !namesObstacle(progress) {
 		return Broken(Converges, "%s names no obstacle, yet %s; it reports %+v", s.Name, gaps[0].detail, *progress)
 	}
-	if len(gaps) == 0 && progress.Status == corev1.ConditionFalse && !obstacles.badTarget && !obstacles.unreadable {
+	mayFail := len(gaps) > 0 || obstacles.badTarget || obstacles.unreadable
+	if progress.Status == corev1.ConditionFalse && !mayFail {
 		return Broken(Converges, "%s is where its spec wants it, and reports %+v", s.Name, *progress)
 	}
 	return nil
+}
+
+// namesObstacle reports whether a Progressing condition tells the user that something holds the set back.
+func namesObstacle(progress *v1alpha1.CloneSetCondition) bool {
+	waitsForUser := progress.Reason == v1alpha1.ReasonCloneSetPaused ||
+		progress.Reason == v1alpha1.ReasonWaitingForPodDeletion
+	return waitsForUser || progress.Status == corev1.ConditionFalse || strings.Contains(progress.Message, "waiting for")
 }
 
 // obstacles are what can keep a set from its spec. Each explains only some gaps.
@@ -75,18 +86,7 @@ func (c *Checker) obstaclesOf(s *set, pods []*corev1.Pod, faulty func(image stri
 	}
 
 	t := s.latestTerms()
-	o := obstacles{stuck: map[types.UID]bool{}, unreadable: s.Spec.DecodeError != ""}
-	for _, pod := range pods {
-		if hasFault(&pod.Spec, faulty) {
-			o.stuck[pod.UID] = true
-		}
-	}
-	for _, p := range s.pods {
-		// A terminating pod counts too, since its replacement may wait for its name.
-		if p.stored != nil && c.cluster.Unanswered(p.stored) {
-			o.stuck[p.stored.UID] = true
-		}
-	}
+	o := obstacles{stuck: c.stuckPods(s, pods, faulty), unreadable: s.Spec.DecodeError != ""}
 	badRollback := bad(c.templates[s.Status.CurrentRevision]) || bad(c.templates[s.Status.LastAvailableRevision])
 	o.badTarget = bad(&s.Spec.Template) || s.Status.RolledBackRevision != "" || (t.partitionRollback && badRollback)
 	if current := c.templates[s.Status.CurrentRevision]; current != nil && t.partition > 0 {
@@ -96,16 +96,48 @@ func (c *Checker) obstaclesOf(s *set, pods []*corev1.Pod, faulty func(image stri
 	blocked := s.Status.Condition(v1alpha1.CloneSetConditionFailedUpdate)
 	inPlaceOnly := s.Spec.UpdateStrategy.Type == v1alpha1.InPlaceOnlyCloneSetUpdateStrategyType
 	o.updatesHeld = t.paused || t.onDelete || (inPlaceOnly && blocked != nil)
-	o.cannotResize = map[types.UID]bool{}
+	if o.updatesHeld {
+		o.cannotResize = reportedResizes(s, pods)
+	}
+	return o
+}
+
+func (c *Checker) stuckPods(s *set, pods []*corev1.Pod, faulty func(image string) bool) map[types.UID]bool {
+	stuck := map[types.UID]bool{}
+	for _, pod := range pods {
+		if hasFault(&pod.Spec, faulty) {
+			stuck[pod.UID] = true
+		}
+	}
+	for _, p := range s.pods {
+		// A terminating pod counts too, since its replacement may wait for its name.
+		if p.stored != nil && c.cluster.Unanswered(p.stored) {
+			stuck[p.stored.UID] = true
+		}
+	}
+	return stuck
+}
+
+// reportedResizes returns the pods with a pending resize that the set's status names, with the node's reason.
+func reportedResizes(s *set, pods []*corev1.Pod) map[types.UID]bool {
+	reported := map[types.UID]bool{}
 	progress := s.Status.Condition(v1alpha1.CloneSetConditionProgressing)
 	for _, pod := range pods {
 		pending := condition(pod, corev1.PodResizePending)
-		if o.updatesHeld && progress != nil && pending.Status == corev1.ConditionTrue {
-			o.cannotResize[pod.UID] = strings.Contains(progress.Message, pod.Name) &&
+		if progress != nil && pending.Status == corev1.ConditionTrue {
+			reported[pod.UID] = strings.Contains(progress.Message, pod.Name) &&
 				strings.Contains(progress.Message, pending.Message)
 		}
 	}
-	return o
+	return reported
+}
+
+// exhaustBudget reports whether the obstacles hold back pods, without which there may be no budget for anything else.
+func (o obstacles) exhaustBudget(s *set) bool {
+	scaleLimit := s.Spec.ScaleStrategy.MaxUnavailable
+	scalingStopped := scaleLimit != nil && scaleLimit.String() == "0"
+	noPodToCreate := o.unreadable || o.badTarget || o.oldSideDenied
+	return scalingStopped || noPodToCreate || len(o.stuck) > 0
 }
 
 // gap is one way in which the pods differ from the spec.
@@ -116,10 +148,7 @@ type gap struct {
 
 func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
 	t := s.latestTerms()
-	scaleLimit := s.Spec.ScaleStrategy.MaxUnavailable
-	// Without the pods that these hold back, there may be no budget for anything else.
-	noNewPods := o.unreadable || o.badTarget || o.oldSideDenied || (scaleLimit != nil && scaleLimit.String() == "0")
-	noBudget := noNewPods || len(o.stuck) > 0
+	noBudget := o.exhaustBudget(s)
 
 	updated := 0
 	for _, pod := range pods {
@@ -128,19 +157,8 @@ func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
 			noSurge := t.paused && t.unavailable == 0
 			gaps = append(gaps, gap{Converges, pod.Name + " is not deleted", noBudget || noSurge})
 		}
-		switch {
-		case !inService(pod) && drainedByBerth(pod):
-			gaps = append(gaps, gap{Stranded, pod.Name + " is kept out of service", o.stuck[pod.UID] || o.unreadable})
-		// It serves in mid-update, and promise 1 allows neither to replace nor to restart it.
-		case routed(pod) && !gateOpen(pod):
-			gaps = append(gaps, gap{Converges, pod.Name + " does not finish its update", noBudget || o.cannotResize[pod.UID]})
-		case !inService(pod):
-			gaps = append(gaps, gap{Converges, pod.Name + " is not in service", o.stuck[pod.UID] || o.unreadable})
-		case state(pod) != v1alpha1.LifecycleStateNormal:
-			waitsForBudget := state(pod) == v1alpha1.LifecycleStatePreparingUpdate && noBudget
-			gaps = append(gaps, gap{Converges, pod.Name + " is not available", o.stuck[pod.UID] || waitsForBudget})
-		case revisionOf(pod) == s.Status.UpdateRevision && !o.unreadable && !c.follows(pod, &s.Spec.Template):
-			gaps = append(gaps, gap{SameAsNew, pod.Name + " has the revision's label and not its template", false})
+		if g := c.serviceGapOf(s, pod, o); g != nil {
+			gaps = append(gaps, *g)
 		}
 		if revisionOf(pod) == s.Status.UpdateRevision {
 			updated++
@@ -155,6 +173,27 @@ func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
 		gaps = append(gaps, gap{Converges, detail, noBudget || o.updatesHeld})
 	}
 	return gaps
+}
+
+// serviceGapOf returns how a pod falls short of being available and true to its revision, or nil.
+func (c *Checker) serviceGapOf(s *set, pod *corev1.Pod, o obstacles) *gap {
+	noBudget := o.exhaustBudget(s)
+	switch {
+	case !inService(pod) && drainedByBerth(pod):
+		return &gap{Stranded, pod.Name + " is kept out of service", o.stuck[pod.UID] || o.unreadable}
+	// The pod serves in mid-update, and promise 1 allows neither to replace nor to restart it.
+	case routed(pod) && !gateOpen(pod):
+		return &gap{Converges, pod.Name + " does not finish its update", noBudget || o.cannotResize[pod.UID]}
+	case !inService(pod):
+		return &gap{Converges, pod.Name + " is not in service", o.stuck[pod.UID] || o.unreadable}
+	case state(pod) != v1alpha1.LifecycleStateNormal:
+		waitsForBudget := state(pod) == v1alpha1.LifecycleStatePreparingUpdate && noBudget
+		return &gap{Converges, pod.Name + " is not available", o.stuck[pod.UID] || waitsForBudget}
+	case revisionOf(pod) == s.Status.UpdateRevision && !o.unreadable && !c.follows(pod, &s.Spec.Template):
+		return &gap{SameAsNew, pod.Name + " has the revision's label and not its template", false}
+	default:
+		return nil
+	}
 }
 
 func drainedByBerth(pod *corev1.Pod) bool {

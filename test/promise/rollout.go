@@ -55,10 +55,9 @@ func (w write) replaces(t terms) bool {
 		_, specified := pod.Labels[v1alpha1.SpecifiedDeleteLabel]
 		return specified || pod.Annotations[v1alpha1.SurgeAnnotation] != ""
 	})
-	others := count(
-		w.pod.set.pods,
-		func(other *pod) bool { return other != w.pod && other.was(w.Seen, other.takenAt, alive) },
-	)
+	others := count(w.pod.set.pods, func(other *pod) bool {
+		return other != w.pod && other.was(w.Seen, other.takenAt, alive)
+	})
 	return !asked && others < t.replicas
 }
 
@@ -81,21 +80,12 @@ func (c *Checker) checkRollout(w write) error {
 		return nil
 	}
 	if !w.allowed(func(t terms) bool { return (!t.paused && !t.onDelete) || !w.startsUpdate(t) }) {
-		return Broken(
-			Paused,
-			"an update of %s starts while %s is paused or has the type OnDelete",
-			w.after.Name,
-			s.Name,
-		)
+		return Broken(Paused, "an update of %s starts while %s is paused or has the type OnDelete",
+			w.after.Name, s.Name)
 	}
 	if !w.allowed(func(t terms) bool { return !w.startsUpdate(t) || w.keepsPartition(t) }) {
-		return Broken(
-			Partition,
-			"updating %s leaves %d old pods under %v",
-			w.after.Name,
-			w.othersLeftOld(),
-			s.latestTerms(),
-		)
+		return Broken(Partition, "updating %s leaves %d old pods under %v",
+			w.after.Name, w.othersLeftOld(), s.latestTerms())
 	}
 
 	if w.updatesInPlace() && !w.mayHaveSeen(outOfService) {

@@ -19,7 +19,8 @@ func sourceOf(secret *corev1.Secret) string {
 // users returns the running jobs that name a Secret.
 func (c *Checker) users(source string) []*job {
 	return slices.DeleteFunc(inOrder(c.jobs), func(j *job) bool {
-		return !j.running() || !slices.ContainsFunc(j.Spec.PullSecrets, func(name string) bool { return j.Namespace+"/"+name == source })
+		isSource := func(name string) bool { return j.Namespace+"/"+name == source }
+		return !j.running() || !slices.ContainsFunc(j.Spec.PullSecrets, isSource)
 	})
 }
 
@@ -30,7 +31,9 @@ func (c *Checker) observeSecret(change Change, secret *corev1.Secret) error {
 	}
 	for _, j := range c.users(sourceOf(secret)) {
 		// Only a job with the finalizer has begun to use the copy.
-		if len(j.pulling) > 0 && slices.Contains(j.Finalizers, v1alpha1.SecretCopiesFinalizer) && !strings.Contains(j.Status.Message, "cannot be copied") {
+		usesCopy := slices.Contains(j.Finalizers, v1alpha1.SecretCopiesFinalizer) &&
+			!strings.Contains(j.Status.Message, "cannot be copied")
+		if usesCopy && len(j.pulling) > 0 {
 			return Broken(Secrets, "%s was deleted while job %s pulls with it", secret.Name, j.Name)
 		}
 	}
@@ -44,9 +47,10 @@ func (c *Checker) copiesAtRest() error {
 		if source := sourceOf(secret); source != "" && len(c.users(source)) == 0 {
 			return Broken(Secrets, "no job needs %s", key)
 		}
-		if len(c.users(key)) > 0 && !slices.ContainsFunc(secrets, func(other *corev1.Secret) bool {
+		isCurrentCopy := func(other *corev1.Secret) bool {
 			return sourceOf(other) == key && maps.EqualFunc(other.Data, secret.Data, bytes.Equal)
-		}) {
+		}
+		if len(c.users(key)) > 0 && !slices.ContainsFunc(secrets, isCurrentCopy) {
 			return Broken(Secrets, "%s has no current copy", key)
 		}
 	}

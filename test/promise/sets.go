@@ -60,15 +60,19 @@ func (t terms) String() string {
 func termsOf(object *v1alpha1.CloneSet) terms {
 	strategy := &object.Spec.UpdateStrategy
 	t := terms{
-		generation: object.Generation, replicas: int(*object.Spec.Replicas), minReady: time.Duration(object.Spec.MinReadySeconds) * time.Second,
-		exempt: strings.Split(object.Annotations[v1alpha1.NoDrainContainersAnnotation], ","), replacesHeld: object.Labels[v1alpha1.ExcludePreparingDeleteLabel] == "true",
+		generation:        object.Generation,
+		replicas:          int(*object.Spec.Replicas),
+		minReady:          time.Duration(object.Spec.MinReadySeconds) * time.Second,
+		exempt:            strings.Split(object.Annotations[v1alpha1.NoDrainContainersAnnotation], ","),
+		replacesHeld:      object.Labels[v1alpha1.ExcludePreparingDeleteLabel] == "true",
+		paused:            strategy.Paused,
+		onDelete:          strategy.Type == v1alpha1.OnDeleteCloneSetUpdateStrategyType,
+		pullFirst:         object.Annotations[v1alpha1.PullFirstAnnotation] != "false",
+		autoRollback:      object.Annotations[v1alpha1.AutoRollbackAnnotation] == "true",
+		partitionRollback: object.Annotations[v1alpha1.PartitionRollbackAnnotation] == "true",
+		podsToDelete:      object.Spec.ScaleStrategy.PodsToDelete,
+		hooks:             ptr.Deref(object.Spec.Lifecycle, v1alpha1.Lifecycle{}),
 	}
-	t.paused, t.onDelete = strategy.Paused, strategy.Type == v1alpha1.OnDeleteCloneSetUpdateStrategyType
-	t.pullFirst = object.Annotations[v1alpha1.PullFirstAnnotation] != "false"
-	t.autoRollback = object.Annotations[v1alpha1.AutoRollbackAnnotation] == "true"
-	t.partitionRollback = object.Annotations[v1alpha1.PartitionRollbackAnnotation] == "true"
-	t.podsToDelete = object.Spec.ScaleStrategy.PodsToDelete
-	t.hooks = ptr.Deref(object.Spec.Lifecycle, v1alpha1.Lifecycle{})
 
 	amount := func(value *intstr.IntOrString, round func(float64) float64) int {
 		if percent, err := strconv.ParseFloat(strings.TrimSuffix(value.StrVal, "%"), 64); err == nil {
@@ -76,13 +80,15 @@ func termsOf(object *v1alpha1.CloneSet) terms {
 		}
 		return int(value.IntVal)
 	}
-	t.surge, t.partition = amount(strategy.MaxSurge, math.Ceil), amount(strategy.Partition, math.Ceil)
-	t.partition = min(t.partition, t.replicas)
+	t.surge = amount(strategy.MaxSurge, math.Ceil)
+	t.partition = min(amount(strategy.Partition, math.Ceil), t.replicas)
 	// A percentage below 100 updates at least one pod of several.
-	if t.replicas > 1 && strategy.Partition.Type == intstr.String && amount(strategy.Partition, math.Floor) < t.replicas {
+	isPercentage := strategy.Partition.Type == intstr.String
+	if isPercentage && t.replicas > 1 && amount(strategy.Partition, math.Floor) < t.replicas {
 		t.partition = min(t.partition, t.replicas-1)
 	}
-	if t.unavailable = amount(strategy.MaxUnavailable, math.Ceil); t.surge > 0 && !strategy.Paused {
+	t.unavailable = amount(strategy.MaxUnavailable, math.Ceil)
+	if t.surge > 0 && !strategy.Paused {
 		t.unavailable = amount(strategy.MaxUnavailable, math.Floor)
 	}
 	if strategy.InPlaceUpdateStrategy != nil {
@@ -118,26 +124,35 @@ func (c *Checker) observeSet(change Change, object *v1alpha1.CloneSet) error {
 	before := s.CloneSet
 	s.CloneSet = object
 	keep(c.sets, object.UID, s, change.Gone)
-	if object.Generation != before.Generation || !maps.Equal(object.Annotations, before.Annotations) || !maps.Equal(object.Labels, before.Labels) {
+	sameMetadata := maps.Equal(object.Annotations, before.Annotations) && maps.Equal(object.Labels, before.Labels)
+	if object.Generation != before.Generation || !sameMetadata {
 		t := termsOf(object)
 		t.from = change.Version
 		s.terms = append(s.terms, t)
 	}
 	s.expire(change)
 
-	claimed := object.Status.UpdatedReadyReplicas
-	if !change.ByBerth || (claimed == before.Status.UpdatedReadyReplicas && object.Status.UpdateRevision == before.Status.UpdateRevision) {
+	sameReport := object.Status.UpdatedReadyReplicas == before.Status.UpdatedReadyReplicas &&
+		object.Status.UpdateRevision == before.Status.UpdateRevision
+	if !change.ByBerth || sameReport {
 		return nil
 	}
+	return c.checkUpdatedReady(s, change)
+}
+
+// checkUpdatedReady allows a status to count only pods that were updated and ready since Berth looked.
+func (c *Checker) checkUpdatedReady(s *set, change Change) error {
 	updatedAndReady := func(pod *corev1.Pod) bool {
 		// A set also counts the orphans that it has yet to adopt.
 		owner := metav1.GetControllerOfNoCopy(pod)
-		member := selects(s, pod) && (owner == nil || owner.UID == object.UID)
-		return member && routed(pod) && gateOpen(pod) && revisionOf(pod) == object.Status.UpdateRevision
+		member := selects(s, pod) && (owner == nil || owner.UID == s.UID)
+		ready := routed(pod) && gateOpen(pod)
+		return member && ready && revisionOf(pod) == s.Status.UpdateRevision
 	}
-	found := count(slices.Collect(maps.Values(c.pods)), func(p *pod) bool { return p.wasStored(change.Seen, updatedAndReady) })
-	if found < int(claimed) {
-		return Broken(Truthful, "%s reports %d pods, and %d were", object.Name, claimed, found)
+	pods := slices.Collect(maps.Values(c.pods))
+	found := count(pods, func(p *pod) bool { return p.wasStored(change.Seen, updatedAndReady) })
+	if reported := int(s.Status.UpdatedReadyReplicas); found < reported {
+		return Broken(Truthful, "%s reports %d pods, and %d were", s.Name, reported, found)
 	}
 	return nil
 }
@@ -164,10 +179,11 @@ func (c *Checker) observeClaim(change Change, claim *corev1.PersistentVolumeClai
 	if !change.ByBerth || wasDeleted || !c.deletedClaims[claim.UID] {
 		return nil
 	}
+	isClaim := func(v corev1.Volume) bool {
+		return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
+	}
 	for _, p := range inOrder(c.pods) {
-		if alive(p.latest()) && slices.ContainsFunc(p.latest().Spec.Volumes, func(v corev1.Volume) bool {
-			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
-		}) {
+		if alive(p.latest()) && slices.ContainsFunc(p.latest().Spec.Volumes, isClaim) {
 			return Broken(Claims, "%s was deleted under pod %s", claim.Name, p.latest().Name)
 		}
 	}

@@ -101,9 +101,13 @@ func (s *story) version() int64 { return int64(len(s.changes)) }
 
 func (s *story) observe(change Change) {
 	seen := cmp.Or(s.frozenAt, s.version())
-	change.Version, change.At = s.version()+1, s.now
+	change.Version = s.version() + 1
+	change.At = s.now
 	if change.ByBerth {
-		change.Seen, change.SetSeen, change.PullsSeen, change.PlannedAt = seen, seen, seen, s.now
+		change.Seen = seen
+		change.SetSeen = seen
+		change.PullsSeen = seen
+		change.PlannedAt = s.now
 	}
 	s.changes = append(s.changes, change)
 	s.judge(s.checker.Observe(change))
@@ -211,7 +215,8 @@ func (s *story) drain(i int) { s.editPod(i, byBerth, gate(false), ready(false)) 
 func (s *story) apply(i int) {
 	s.editPod(i, byBerth, labelled(appsv1.ControllerRevisionHashLabelKey, s.updateRevision()), func(pod *corev1.Pod) {
 		template := s.set.Spec.Template.DeepCopy()
-		pod.Annotations, pod.Spec.Containers = template.Annotations, template.Spec.Containers
+		pod.Annotations = template.Annotations
+		pod.Spec.Containers = template.Spec.Containers
 	})
 }
 

@@ -39,14 +39,17 @@ func withViews(changes []Change, listedAt int64) []Change {
 	changes = slices.Clone(changes)
 	views := map[types.UID]*view{}
 	// old is the latest version that even a lagging cache holds, and next the index of the change after it.
-	old, next := listedAt, 0
+	old := listedAt
+	next := 0
 	for i := range changes {
 		change := &changes[i]
 		for next < i && change.At.Sub(changes[next].At) > longestLag {
 			old = max(old, changes[next].Version)
 			next++
 		}
-		change.Seen, change.SetSeen, change.PullsSeen = old, old, old
+		change.Seen = old
+		change.SetSeen = old
+		change.PullsSeen = old
 		change.PlannedAt = change.At.Add(-longestSync)
 
 		switch object := change.Object.(type) {
@@ -95,10 +98,9 @@ func (v *view) observeStatus(status *v1alpha1.CloneSetStatus) {
 		return
 	}
 	v.status = *status
-	fits := slices.IndexFunc(
-		v.tallies,
-		func(t tally) bool { return t.pods == status.Replicas && t.ready == status.ReadyReplicas },
-	)
+	fits := slices.IndexFunc(v.tallies, func(t tally) bool {
+		return t.pods == status.Replicas && t.ready == status.ReadyReplicas
+	})
 	if fits >= 0 {
 		v.seen = max(v.seen, v.tallies[fits].version)
 	}
