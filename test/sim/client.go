@@ -96,42 +96,77 @@ func (f *faults) next(action clienttesting.Action) failure {
 
 // call serves one request of the process. The world moves on before and after it.
 func (p *process) call(action clienttesting.Action) (handled bool, result runtime.Object, err error) {
-	w, verb := p.world, action.GetVerb()
+	w := p.world
 	w.traceRequest(action)
-	failure, latency := w.faults.next(action), w.upTo(2*time.Millisecond)
-	// Behind a full quota no dry run shows what a policy does to a new pod, which is a stated limit.
-	if failure == forbidden && isDryRun(action) && w.store.admission.effect != "" {
-		failure = ""
-	}
+	failure := w.nextFailure(action)
+	latency := w.upTo(2 * time.Millisecond)
 	if failure == slow {
 		latency = time.Second
 	}
 	sent := w.now
-	if w.pass(latency); p.ctx.Err() != nil || w.halted {
+	w.pass(latency)
+	if p.ctx.Err() != nil || w.halted {
 		return true, nil, context.Canceled
 	}
-	t, version := w.store.tableNamed(action.GetResource().Resource), w.store.version
 
+	versionBefore := w.store.version
+	result, err = w.answer(action, failure)
+	w.noteRequest(action, err)
+	// A crash right after a slow drain shortens the grace period, which is a stated limit.
+	if w.store.version != versionBefore && w.Since(sent) < time.Second {
+		p.countDownToCrash()
+	}
+	w.pass(w.upTo(2 * time.Millisecond))
+
+	if err != nil || result == nil {
+		return true, nil, err
+	}
+	return true, result.DeepCopyObject(), nil // the caller may change its answer
+}
+
+// nextFailure takes the failure of a request from the faults, or returns "".
+func (w *world) nextFailure(action clienttesting.Action) failure {
+	failure := w.faults.next(action)
+	// Behind a full quota no dry run shows what a policy does to a new pod, which is a stated limit.
+	if failure == forbidden && isDryRun(action) && w.store.admission.effect != "" {
+		return ""
+	}
+	return failure
+}
+
+// answer serves a request, or fails it in the given way.
+func (w *world) answer(action clienttesting.Action, failure failure) (runtime.Object, error) {
+	t := w.store.tableNamed(action.GetResource().Resource)
 	switch failure {
 	case conflict:
-		err = t.conflict("injected")
+		return nil, t.conflict("injected")
 	case throttled:
-		err = apierrors.NewTooManyRequests("injected", 1)
+		return nil, apierrors.NewTooManyRequests("injected", 1)
 	case broken:
-		err = apierrors.NewInternalError(errors.New("injected"))
+		return nil, apierrors.NewInternalError(errors.New("injected"))
 	case forbidden:
 		// A quota is the last check.
 		created := action.(clienttesting.CreateAction).GetObject().(object)
-		err = cmp.Or[error](w.store.admit(created), validate(created), apierrors.NewForbidden(t.groupResource(), "injected", errors.New("exceeded quota")))
+		refusal := w.store.admit(created)
+		overQuota := apierrors.NewForbidden(t.groupResource(), "injected", errors.New("exceeded quota"))
+		return nil, cmp.Or[error](refusal, validate(created), overQuota)
 	case denied:
-		err = denial(&corev1.Pod{})
+		return nil, denial(&corev1.Pod{})
 	case landed, slow, "":
-		w.berthWrites = true
-		result, err = w.store.serve(t, action)
-		if w.berthWrites = false; failure == landed {
-			err = apierrors.NewTimeoutError("injected", 0)
-		}
+		// These requests reach the store.
 	}
+
+	w.berthWrites = true
+	result, err := w.store.serve(t, action)
+	w.berthWrites = false
+	if failure == landed {
+		return nil, apierrors.NewTimeoutError("injected", 0)
+	}
+	return result, err
+}
+
+// noteRequest counts a request as a probe or as a write, and reports its error, if any.
+func (w *world) noteRequest(action clienttesting.Action, err error) {
 	// A write that is refused for what it is gets retried, which is a stated limit.
 	refused := isDenial(err) || apierrors.HasStatusCause(err, metav1.CauseTypeFieldValueInvalid)
 	if refused || isDryRun(action) {
@@ -139,24 +174,26 @@ func (p *process) call(action clienttesting.Action) (handled bool, result runtim
 	} else if isWrite(action) {
 		w.noteWriteAttempt(action)
 	}
-	if err != nil {
-		result = nil
-		if t.name == "imagepulljobs" && action.GetSubresource() == "" {
-			w.checker.JobRefused(w.now)
-		}
-		w.tracef("berth: %s %s (dry run: %t): %v", verb, t.name, isDryRun(action), err)
+	if err == nil {
+		return
 	}
-	// A crash right after a slow drain shortens the grace period, which is a stated limit.
-	if w.store.version != version && w.Since(sent) < time.Second && w.faults.writesUntilCrash > 0 {
-		if w.faults.writesUntilCrash--; w.faults.writesUntilCrash == 0 {
-			p.crash(w.faults.downtime)
-		}
+	resource := action.GetResource().Resource
+	if resource == "imagepulljobs" && action.GetSubresource() == "" {
+		w.checker.JobRefused(w.now)
 	}
-	w.pass(w.upTo(2 * time.Millisecond))
-	if result != nil {
-		result = result.DeepCopyObject() // the caller may change its answer
+	w.tracef("berth: %s %s (dry run: %t): %v", action.GetVerb(), resource, isDryRun(action), err)
+}
+
+// countDownToCrash counts one stored write, and kills the process if a crash is due after it.
+func (p *process) countDownToCrash() {
+	faults := &p.world.faults
+	if faults.writesUntilCrash <= 0 {
+		return
 	}
-	return true, result, err
+	faults.writesUntilCrash--
+	if faults.writesUntilCrash == 0 {
+		p.crash(faults.downtime)
+	}
 }
 
 func (s *store) serve(t *table, action clienttesting.Action) (runtime.Object, error) {
@@ -179,7 +216,8 @@ func (s *store) serve(t *table, action clienttesting.Action) (runtime.Object, er
 		}
 		return s.write(stored, next, isDryRun(action))
 	default:
-		stored, err := t.get(cache.NewObjectName(action.GetNamespace(), action.(clienttesting.GetAction).GetName()))
+		name := action.(clienttesting.GetAction).GetName()
+		stored, err := t.get(cache.NewObjectName(action.GetNamespace(), name))
 		if err != nil {
 			return nil, err
 		}
@@ -233,27 +271,40 @@ func (s *store) serveOne(t *table, stored object, action clienttesting.Action) (
 	case clienttesting.GetActionImpl:
 		return stored, nil
 	case clienttesting.DeleteActionImpl:
-		if p := action.DeleteOptions.Preconditions; p != nil &&
-			((p.UID != nil && *p.UID != stored.GetUID()) || (p.ResourceVersion != nil && *p.ResourceVersion != stored.GetResourceVersion())) {
+		if !meets(stored, action.DeleteOptions.Preconditions) {
 			return nil, t.conflict(stored.GetName())
 		}
 		s.delete(stored, false)
 		return stored, nil
 	case clienttesting.PatchActionImpl:
-		if action.PatchType != types.JSONPatchType {
-			break
+		if action.PatchType == types.JSONPatchType {
+			return s.patch(stored, action)
 		}
-		next, err := patched(stored, action.Patch, action.Subresource)
-		if err != nil {
-			return nil, err
-		}
-		if pod, is := stored.(*corev1.Pod); is {
-			err = s.admission.admitUpdate(pod, next.(*corev1.Pod), action.Subresource)
-		}
-		if err != nil {
-			return nil, err
-		}
-		return s.write(stored, next, isDryRun(action))
 	}
 	panic(fmt.Sprintf("the simulator does not serve %#v", action))
+}
+
+// meets reports whether an object meets the preconditions of a deletion, which may be nil.
+func meets(stored object, preconditions *metav1.Preconditions) bool {
+	if preconditions == nil {
+		return true
+	}
+	uid, version := preconditions.UID, preconditions.ResourceVersion
+	sameUID := uid == nil || *uid == stored.GetUID()
+	sameVersion := version == nil || *version == stored.GetResourceVersion()
+	return sameUID && sameVersion
+}
+
+func (s *store) patch(stored object, action clienttesting.PatchActionImpl) (runtime.Object, error) {
+	next, err := patched(stored, action.Patch, action.Subresource)
+	if err != nil {
+		return nil, err
+	}
+	if pod, is := stored.(*corev1.Pod); is {
+		err = s.admission.admitUpdate(pod, next.(*corev1.Pod), action.Subresource)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.write(stored, next, isDryRun(action))
 }

@@ -22,34 +22,48 @@ func (w *world) sweepSoon() {
 	w.after(w.upTo(60*time.Millisecond), func() {
 		w.sweepDue = false
 		w.collectGarbage()
-		for _, pod := range all[*corev1.Pod](w.store) {
-			if pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil {
-				w.schedule(pod)
-			} else if find[*corev1.Node](w.store, "", pod.Spec.NodeName) == nil {
-				w.store.delete(pod, true)
-			}
-		}
-		for _, claim := range all[*corev1.PersistentVolumeClaim](w.store) {
-			if claim.DeletionTimestamp != nil && !slices.ContainsFunc(all[*corev1.Pod](w.store), func(pod *corev1.Pod) bool {
-				return pod.Spec.NodeName != "" && slices.Contains(claimsOf(pod), claim.Name)
-			}) {
-				edit(w.store, claim, func(next *corev1.PersistentVolumeClaim) { next.Finalizers = nil })
-			}
-		}
+		w.placePods()
+		w.releaseClaims()
 	})
 }
 
+// placePods schedules the pods that have no node, and deletes those whose node is gone.
+func (w *world) placePods() {
+	for _, pod := range all[*corev1.Pod](w.store) {
+		if pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil {
+			w.schedule(pod)
+		} else if find[*corev1.Node](w.store, "", pod.Spec.NodeName) == nil {
+			w.store.delete(pod, true)
+		}
+	}
+}
+
+// releaseClaims lets a deleted claim go once no scheduled pod uses it.
+func (w *world) releaseClaims() {
+	for _, claim := range all[*corev1.PersistentVolumeClaim](w.store) {
+		usesClaim := func(pod *corev1.Pod) bool {
+			return pod.Spec.NodeName != "" && slices.Contains(claimsOf(pod), claim.Name)
+		}
+		if claim.DeletionTimestamp != nil && !slices.ContainsFunc(all[*corev1.Pod](w.store), usesClaim) {
+			edit(w.store, claim, func(next *corev1.PersistentVolumeClaim) { next.Finalizers = nil })
+		}
+	}
+}
+
 func (w *world) collectGarbage() {
-	exists, dependents := map[types.UID]bool{}, []object(nil)
+	exists := map[types.UID]bool{}
+	var dependents []object
 	for _, t := range w.store.tables {
 		for _, o := range t.objects {
-			if exists[o.GetUID()] = true; len(o.GetOwnerReferences()) > 0 {
+			exists[o.GetUID()] = true
+			if len(o.GetOwnerReferences()) > 0 {
 				dependents = append(dependents, o)
 			}
 		}
 	}
+	ownerExists := func(ref metav1.OwnerReference) bool { return exists[ref.UID] }
 	for _, o := range dependents {
-		if !slices.ContainsFunc(o.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return exists[ref.UID] }) {
+		if !slices.ContainsFunc(o.GetOwnerReferences(), ownerExists) {
 			w.store.delete(o, false)
 		}
 	}
@@ -65,15 +79,21 @@ func claimsOf(pod *corev1.Pod) (names []string) {
 }
 
 func (w *world) schedule(pod *corev1.Pod) {
-	candidates := slices.DeleteFunc(all[*corev1.Node](w.store), func(n *corev1.Node) bool { return w.nodes[n.Name].down })
+	isDown := func(n *corev1.Node) bool { return w.nodes[n.Name].down }
+	candidates := slices.DeleteFunc(all[*corev1.Node](w.store), isDown)
 	lacksClaim := slices.ContainsFunc(claimsOf(pod), func(name string) bool {
 		claim := find[*corev1.PersistentVolumeClaim](w.store, namespace, name)
 		return claim == nil || claim.DeletionTimestamp != nil
 	})
 	next := pod.DeepCopy()
-	scheduled := corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable}
+	scheduled := corev1.PodCondition{
+		Type:   corev1.PodScheduled,
+		Status: corev1.ConditionFalse,
+		Reason: corev1.PodReasonUnschedulable,
+	}
 	if len(candidates) > 0 && !lacksClaim {
-		next.Spec.NodeName, scheduled.Status, scheduled.Reason = candidates[w.chance.IntN(len(candidates))].Name, corev1.ConditionTrue, ""
+		next.Spec.NodeName = candidates[w.chance.IntN(len(candidates))].Name
+		scheduled = corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue}
 	}
 	if !podstate.Is(pod, corev1.PodScheduled, scheduled.Status) {
 		podstate.SetCondition(next, scheduled, w.now.Truncate(time.Second))

@@ -39,35 +39,66 @@ func (w *world) wakeDaemon(n *node) {
 func (w *world) report(n *node, nodeImage *v1alpha1.NodeImage) {
 	now := new(metav1.NewTime(w.now).Rfc3339Copy())
 	if nodeImage.Status.Daemon == nil {
-		nodeImage.Status.Daemon = &v1alpha1.DaemonStatus{CanPull: true, RestartsContainers: true, LastTransitionTime: *now, LastReportTime: *now}
+		nodeImage.Status.Daemon = &v1alpha1.DaemonStatus{
+			CanPull:            true,
+			RestartsContainers: true,
+			LastTransitionTime: *now,
+			LastReportTime:     *now,
+		}
 	}
 	running := map[imageref.Key]*pull{}
-	nodeImage.Status = pulltask.BuildStatus(nodeImage, func(key imageref.Key, tag *v1alpha1.ImageTagSpec) *v1alpha1.ImageTagStatus {
-		answer, p := pulltask.Answer(nodeImage, key.Name, tag), n.pulls[key]
+	answerTo := func(key imageref.Key, tag *v1alpha1.ImageTagSpec) *v1alpha1.ImageTagStatus {
+		answer := pulltask.Answer(nodeImage, key.Name, tag)
 		if pulltask.Finished(answer) {
 			return answer
 		}
+		p := n.pulls[key]
 		if p == nil || p.version != tag.Version || answer == nil {
 			secrets, _ := pulltask.Credentials(nodeImage.Spec.Images[key.Name], tag)
-			p = &pull{version: tag.Version, endsAt: w.now.Add(n.pullTime/2 + w.upTo(n.pullTime/2)), loggedIn: slices.ContainsFunc(secrets, func(ref v1alpha1.ReferenceObject) bool {
-				return find[*corev1.Secret](w.store, ref.Namespace, ref.Name) != nil
-			})}
-			answer = &v1alpha1.ImageTagStatus{Tag: tag.Tag, Version: tag.Version, StartTime: now, PullResult: v1alpha1.PullResult{Phase: v1alpha1.ImagePhasePulling}}
-			w.after(p.endsAt.Sub(w.now), func() { w.wakeDaemon(n) })
+			p = w.startPull(n, tag.Version, secrets)
+			answer = &v1alpha1.ImageTagStatus{
+				Tag:        tag.Tag,
+				Version:    tag.Version,
+				StartTime:  now,
+				PullResult: v1alpha1.PullResult{Phase: v1alpha1.ImagePhasePulling},
+			}
 		}
-		switch {
-		case w.now.Before(p.endsAt):
+		if w.now.Before(p.endsAt) {
 			running[key] = p
-		case key.Tag == missing || key.Tag == invalid:
-			answer.PullResult = v1alpha1.PullResult{Phase: v1alpha1.ImagePhaseFailed, Reason: v1alpha1.PullNotFound, Message: "not found", CompletionTime: now}
-		case key.Tag == private && !p.loggedIn:
-			answer.PullResult = v1alpha1.PullResult{Phase: v1alpha1.ImagePhaseFailed, Reason: v1alpha1.PullDenied, Message: "denied", CompletionTime: now}
-		default:
-			answer.PullResult = v1alpha1.PullResult{Phase: v1alpha1.ImagePhaseSucceeded, CompletionTime: now}
+		} else {
+			answer.PullResult = p.result(key.Tag, now)
 		}
 		return answer
-	})
+	}
+	nodeImage.Status = pulltask.BuildStatus(nodeImage, answerTo)
 	n.pulls = running
+}
+
+// startPull decides how long a pull takes, and wakes the daemon at its end.
+func (w *world) startPull(n *node, version int64, secrets []v1alpha1.ReferenceObject) *pull {
+	exists := func(ref v1alpha1.ReferenceObject) bool {
+		return find[*corev1.Secret](w.store, ref.Namespace, ref.Name) != nil
+	}
+	takes := n.pullTime/2 + w.upTo(n.pullTime/2)
+	w.after(takes, func() { w.wakeDaemon(n) })
+	return &pull{version: version, endsAt: w.now.Add(takes), loggedIn: slices.ContainsFunc(secrets, exists)}
+}
+
+// result is how the pull of a tag ends.
+func (p *pull) result(tag string, now *metav1.Time) v1alpha1.PullResult {
+	failed := v1alpha1.PullResult{Phase: v1alpha1.ImagePhaseFailed, CompletionTime: now}
+	switch {
+	case tag == missing || tag == invalid:
+		failed.Reason = v1alpha1.PullNotFound
+		failed.Message = "not found"
+		return failed
+	case tag == private && !p.loggedIn:
+		failed.Reason = v1alpha1.PullDenied
+		failed.Message = "denied"
+		return failed
+	default:
+		return v1alpha1.PullResult{Phase: v1alpha1.ImagePhaseSucceeded, CompletionTime: now}
+	}
 }
 
 // stopForDaemon gives the kubelet a head start, as the daemon does.
@@ -76,7 +107,11 @@ func (w *world) stopForDaemon(n *node, pod *corev1.Pod, container string) {
 	w.after(time.Second, func() {
 		load := w.workloads[pod.UID]
 		pod := w.current(pod)
-		if current, _, running := load.Instance(container); pod != nil && n.daemonRuns() && running && current == id && slices.Contains(inplace.ContainersToStop(pod), container) {
+		if pod == nil || !n.daemonRuns() {
+			return
+		}
+		current, _, running := load.Instance(container)
+		if running && current == id && slices.Contains(inplace.ContainersToStop(pod), container) {
 			w.judge(w.checker.Restarting(pod, container, w.now))
 			load.Stop(container, w.now)
 			w.wakeKubelet(pod)
@@ -85,7 +120,8 @@ func (w *world) stopForDaemon(n *node, pod *corev1.Pod, container string) {
 }
 
 func (w *world) stopDaemon(n *node, outage time.Duration) {
-	n.daemonOutages, n.pulls = n.daemonOutages+1, nil
+	n.daemonOutages++
+	n.pulls = nil
 	w.checker.Impaired(n.name, w.now)
 	w.after(outage, func() {
 		w.checker.Impaired(n.name, w.now)

@@ -22,7 +22,12 @@ func (p *process) Since(t time.Time) time.Duration { return p.world.Since(t) }
 
 // RunLoop connects the loop to a queue that the timeline works on.
 func (p *process) RunLoop(_ context.Context, loop executor.Loop) error {
-	q := &queue{TypedRateLimiter: loop.Backoff, process: p, name: loop.Name, delayed: map[cache.ObjectName]time.Time{}}
+	q := &queue{
+		TypedRateLimiter: loop.Backoff,
+		process:          p,
+		name:             loop.Name,
+		delayed:          map[cache.ObjectName]time.Time{},
+	}
 	q.sync = func(key cache.ObjectName) error { return loop.Process(q, key) }
 	for _, source := range loop.Sources {
 		if _, err := source.Attach(q); err != nil {
@@ -57,8 +62,10 @@ func (p *process) RandomName(length int) string {
 	const letters = "bcdfghjklmnpqrstvwxz"
 	p.world.names++
 	name := make([]byte, length)
-	for i, n := 0, p.world.names*7919; i < length; i, n = i+1, n/len(letters) {
-		name[i] = letters[n%len(letters)]
+	digits := p.world.names * 7919
+	for i := range name {
+		name[i] = letters[digits%len(letters)]
+		digits /= len(letters)
 	}
 	return string(name)
 }

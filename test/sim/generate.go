@@ -8,7 +8,8 @@ import (
 	"pgregory.net/rapid"
 )
 
-// Theme narrows histories to one area, so that its rare meetings come often. A word that is listed twice is drawn twice as often.
+// Theme narrows histories to one area, so that its rare meetings come often.
+// A word that is listed twice is drawn twice as often.
 type Theme struct {
 	Name string
 	// first is the verb that a history starts with.
@@ -33,22 +34,29 @@ const (
 var Themes = []Theme{
 	{
 		Name: "rollouts", first: "set",
-		verbs:    oneOf("set set set set set set" + faultVerbs + faultVerbs + "crash-pod fail-probe delete-pod evict-pod garble-pod slow-node add-node node-down"),
-		settings: oneOf(rolloutKeys + "image grace grace type paused minReady pullFirst label restart checksum cpu proxy proxy sidecar launch noDrain deadline autoRollback partitionRollback"),
+		verbs: oneOf("set set set set set set" + faultVerbs + faultVerbs +
+			"crash-pod fail-probe delete-pod evict-pod garble-pod slow-node add-node node-down"),
+		settings: oneOf(rolloutKeys + `image grace grace type paused minReady pullFirst label restart checksum cpu
+			proxy proxy sidecar launch noDrain deadline autoRollback partitionRollback`),
 	},
 	{
 		Name: "hooks and claims", first: "set",
-		verbs:    oneOf("set set set set set set" + faultVerbs + "hook-delay hook-delay mute-hooks mark-pod name-pod delete-pod evict-pod stray-pod fail-probe delete-claim orphan-set"),
-		settings: oneOf(rolloutKeys + "preUpdate preDelete preNormal preUpdate preDelete claim claim retention retention reuse replaceHeld scaleUnavailable minReady type paused grace"),
+		verbs: oneOf("set set set set set set" + faultVerbs + `hook-delay hook-delay mute-hooks
+			mark-pod name-pod delete-pod evict-pod stray-pod fail-probe delete-claim orphan-set`),
+		settings: oneOf(rolloutKeys + `preUpdate preDelete preNormal preUpdate preDelete
+			claim claim retention retention reuse replaceHeld scaleUnavailable minReady type paused grace`),
 	},
 	{
 		Name: "admission and resizes", first: "set", base: oneOf("cpu=100m"), admitted: true,
-		verbs:    oneOf("set set set set set set set set fail" + faultVerbs + "crash-pod fail-probe garble-pod add-node daemon-down"),
-		settings: oneOf(rolloutKeys + "cpu cpu cpu cpu resizePolicy mesh mesh sidecar proxy checksum label grace type type paused preUpdate noDrain launch"),
+		verbs: oneOf("set set set set set set set set fail" + faultVerbs +
+			"crash-pod fail-probe garble-pod add-node daemon-down"),
+		settings: oneOf(rolloutKeys + `cpu cpu cpu cpu resizePolicy mesh mesh sidecar proxy checksum label
+			grace type type paused preUpdate noDrain launch`),
 	},
 	{
 		Name: "pull jobs", first: "job",
-		verbs: oneOf("job job job job list list" + faultVerbs + faultVerbs + "drop-job drop-list secret add-node remove-node move-node node-down daemon-down slow-pulls remove-images"),
+		verbs: oneOf("job job job job list list" + faultVerbs + faultVerbs + `drop-job drop-list secret
+			add-node remove-node move-node node-down daemon-down slow-pulls remove-images`),
 	},
 	{
 		Name: "everything", first: "set", admitted: true,
@@ -58,28 +66,32 @@ var Themes = []Theme{
 }
 
 var pauses = []time.Duration{
-	0, 2 * time.Second, 30 * time.Millisecond, 5 * time.Millisecond, 100 * time.Millisecond, 400 * time.Millisecond, time.Second, 1300 * time.Millisecond, 6 * time.Second, 25 * time.Second,
+	0, 2 * time.Second, 30 * time.Millisecond, 5 * time.Millisecond, 100 * time.Millisecond, 400 * time.Millisecond,
+	time.Second, 1300 * time.Millisecond, 6 * time.Second, 25 * time.Second,
+}
+
+// steps generates a step with one of the named verbs. A step that edits a set has at most maxSettings settings.
+func (theme Theme) steps(names words, maxSettings int) *rapid.Generator[Step] {
+	jobKeys := append(oneOf("login on parallelism"), slices.Sorted(maps.Keys(jobSettings))...)
+	return rapid.Custom(func(t *rapid.T) Step {
+		s := Step{Verb: pick(t, names), After: pick(t, pauses)}
+		for _, values := range verbs[s.Verb].args {
+			s.Args = append(s.Args, pick(t, values))
+		}
+		switch s.Verb {
+		case "set":
+			s.Args = append(s.Args, pairs(t, setSettings, theme.settings, maxSettings)...)
+		case "job", "list":
+			s.Args = append(s.Args, pairs(t, jobSettings, jobKeys, 4)...)
+		}
+		return s
+	})
 }
 
 // Histories generates and shrinks the theme's histories.
 func (theme Theme) Histories() *rapid.Generator[History] {
-	jobKeys := append(oneOf("login on parallelism"), slices.Sorted(maps.Keys(jobSettings))...)
-	step := func(names words, most int) *rapid.Generator[Step] {
-		return rapid.Custom(func(t *rapid.T) Step {
-			s := Step{Verb: pick(t, names), After: pick(t, pauses)}
-			for _, values := range verbs[s.Verb].args {
-				s.Args = append(s.Args, pick(t, values))
-			}
-			switch s.Verb {
-			case "set":
-				s.Args = append(s.Args, pairs(t, setSettings, theme.settings, most)...)
-			case "job", "list":
-				s.Args = append(s.Args, pairs(t, jobSettings, jobKeys, 4)...)
-			}
-			return s
-		})
-	}
-	first, rest := step(words{theme.first}, mostSettings), rapid.SliceOfN(step(theme.verbs, 3), 0, mostSteps/2)
+	first := theme.steps(words{theme.first}, mostSettings)
+	rest := rapid.SliceOfN(theme.steps(theme.verbs, 3), 0, mostSteps/2)
 	return rapid.Custom(func(t *rapid.T) History {
 		var steps []Step
 		if theme.admitted && rapid.IntRange(0, 2).Draw(t, "admission") > 0 {
@@ -91,11 +103,12 @@ func (theme Theme) Histories() *rapid.Generator[History] {
 		if opening.Verb == "set" && rapid.IntRange(0, 1<<20).Draw(t, "size")%largeSetOdds == largeSetOdds-1 {
 			opening.Args = append(opening.Args, "replicas=50")
 		}
+		steps = append(steps, opening)
 		// Three short lists average more steps than one long one, and still shrink to none.
-		return History{
-			Steps: slices.Concat(steps, []Step{opening}, rest.Draw(t, "steps"), rest.Draw(t, "steps"), rest.Draw(t, "steps")),
-			Seed:  rapid.Uint64Range(0, 999).Draw(t, "seed"),
+		for range 3 {
+			steps = append(steps, rest.Draw(t, "steps")...)
 		}
+		return History{Steps: steps, Seed: rapid.Uint64Range(0, 999).Draw(t, "seed")}
 	})
 }
 

@@ -44,8 +44,11 @@ func (h History) GoString() string { return "\n" + h.String() }
 // Parse reads a history. Lines that start with # are comments.
 func Parse(text string) (h History, err error) {
 	for line := range strings.Lines(text) {
-		switch words := strings.Fields(line); {
-		case len(words) == 0 || strings.HasPrefix(words[0], "#"):
+		words := strings.Fields(line)
+		if len(words) == 0 || strings.HasPrefix(words[0], "#") {
+			continue
+		}
+		switch {
 		case len(words) == 2 && words[0] == "seed":
 			h.Seed, err = strconv.ParseUint(words[1], 10, 64)
 		case len(words) < 2 || verbs[words[1]].run == nil || len(words)-2 < len(verbs[words[1]].args):

@@ -46,7 +46,9 @@ func (w *world) hookAnswer(pod *corev1.Pod) func(*corev1.Pod) {
 	}
 	state := v1alpha1.LifecycleState(pod.Labels[v1alpha1.LifecycleStateLabel])
 	leaving := pod.DeletionTimestamp != nil || state == v1alpha1.LifecycleStatePreparingDelete
-	switch held := slices.Contains(pod.Finalizers, deleteMark); {
+	held := slices.Contains(pod.Finalizers, deleteMark)
+	updating := state == v1alpha1.LifecycleStatePreparingUpdate || state == v1alpha1.LifecycleStateUpdating
+	switch {
 	case leaving && held:
 		return func(pod *corev1.Pod) { pod.Finalizers = nil }
 	case leaving:
@@ -57,7 +59,7 @@ func (w *world) hookAnswer(pod *corev1.Pod) func(*corev1.Pod) {
 		return func(pod *corev1.Pod) { pod.Labels[normalMark] = "true" }
 	case state == v1alpha1.LifecycleStatePreparingUpdate && pod.Labels[updateMark] != "":
 		return func(pod *corev1.Pod) { delete(pod.Labels, updateMark) }
-	case hooks.InPlaceUpdate != nil && pod.Labels[updateMark] == "" && state != v1alpha1.LifecycleStatePreparingUpdate && state != v1alpha1.LifecycleStateUpdating:
+	case hooks.InPlaceUpdate != nil && pod.Labels[updateMark] == "" && !updating:
 		return func(pod *corev1.Pod) { pod.Labels[updateMark] = "true" }
 	default:
 		return nil

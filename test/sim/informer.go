@@ -43,23 +43,36 @@ type watchEvent struct {
 }
 
 // newInformer returns a synced informer, which the store feeds until ctx ends.
-func (p *process) newInformer(ctx context.Context, example runtime.Object, namespace string, options metav1.ListOptions) cache.SharedIndexInformer {
+func (p *process) newInformer(
+	ctx context.Context, example runtime.Object, namespace string, options metav1.ListOptions,
+) cache.SharedIndexInformer {
+	i := &informer{
+		world:   p.world,
+		ctx:     ctx,
+		table:   p.world.store.tableOf(example),
+		indexer: orderedIndexer{cache.NewIndexer(cache.DeletionHandlingMetaNamespaceKeyFunc, cache.Indexers{})},
+		selects: selection(namespace, options),
+	}
+	stopped := func(old *informer) bool { return old.ctx.Err() != nil }
+	i.table.informers = append(slices.DeleteFunc(i.table.informers, stopped), i)
+	i.relist()
+	return i
+}
+
+// selection returns the test of whether a watch includes an object, which may be nil.
+func selection(namespace string, options metav1.ListOptions) func(object) bool {
 	byLabel, err := labels.Parse(options.LabelSelector)
 	if err != nil {
 		panic(err)
 	}
 	byField := fields.ParseSelectorOrDie(options.FieldSelector)
-	i := &informer{
-		world: p.world, ctx: ctx, table: p.world.store.tableOf(example),
-		indexer: orderedIndexer{cache.NewIndexer(cache.DeletionHandlingMetaNamespaceKeyFunc, cache.Indexers{})},
-		selects: func(o object) bool {
-			return o != nil && (namespace == "" || o.GetNamespace() == namespace) && byLabel.Matches(labels.Set(o.GetLabels())) &&
-				(byField.Empty() || byField.Matches(fields.Set{"metadata.name": o.GetName()}))
-		},
+	return func(o object) bool {
+		if o == nil || (namespace != "" && o.GetNamespace() != namespace) {
+			return false
+		}
+		matchesFields := byField.Empty() || byField.Matches(fields.Set{"metadata.name": o.GetName()})
+		return matchesFields && byLabel.Matches(labels.Set(o.GetLabels()))
 	}
-	i.table.informers = append(slices.DeleteFunc(i.table.informers, func(old *informer) bool { return old.ctx.Err() != nil }), i)
-	i.relist()
-	return i
 }
 
 func (i *informer) GetIndexer() cache.Indexer                 { return i.indexer }
@@ -98,7 +111,9 @@ func (i *informer) AddEventHandler(handler cache.ResourceEventHandler) (cache.Re
 	return nil, nil
 }
 
-func (i *informer) AddEventHandlerWithOptions(handler cache.ResourceEventHandler, _ cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error) {
+func (i *informer) AddEventHandlerWithOptions(
+	handler cache.ResourceEventHandler, _ cache.HandlerOptions,
+) (cache.ResourceEventHandlerRegistration, error) {
 	return i.AddEventHandler(handler)
 }
 
@@ -116,12 +131,14 @@ func (i *informer) holdsUpTo() int64 {
 
 func (i *informer) changed(before, after object) {
 	w := i.world
-	if i.ctx.Err() != nil || i.cutOff || (!i.selects(before) && !i.selects(after)) {
+	concerned := i.selects(before) || i.selects(after)
+	if i.ctx.Err() != nil || i.cutOff || !concerned {
 		return
 	}
 	event := watchEvent{object: after, version: w.store.version, due: w.now.Add(w.upTo(4 * time.Millisecond))}
 	if !i.selects(after) {
-		event.object, event.gone = before.DeepCopyObject().(object), true
+		event.object = before.DeepCopyObject().(object)
+		event.gone = true
 		event.object.SetResourceVersion(strconv.FormatInt(event.version, 10))
 	}
 	if w.now.Before(i.lagsUntil) {
@@ -138,7 +155,8 @@ func (i *informer) deliverNext() {
 	i.delivering = true
 	// A backlog takes time too, so that syncs see the states within it.
 	i.world.after(max(i.pending[0].due.Sub(i.world.now), i.world.upTo(time.Millisecond)), func() {
-		if i.delivering = false; len(i.pending) > 0 && i.ctx.Err() == nil {
+		i.delivering = false
+		if len(i.pending) > 0 && i.ctx.Err() == nil {
 			event := i.pending[0]
 			i.pending = i.pending[1:]
 			i.deliver(event)
@@ -170,7 +188,9 @@ func (i *informer) deliver(event watchEvent) {
 
 // cut loses all events for a time, and then lists afresh.
 func (i *informer) cut(duration time.Duration) {
-	i.lostSince, i.pending, i.cutOff = i.holdsUpTo()+1, nil, true
+	i.lostSince = i.holdsUpTo() + 1
+	i.pending = nil
+	i.cutOff = true
 	i.world.after(duration, func() {
 		if i.cutOff && i.ctx.Err() == nil {
 			i.world.tracef("cache of %s is listed afresh", i.table.name)
@@ -180,11 +200,8 @@ func (i *informer) cut(duration time.Duration) {
 }
 
 func (i *informer) relist() {
-	before, listed := map[string]any{}, []any(nil)
 	earlier := i.indexer.List()
-	for _, o := range earlier {
-		before[cache.MetaObjectToName(o.(object)).String()] = o
-	}
+	var listed []any
 	for _, o := range i.table.objects {
 		if i.selects(o) {
 			listed = append(listed, i.cached(o))
@@ -193,17 +210,27 @@ func (i *informer) relist() {
 	_ = i.indexer.Replace(listed, strconv.FormatInt(i.world.store.version, 10))
 	i.cutOff = false
 	for _, handler := range i.handlers {
-		for _, o := range listed {
-			if old, known := before[cache.MetaObjectToName(o.(object)).String()]; known {
-				handler.OnUpdate(old, o)
-			} else {
-				handler.OnAdd(o, false)
-			}
+		i.announceList(handler, earlier, listed)
+	}
+}
+
+// announceList tells a handler how a fresh list differs from what the cache held earlier.
+func (i *informer) announceList(handler cache.ResourceEventHandler, earlier, listed []any) {
+	keyOf := func(o any) string { return cache.MetaObjectToName(o.(object)).String() }
+	before := map[string]any{}
+	for _, o := range earlier {
+		before[keyOf(o)] = o
+	}
+	for _, o := range listed {
+		if old, known := before[keyOf(o)]; known {
+			handler.OnUpdate(old, o)
+		} else {
+			handler.OnAdd(o, false)
 		}
-		for _, o := range earlier {
-			if _, exists, _ := i.indexer.Get(o); !exists {
-				handler.OnDelete(cache.DeletedFinalStateUnknown{Key: cache.MetaObjectToName(o.(object)).String(), Obj: o})
-			}
+	}
+	for _, o := range earlier {
+		if _, exists, _ := i.indexer.Get(o); !exists {
+			handler.OnDelete(cache.DeletedFinalStateUnknown{Key: keyOf(o), Obj: o})
 		}
 	}
 }

@@ -75,16 +75,18 @@ func (w *world) current(pod *corev1.Pod) *corev1.Pod {
 
 func (w *world) wakeKubelet(pod *corev1.Pod) {
 	load := w.workloads[pod.UID]
-	if load.node = w.nodes[pod.Spec.NodeName]; load.busy || load.node == nil {
+	load.node = w.nodes[pod.Spec.NodeName]
+	if load.busy || load.node == nil {
 		return
 	}
 	load.busy = true
 	w.after(w.upTo(load.node.reaction), func() {
-		if pod = w.current(pod); pod == nil || load.node.down {
+		pod := w.current(pod)
+		if pod == nil || load.node.down {
 			load.busy = false
-		} else {
-			w.syncPod(load, pod)
+			return
 		}
+		w.syncPod(load, pod)
 	})
 }
 
@@ -118,15 +120,21 @@ func (w *world) syncPod(load *workload, pod *corev1.Pod) {
 		for _, container := range outdated {
 			load.Stop(container, w.now)
 		}
-		load.Start(allocated, w.now, func(container *corev1.Container) (simnode.Image, *corev1.ContainerStateWaiting) {
-			if obstacle := w.obstacle(container); obstacle != nil {
-				return simnode.Image{}, obstacle
-			}
-			return simnode.Image{Digest: "sha256:" + strings.Replace(tagOf(container.Image), alias, "v1", 1), Name: strings.Replace(container.Image, alias, "other", 1)}, nil
-		})
+		load.Start(allocated, w.now, w.imageFor)
 		load.busy = false
 		w.wakeKubelet(pod)
 	})
+}
+
+// imageFor returns the image that a container starts with, or why it cannot start.
+func (w *world) imageFor(container *corev1.Container) (simnode.Image, *corev1.ContainerStateWaiting) {
+	if obstacle := w.obstacle(container); obstacle != nil {
+		return simnode.Image{}, obstacle
+	}
+	return simnode.Image{
+		Digest: "sha256:" + strings.Replace(tagOf(container.Image), alias, "v1", 1),
+		Name:   strings.Replace(container.Image, alias, "other", 1),
+	}, nil
 }
 
 // hasWork reports whether a container can start, has yet to say why not, or has other resources.
@@ -135,7 +143,8 @@ func (w *world) hasWork(load *workload, pod *corev1.Pod) bool {
 	return slices.ContainsFunc(podstate.LongRunning(&pod.Spec), func(container *corev1.Container) bool {
 		status := podstate.ContainerStatus(pod, container.Name)
 		if _, _, running := load.Instance(container.Name); running {
-			return status.Resources != nil && !status.Resources.Requests.Cpu().Equal(*container.Resources.Requests.Cpu())
+			wanted := container.Resources.Requests.Cpu()
+			return status.Resources != nil && !status.Resources.Requests.Cpu().Equal(*wanted)
 		}
 		obstacle := w.obstacle(container)
 		return obstacle == nil || status.State.Waiting == nil || *status.State.Waiting != *obstacle
@@ -147,11 +156,13 @@ func (w *world) obstacle(container *corev1.Container) *corev1.ContainerStateWait
 		return simnode.NotFound(container.Image)
 	}
 	for _, env := range container.Env {
-		if env.ValueFrom != nil && env.ValueFrom.ConfigMapKeyRef != nil {
-			ref := env.ValueFrom.ConfigMapKeyRef
-			if source := find[*corev1.ConfigMap](w.store, namespace, ref.Name); source == nil || source.Data[ref.Key] == "" {
-				return &corev1.ContainerStateWaiting{Reason: "CreateContainerConfigError", Message: "no key in " + ref.Name}
-			}
+		if env.ValueFrom == nil || env.ValueFrom.ConfigMapKeyRef == nil {
+			continue
+		}
+		ref := env.ValueFrom.ConfigMapKeyRef
+		source := find[*corev1.ConfigMap](w.store, namespace, ref.Name)
+		if source == nil || source.Data[ref.Key] == "" {
+			return &corev1.ContainerStateWaiting{Reason: "CreateContainerConfigError", Message: "no key in " + ref.Name}
 		}
 	}
 	return nil

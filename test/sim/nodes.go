@@ -26,13 +26,25 @@ type node struct {
 }
 
 func (w *world) addNode(recent bool) {
-	n := &node{name: fmt.Sprint("node", len(w.nodes)), recent: recent, reaction: 30 * time.Millisecond, pullTime: time.Second}
+	n := &node{
+		name:     fmt.Sprint("node", len(w.nodes)),
+		recent:   recent,
+		reaction: 30 * time.Millisecond,
+		pullTime: time.Second,
+	}
 	w.nodes[n.name] = n
-	add(w.store, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: map[string]string{poolLabel: "a"}}, Status: w.nodeStatus(corev1.ConditionTrue)})
+	add(w.store, &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: map[string]string{poolLabel: "a"}},
+		Status:     w.nodeStatus(corev1.ConditionTrue),
+	})
 }
 
 func (w *world) nodeStatus(ready corev1.ConditionStatus) corev1.NodeStatus {
-	return corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready, LastTransitionTime: metav1.NewTime(w.now).Rfc3339Copy()}}}
+	return corev1.NodeStatus{Conditions: []corev1.NodeCondition{{
+		Type:               corev1.NodeReady,
+		Status:             ready,
+		LastTransitionTime: metav1.NewTime(w.now).Rfc3339Copy(),
+	}}}
 }
 
 func (w *world) podsOn(n *node) (pods []*corev1.Pod) {
@@ -58,7 +70,8 @@ func (w *world) cutOff(n *node, outage time.Duration) {
 	setReady(corev1.ConditionUnknown)
 	for _, pod := range w.podsOn(n) {
 		edit(w.store, pod, func(next *corev1.Pod) {
-			podstate.SetCondition(next, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse}, w.now.Truncate(time.Second))
+			notReady := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse}
+			podstate.SetCondition(next, notReady, w.now.Truncate(time.Second))
 		})
 	}
 	w.after(outage, func() {

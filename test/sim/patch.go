@@ -2,6 +2,7 @@ package sim
 
 import (
 	"encoding/json"
+	"maps"
 	"reflect"
 	"strings"
 
@@ -11,7 +12,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-var members = map[string]string{"metadata": "ObjectMeta", "spec": "Spec", "status": "Status", "data": "Data", "revision": "Revision"}
+// members maps an object's top-level JSON members to its Go fields.
+var members = map[string]string{
+	"metadata": "ObjectMeta",
+	"spec":     "Spec",
+	"status":   "Status",
+	"data":     "Data",
+	"revision": "Revision",
+}
 
 // patched applies a JSON patch with the API server's library. To save time, only the
 // top-level members that the patch names are encoded.
@@ -31,23 +39,34 @@ func patched(stored object, data []byte, subresource string) (object, error) {
 	if err != nil {
 		return nil, err
 	}
-	if document, err = patch.Apply(document); err != nil {
-		return nil, &apierrors.StatusError{ErrStatus: metav1.Status{Code: 422, Reason: metav1.StatusReasonInvalid, Details: &metav1.StatusDetails{}}}
+	document, err = patch.Apply(document)
+	if err != nil {
+		return nil, &apierrors.StatusError{ErrStatus: metav1.Status{
+			Code:    422,
+			Reason:  metav1.StatusReasonInvalid,
+			Details: &metav1.StatusDetails{},
+		}}
 	}
-
-	shallow := reflect.New(reflect.TypeOf(stored).Elem())
-	shallow.Elem().Set(reflect.ValueOf(stored).Elem())
-	next := shallow.Interface().(object)
 	var results map[string]json.RawMessage
 	if err := json.Unmarshal(document, &results); err != nil {
 		return nil, err
 	}
-	for name, result := range results {
-		if target := member(next, members[name]); changed[name] && writable(stored, name, subresource) {
-			target.SetZero()
-			if err := json.Unmarshal(result, target.Addr().Interface()); err != nil {
-				return nil, apierrors.NewBadRequest(err.Error())
-			}
+	maps.DeleteFunc(results, func(name string, _ json.RawMessage) bool {
+		return !changed[name] || !writable(stored, name, subresource)
+	})
+	return withMembers(stored, results)
+}
+
+// withMembers returns a shallow copy of an object, with some top-level members replaced.
+func withMembers(stored object, replacements map[string]json.RawMessage) (object, error) {
+	shallow := reflect.New(reflect.TypeOf(stored).Elem())
+	shallow.Elem().Set(reflect.ValueOf(stored).Elem())
+	next := shallow.Interface().(object)
+	for name, replacement := range replacements {
+		target := member(next, members[name])
+		target.SetZero()
+		if err := json.Unmarshal(replacement, target.Addr().Interface()); err != nil {
+			return nil, apierrors.NewBadRequest(err.Error())
 		}
 	}
 	return next, nil

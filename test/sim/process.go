@@ -70,7 +70,13 @@ func (w *world) startProcess() {
 	w.process = p
 	w.tracef("berth starts")
 
-	kubeFactory, factory := informers.NewSharedInformerFactory(nil, 0), externalversions.NewSharedInformerFactory(nil, 0)
+	kubeFactory, factory := p.startInformers()
+	p.startControllers(kubeFactory, factory)
+}
+
+// startInformers returns factories that hold the simulator's informers in place of real ones.
+func (p *process) startInformers() (informers.SharedInformerFactory, externalversions.SharedInformerFactory) {
+	kubeFactory := informers.NewSharedInformerFactory(nil, 0)
 	watchKube := func(example runtime.Object, label string) {
 		kubeFactory.InformerFor(example, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
 			return p.sharedInformer(example, label)
@@ -80,24 +86,60 @@ func (w *world) startProcess() {
 	watchKube(&corev1.PersistentVolumeClaim{}, v1alpha1.InstanceIDLabel)
 	watchKube(&appsv1.ControllerRevision{}, revision.HashLabel)
 	watchKube(&corev1.Node{}, "")
-	for _, example := range []runtime.Object{&v1alpha1.CloneSet{}, &v1alpha1.NodeImage{}, &v1alpha1.ImagePullJob{}, &v1alpha1.ImageListPullJob{}} {
+
+	factory := externalversions.NewSharedInformerFactory(nil, 0)
+	kinds := []runtime.Object{
+		&v1alpha1.CloneSet{}, &v1alpha1.NodeImage{}, &v1alpha1.ImagePullJob{}, &v1alpha1.ImageListPullJob{},
+	}
+	for _, example := range kinds {
 		factory.InformerFor(example, func(versioned.Interface, time.Duration) cache.SharedIndexInformer {
 			return p.sharedInformer(example, "")
 		})
 	}
+	return kubeFactory, factory
+}
 
-	core, apps, requests := kubeFactory.Core().V1(), factory.Apps().V1alpha1(), &nodeimage.Requests{}
+func (p *process) startControllers(
+	kubeFactory informers.SharedInformerFactory, factory externalversions.SharedInformerFactory,
+) {
+	core, apps := kubeFactory.Core().V1(), factory.Apps().V1alpha1()
+	requests := &nodeimage.Requests{}
 	p.run(cloneset.New(cloneset.Config{
-		KubeClient: p.kubeClient(), Client: p.client(), Clock: p, CloneSets: apps.CloneSets(), Pods: core.Pods(), Revisions: kubeFactory.Apps().V1().ControllerRevisions(),
-		Claims: core.PersistentVolumeClaims(), Nodes: core.Nodes(), Images: &cloneset.ImageInformers{NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs()},
+		KubeClient: p.kubeClient(),
+		Client:     p.client(),
+		Clock:      p,
+		CloneSets:  apps.CloneSets(),
+		Pods:       core.Pods(),
+		Revisions:  kubeFactory.Apps().V1().ControllerRevisions(),
+		Claims:     core.PersistentVolumeClaims(),
+		Nodes:      core.Nodes(),
+		Images:     &cloneset.ImageInformers{NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs()},
 	}))
 	p.run(imagepulljob.New(imagepulljob.Config{
-		KubeClient: p.kubeClient(), Client: p.client(), Clock: p, Nodes: core.Nodes(), NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs(), Requests: requests,
+		KubeClient: p.kubeClient(),
+		Client:     p.client(),
+		Clock:      p,
+		Nodes:      core.Nodes(),
+		NodeImages: apps.NodeImages(),
+		Jobs:       apps.ImagePullJobs(),
+		Requests:   requests,
 	}))
 	p.run(nodeimage.New(nodeimage.Config{
-		KubeClient: p.kubeClient(), Client: p.client(), Clock: p, Nodes: core.Nodes(), NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs(), Requests: requests,
+		KubeClient: p.kubeClient(),
+		Client:     p.client(),
+		Clock:      p,
+		Nodes:      core.Nodes(),
+		NodeImages: apps.NodeImages(),
+		Jobs:       apps.ImagePullJobs(),
+		Requests:   requests,
 	}))
-	p.run(imagelistpulljob.New(imagelistpulljob.Config{KubeClient: p.kubeClient(), Client: p.client(), Clock: p, Lists: apps.ImageListPullJobs(), Jobs: apps.ImagePullJobs()}))
+	p.run(imagelistpulljob.New(imagelistpulljob.Config{
+		KubeClient: p.kubeClient(),
+		Client:     p.client(),
+		Clock:      p,
+		Lists:      apps.ImageListPullJobs(),
+		Jobs:       apps.ImagePullJobs(),
+	}))
 }
 
 // A fake client is locked during a call, so each controller gets its own.
@@ -175,11 +217,13 @@ func (q *queue) work() {
 		slices.SortFunc(q.ready, func(a, b cache.ObjectName) int { return strings.Compare(a.Name, b.Name) })
 		i := w.chance.IntN(len(q.ready))
 		key := q.ready[i]
-		if q.ready = slices.Delete(q.ready, i, i+1); q.name == cloneset.Name {
+		q.ready = slices.Delete(q.ready, i, i+1)
+		if q.name == cloneset.Name {
 			p.beginPlan()
 		}
 		w.tracef("berth syncs %s %s", q.name, key.Name)
-		if err := q.sync(key); err != nil && strings.Contains(err.Error(), "panic") {
+		err := q.sync(key)
+		if err != nil && strings.Contains(err.Error(), "panic") {
 			w.judge(promise.Broken(promise.Confined, "syncing %s: %v", key, err))
 		}
 		q.working = false

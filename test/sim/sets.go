@@ -33,23 +33,36 @@ func configure[T any](target T, settings map[string]setting[T], pairs words) {
 type cloneSet = *v1alpha1.CloneSet
 
 var setSettings = map[string]setting[cloneSet]{
-	"replicas":    {oneOf("3 5 2 1 4 0 7"), func(s cloneSet, v string) { s.Spec.Replicas = new(int32(number(v))) }},
-	"partition":   {oneOf("0 1 2 50% 100%"), func(s cloneSet, v string) { s.Spec.UpdateStrategy.Partition = amount(v) }},
-	"unavailable": {oneOf("1 0 2 20% 50% 100%"), func(s cloneSet, v string) { s.Spec.UpdateStrategy.MaxUnavailable = amount(v) }},
-	"surge":       {oneOf("1 0 2 50% 2147483647"), func(s cloneSet, v string) { s.Spec.UpdateStrategy.MaxSurge = amount(v) }},
+	"replicas": {oneOf("3 5 2 1 4 0 7"), func(s cloneSet, v string) { s.Spec.Replicas = new(int32(number(v))) }},
+	"partition": {oneOf("0 1 2 50% 100%"), func(s cloneSet, v string) {
+		s.Spec.UpdateStrategy.Partition = amount(v)
+	}},
+	"unavailable": {oneOf("1 0 2 20% 50% 100%"), func(s cloneSet, v string) {
+		s.Spec.UpdateStrategy.MaxUnavailable = amount(v)
+	}},
+	"surge": {oneOf("1 0 2 50% 2147483647"), func(s cloneSet, v string) {
+		s.Spec.UpdateStrategy.MaxSurge = amount(v)
+	}},
 	"type": {oneOf("InPlaceIfPossible ReCreate InPlaceOnly OnDelete"), func(s cloneSet, v string) {
 		s.Spec.UpdateStrategy.Type = v1alpha1.CloneSetUpdateStrategyType(v)
 	}},
 	"paused": {oneOf("off on"), func(s cloneSet, v string) { s.Spec.UpdateStrategy.Paused = v != off }},
 	"grace": {oneOf("1 0 5"), func(s cloneSet, v string) {
-		s.Spec.UpdateStrategy.InPlaceUpdateStrategy = &v1alpha1.InPlaceUpdateStrategy{GracePeriodSeconds: int32(number(v))}
+		inPlace := &v1alpha1.InPlaceUpdateStrategy{GracePeriodSeconds: int32(number(v))}
+		s.Spec.UpdateStrategy.InPlaceUpdateStrategy = inPlace
 	}},
-	"minReady":         {oneOf("3 0 10"), func(s cloneSet, v string) { s.Spec.MinReadySeconds = int32(number(v)) }},
-	"deadline":         {oneOf("20 2147483647"), func(s cloneSet, v string) { s.Spec.ProgressDeadlineSeconds = new(int32(number(v))) }},
-	"history":          {oneOf("0 1 10"), func(s cloneSet, v string) { s.Spec.RevisionHistoryLimit = new(int32(number(v))) }},
-	"scaleUnavailable": {oneOf("1 50% off 0"), func(s cloneSet, v string) { s.Spec.ScaleStrategy.MaxUnavailable = unlessOff(v, *amount(v)) }},
+	"minReady": {oneOf("3 0 10"), func(s cloneSet, v string) { s.Spec.MinReadySeconds = int32(number(v)) }},
+	"deadline": {oneOf("20 2147483647"), func(s cloneSet, v string) {
+		s.Spec.ProgressDeadlineSeconds = new(int32(number(v)))
+	}},
+	"history": {oneOf("0 1 10"), func(s cloneSet, v string) { s.Spec.RevisionHistoryLimit = new(int32(number(v))) }},
+	"scaleUnavailable": {oneOf("1 50% off 0"), func(s cloneSet, v string) {
+		s.Spec.ScaleStrategy.MaxUnavailable = unlessOff(v, *amount(v))
+	}},
 	"priority": {oneOf("on off"), func(s cloneSet, v string) {
-		s.Spec.UpdateStrategy.PriorityStrategy = unlessOff(v, v1alpha1.UpdatePriorityStrategy{OrderPriority: []v1alpha1.UpdatePriorityOrderTerm{{OrderedKey: "tier"}}})
+		s.Spec.UpdateStrategy.PriorityStrategy = unlessOff(v, v1alpha1.UpdatePriorityStrategy{
+			OrderPriority: []v1alpha1.UpdatePriorityOrderTerm{{OrderedKey: "tier"}},
+		})
 	}},
 	"autoRollback":      annotation(v1alpha1.AutoRollbackAnnotation, "true false"),
 	"partitionRollback": annotation(v1alpha1.PartitionRollbackAnnotation, "true false"),
@@ -62,19 +75,24 @@ var setSettings = map[string]setting[cloneSet]{
 		metav1.SetMetaDataLabel(&s.ObjectMeta, v1alpha1.ExcludePreparingDeleteLabel, v)
 	}},
 
-	"image": {oneOf("v2 v1 v3 alias v2 v1 unready missing private invalid"), func(s cloneSet, v string) { app(s).Image = imageNamed(v) }},
+	"image": {oneOf("v2 v1 v3 alias v2 v1 unready missing private invalid"), func(s cloneSet, v string) {
+		app(s).Image = imageNamed(v)
+	}},
 	"proxy": {oneOf("p1 p2 off"), func(s cloneSet, v string) {
-		if spec := &s.Spec.Template.Spec; v == off {
-			spec.Containers = spec.Containers[:1]
-		} else {
-			spec.Containers = append(spec.Containers[:1], corev1.Container{Name: "proxy", Image: imageNamed(v)})
+		spec := &s.Spec.Template.Spec
+		spec.Containers = spec.Containers[:1]
+		if v != off {
+			spec.Containers = append(spec.Containers, corev1.Container{Name: "proxy", Image: imageNamed(v)})
 		}
 	}},
 	"sidecar": {oneOf("s1 s2 off"), func(s cloneSet, v string) {
 		s.Spec.Template.Spec.InitContainers = nil
 		if v != off {
-			always := corev1.ContainerRestartPolicyAlways
-			s.Spec.Template.Spec.InitContainers = []corev1.Container{{Name: "sidecar", Image: imageNamed(v), RestartPolicy: &always}}
+			s.Spec.Template.Spec.InitContainers = []corev1.Container{{
+				Name:          "sidecar",
+				Image:         imageNamed(v),
+				RestartPolicy: new(corev1.ContainerRestartPolicyAlways),
+			}}
 		}
 	}},
 	"mesh": templateAnnotation(meshAnnotation, "plain native off"),
@@ -96,25 +114,35 @@ var setSettings = map[string]setting[cloneSet]{
 		s.Spec.Template.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: v}}
 	}},
 	"claim": {oneOf("data off"), func(s cloneSet, v string) {
-		if s.Spec.VolumeClaimTemplates = nil; v != off {
+		s.Spec.VolumeClaimTemplates = nil
+		if v != off {
 			s.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: v}}}
 		}
 	}},
 	"reuse": {oneOf("off on"), func(s cloneSet, v string) { s.Spec.ScaleStrategy.DisablePVCReuse = v == off }},
 	"decodable": {oneOf("off on on"), func(s cloneSet, v string) {
-		if s.Spec.DecodeError = ""; v == off {
+		s.Spec.DecodeError = ""
+		if v == off {
 			s.Spec.DecodeError = "a quantity is malformed"
 		}
 	}},
 
 	"preNormal": {oneOf("on off"), func(s cloneSet, v string) {
-		s.Spec.Lifecycle.PreNormal = unlessOff(v, v1alpha1.LifecycleHook{LabelsHandler: map[string]string{normalMark: "true"}})
+		s.Spec.Lifecycle.PreNormal = unlessOff(v, v1alpha1.LifecycleHook{
+			LabelsHandler: map[string]string{normalMark: "true"},
+		})
 	}},
 	"preUpdate": {oneOf("on unready off"), func(s cloneSet, v string) {
-		s.Spec.Lifecycle.InPlaceUpdate = unlessOff(v, v1alpha1.LifecycleHook{LabelsHandler: map[string]string{updateMark: "true"}, MarkPodNotReady: v == "unready"})
+		s.Spec.Lifecycle.InPlaceUpdate = unlessOff(v, v1alpha1.LifecycleHook{
+			LabelsHandler:   map[string]string{updateMark: "true"},
+			MarkPodNotReady: v == "unready",
+		})
 	}},
 	"preDelete": {oneOf("on unready off"), func(s cloneSet, v string) {
-		s.Spec.Lifecycle.PreDelete = unlessOff(v, v1alpha1.LifecycleHook{FinalizersHandler: []string{deleteMark}, MarkPodNotReady: v == "unready"})
+		s.Spec.Lifecycle.PreDelete = unlessOff(v, v1alpha1.LifecycleHook{
+			FinalizersHandler: []string{deleteMark},
+			MarkPodNotReady:   v == "unready",
+		})
 	}},
 }
 
@@ -130,22 +158,31 @@ func unlessOff[T any](word string, value T) *T {
 }
 
 func annotation(key, values string) setting[cloneSet] {
-	return setting[cloneSet]{oneOf(values), func(s cloneSet, v string) { metav1.SetMetaDataAnnotation(&s.ObjectMeta, key, v) }}
+	return setting[cloneSet]{oneOf(values), func(s cloneSet, v string) {
+		metav1.SetMetaDataAnnotation(&s.ObjectMeta, key, v)
+	}}
 }
 
 func templateAnnotation(key, values string) setting[cloneSet] {
-	return setting[cloneSet]{oneOf(values), func(s cloneSet, v string) { metav1.SetMetaDataAnnotation(&s.Spec.Template.ObjectMeta, key, v) }}
+	return setting[cloneSet]{oneOf(values), func(s cloneSet, v string) {
+		metav1.SetMetaDataAnnotation(&s.Spec.Template.ObjectMeta, key, v)
+	}}
 }
 
 func newSet(name string) cloneSet {
-	return &v1alpha1.CloneSet{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: v1alpha1.CloneSetSpec{
-		Replicas: new(int32(3)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}}, Lifecycle: &v1alpha1.Lifecycle{},
+	return &v1alpha1.CloneSet{ObjectMeta: named(name), Spec: v1alpha1.CloneSetSpec{
+		Replicas:  new(int32(3)),
+		Selector:  new(withLabel("app", name)),
+		Lifecycle: &v1alpha1.Lifecycle{},
 		Template: corev1.PodTemplateSpec{
 			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": name}},
 			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: imageNamed("v1")}}},
 		},
 		UpdateStrategy: v1alpha1.CloneSetUpdateStrategy{
-			Type: v1alpha1.InPlaceIfPossibleCloneSetUpdateStrategyType, Partition: amount("0"), MaxUnavailable: amount("20%"), MaxSurge: amount("0"),
+			Type:           v1alpha1.InPlaceIfPossibleCloneSetUpdateStrategyType,
+			Partition:      amount("0"),
+			MaxUnavailable: amount("20%"),
+			MaxSurge:       amount("0"),
 		},
 	}}
 }
@@ -154,8 +191,9 @@ func newSet(name string) cloneSet {
 func legal(spec *v1alpha1.CloneSetSpec) bool {
 	strategy := &spec.UpdateStrategy
 	surges := strategy.MaxSurge.String() != "0"
-	return (surges || strategy.MaxUnavailable.String() != "0" || ptr.Deref(spec.Replicas, 1) == 0) &&
-		(!surges || strategy.Type != v1alpha1.InPlaceOnlyCloneSetUpdateStrategyType)
+	canProgress := surges || strategy.MaxUnavailable.String() != "0" || ptr.Deref(spec.Replicas, 1) == 0
+	surgesInPlace := surges && strategy.Type == v1alpha1.InPlaceOnlyCloneSetUpdateStrategyType
+	return canProgress && !surgesInPlace
 }
 
 // applySet leaves out the settings that the CRD would refuse.
@@ -166,7 +204,8 @@ func (w *world) applySet(name string, pairs words) {
 	}
 	for pair := range slices.Chunk(pairs, 1) {
 		trial := next.DeepCopy()
-		if configure(trial, setSettings, pair); legal(&trial.Spec) {
+		configure(trial, setSettings, pair)
+		if legal(&trial.Spec) {
 			next = trial
 		}
 	}
@@ -191,7 +230,9 @@ func (w *world) orphanSet(name string, absence time.Duration) {
 	w.store.delete(stored, false)
 	w.after(absence, func() {
 		if find[cloneSet](w.store, namespace, name) == nil {
-			meta := metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: stored.Labels, Annotations: stored.Annotations}
+			meta := named(name)
+			meta.Labels = stored.Labels
+			meta.Annotations = stored.Annotations
 			add(w.store, &v1alpha1.CloneSet{ObjectMeta: meta, Spec: stored.Spec})
 		}
 	})

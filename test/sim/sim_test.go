@@ -79,7 +79,8 @@ func TestAHistoryAlwaysTakesTheSameCourse(t *testing.T) {
 		for seed := range 10 {
 			history := theme.Histories().Example(seed)
 			reread, err := sim.Parse(history.String())
-			if first := sim.Trace(history); err != nil || len(first) < 20 || !slices.Equal(first, sim.Trace(reread)) {
+			first := sim.Trace(history)
+			if err != nil || len(first) < 20 || !slices.Equal(first, sim.Trace(reread)) {
 				t.Fatalf("two courses, or none, or %v:\n%v", err, history)
 			}
 		}

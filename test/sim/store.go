@@ -58,7 +58,9 @@ type table struct {
 }
 
 func (t *table) index(key cache.ObjectName) int {
-	return slices.IndexFunc(t.objects, func(o object) bool { return o.GetName() == key.Name && o.GetNamespace() == key.Namespace })
+	return slices.IndexFunc(t.objects, func(o object) bool {
+		return o.GetName() == key.Name && o.GetNamespace() == key.Namespace
+	})
 }
 
 func (t *table) get(key cache.ObjectName) (object, error) {
@@ -86,7 +88,8 @@ type store struct {
 }
 
 func (s *store) tableOf(example runtime.Object) *table {
-	return s.tables[slices.IndexFunc(s.tables, func(t *table) bool { return reflect.TypeOf(t.example) == reflect.TypeOf(example) })]
+	holdsKind := func(t *table) bool { return reflect.TypeOf(t.example) == reflect.TypeOf(example) }
+	return s.tables[slices.IndexFunc(s.tables, holdsKind)]
 }
 
 func (s *store) tableNamed(name string) *table {
@@ -95,7 +98,8 @@ func (s *store) tableNamed(name string) *table {
 
 func (s *store) commit(before, after object) {
 	t := s.tableOf(cmp.Or(after, before))
-	if s.version++; after != nil {
+	s.version++
+	if after != nil {
 		after.SetResourceVersion(strconv.FormatInt(s.version, 10))
 	}
 	switch i := t.index(cache.MetaObjectToName(cmp.Or(after, before))); {
@@ -127,7 +131,8 @@ func (s *store) create(o object, dryRun bool) error {
 	case *corev1.Pod:
 		o.Status.Phase = corev1.PodPending
 	case *corev1.PersistentVolumeClaim:
-		o.Finalizers, o.Status.Phase = []string{claimProtection}, corev1.ClaimBound
+		o.Finalizers = []string{claimProtection}
+		o.Status.Phase = corev1.ClaimBound
 	}
 	if !dryRun {
 		s.commit(nil, o)
@@ -137,7 +142,8 @@ func (s *store) create(o object, dryRun bool) error {
 
 func validate(o object) error {
 	if pod, is := o.(*corev1.Pod); is && tagOf(pod.Spec.Containers[0].Image) == invalid {
-		return apierrors.NewInvalid(schema.GroupKind{Kind: "Pod"}, pod.Name, field.ErrorList{field.Invalid(field.NewPath("spec", "containers"), invalid, "is refused")})
+		problem := field.Invalid(field.NewPath("spec", "containers"), invalid, "is refused")
+		return apierrors.NewInvalid(schema.GroupKind{Kind: "Pod"}, pod.Name, field.ErrorList{problem})
 	}
 	return nil
 }
@@ -153,7 +159,7 @@ func (s *store) write(before, after object, dryRun bool) (object, error) {
 	if err := validate(after); err != nil {
 		return nil, err
 	}
-	if spec := member(before, "Spec"); spec.IsValid() && !same(spec.Addr().Interface(), member(after, "Spec").Addr().Interface()) {
+	if specChanged(before, after) {
 		after.SetGeneration(before.GetGeneration() + 1)
 	} else if same(before, after) {
 		return before, nil
@@ -168,6 +174,11 @@ func (s *store) write(before, after object, dryRun bool) (object, error) {
 	return after, nil
 }
 
+func specChanged(before, after object) bool {
+	spec := member(before, "Spec")
+	return spec.IsValid() && !same(spec.Addr().Interface(), member(after, "Spec").Addr().Interface())
+}
+
 // same tries the quick comparison first.
 func same(a, b any) bool { return reflect.DeepEqual(a, b) || equality.Semantic.DeepEqual(a, b) }
 
@@ -180,26 +191,31 @@ func released(o object) bool {
 // delete leaves a running pod to its kubelet, unless forced.
 func (s *store) delete(o object, force bool) {
 	var grace int64
-	if pod, is := o.(*corev1.Pod); is && !force && pod.Spec.NodeName != "" && !podstate.Finished(pod) {
+	pod, isPod := o.(*corev1.Pod)
+	running := isPod && pod.Spec.NodeName != "" && !podstate.Finished(pod)
+	if running && !force {
 		grace = corev1.DefaultTerminationGracePeriodSeconds
 	}
-	switch {
-	case o.GetDeletionTimestamp() != nil && *o.GetDeletionGracePeriodSeconds() <= grace:
-	case grace == 0 && len(o.GetFinalizers()) == 0:
-		s.commit(o, nil)
-	default:
-		next := o.DeepCopyObject().(object)
-		next.SetDeletionTimestamp(cmp.Or(o.GetDeletionTimestamp(), new(metav1.NewTime(s.clock.now).Rfc3339Copy())))
-		next.SetDeletionGracePeriodSeconds(&grace)
-		next.SetGeneration(o.GetGeneration() + 1)
-		s.commit(o, next)
+	// A second deletion can only shorten the grace period.
+	if o.GetDeletionTimestamp() != nil && *o.GetDeletionGracePeriodSeconds() <= grace {
+		return
 	}
+	if grace == 0 && len(o.GetFinalizers()) == 0 {
+		s.commit(o, nil)
+		return
+	}
+	next := o.DeepCopyObject().(object)
+	next.SetDeletionTimestamp(cmp.Or(o.GetDeletionTimestamp(), new(metav1.NewTime(s.clock.now).Rfc3339Copy())))
+	next.SetDeletionGracePeriodSeconds(&grace)
+	next.SetGeneration(o.GetGeneration() + 1)
+	s.commit(o, next)
 }
 
 // find returns nil if there is no such object.
 func find[T object](s *store, namespace, name string) (found T) {
-	if t := s.tableOf(found); t.index(cache.NewObjectName(namespace, name)) >= 0 {
-		return t.objects[t.index(cache.NewObjectName(namespace, name))].(T)
+	t := s.tableOf(found)
+	if i := t.index(cache.NewObjectName(namespace, name)); i >= 0 {
+		return t.objects[i].(T)
 	}
 	return found
 }

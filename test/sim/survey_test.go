@@ -25,23 +25,24 @@ func TestSurvey(t *testing.T) {
 		t.Skip("no -survey")
 	}
 	for _, theme := range sim.Themes {
-		t.Run(theme.Name, func(t *testing.T) {
-			failing, histories := map[string][]sim.History{}, theme.Histories()
-			for i := range *surveyCount {
-				history := histories.Example(*surveyFrom + i)
-				if kind := kindOf(sim.Run(history)); kind != "" {
-					failing[kind] = append(failing[kind], history)
-				}
-			}
-			for _, kind := range slices.Sorted(maps.Keys(failing)) {
-				shortest := slices.MinFunc(
-					failing[kind],
-					func(a, b sim.History) int { return len(a.String()) - len(b.String()) },
-				)
-				shortest = shrink(shortest, kind)
-				t.Errorf("%d times: %v\n%v", len(failing[kind]), sim.Run(shortest), shortest)
-			}
-		})
+		t.Run(theme.Name, func(t *testing.T) { survey(t, theme) })
+	}
+}
+
+func survey(t *testing.T, theme sim.Theme) {
+	histories := theme.Histories()
+	failing := map[string][]sim.History{}
+	for i := range *surveyCount {
+		history := histories.Example(*surveyFrom + i)
+		kind := kindOf(sim.Run(history))
+		if kind != "" {
+			failing[kind] = append(failing[kind], history)
+		}
+	}
+	byLength := func(a, b sim.History) int { return len(a.String()) - len(b.String()) }
+	for _, kind := range slices.Sorted(maps.Keys(failing)) {
+		shortest := shrink(slices.MinFunc(failing[kind], byLength), kind)
+		t.Errorf("%d times: %v\n%v", len(failing[kind]), sim.Run(shortest), shortest)
 	}
 }
 
@@ -65,7 +66,8 @@ func shrink(history sim.History, kind string) sim.History {
 		shrunk = false
 		for _, smaller := range smallerThan(history) {
 			if kindOf(sim.Run(smaller)) == kind {
-				history, shrunk = smaller, true
+				history = smaller
+				shrunk = true
 				break
 			}
 		}

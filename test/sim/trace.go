@@ -26,13 +26,14 @@ type trace struct{ lines []string }
 // Trace plays a history and returns all that happened, a line each.
 func Trace(history History) []string {
 	t := &trace{}
-	_ = play(history, t) // Run gives the verdict
+	_ = play(history, t) // Run reports a broken promise
 	return t.lines
 }
 
 func (w *world) tracef(format string, args ...any) {
 	if w.trace != nil && !w.halted {
-		w.trace.lines = append(w.trace.lines, fmt.Sprintf("%8.3f ", w.Since(epoch).Seconds())+fmt.Sprintf(format, args...))
+		timestamp := fmt.Sprintf("%8.3f ", w.Since(epoch).Seconds())
+		w.trace.lines = append(w.trace.lines, timestamp+fmt.Sprintf(format, args...))
 	}
 }
 
@@ -66,7 +67,8 @@ func (w *world) traceChange(t *table, change promise.Change) {
 	} else if change.Object.GetDeletionTimestamp() != nil {
 		state = "terminating"
 	}
-	w.tracef("%s %d %s/%s %s", actor, change.Version, t.name, change.Object.GetName(), strings.ReplaceAll(state, repository, ""))
+	state = strings.ReplaceAll(state, repository, "")
+	w.tracef("%s %d %s/%s %s", actor, change.Version, t.name, change.Object.GetName(), state)
 }
 
 func describe(o object) string {
@@ -74,42 +76,66 @@ func describe(o object) string {
 	case *corev1.Pod:
 		return describePod(o)
 	case *v1alpha1.CloneSet:
-		s, progress := &o.Status, cmp.Or(o.Status.Condition(v1alpha1.CloneSetConditionProgressing), &v1alpha1.CloneSetCondition{})
+		s := &o.Status
+		progress := cmp.Or(s.Condition(v1alpha1.CloneSetConditionProgressing), &v1alpha1.CloneSetCondition{})
 		return fmt.Sprintf("generation=%d/%d pods=%d available=%d updated=%d %s→%s %s: %s",
-			s.ObservedGeneration, o.Generation, s.Replicas, s.AvailableReplicas, s.UpdatedReplicas, s.CurrentRevision, s.UpdateRevision, progress.Reason, progress.Message)
+			s.ObservedGeneration, o.Generation, s.Replicas, s.AvailableReplicas, s.UpdatedReplicas,
+			s.CurrentRevision, s.UpdateRevision, progress.Reason, progress.Message)
 	case *v1alpha1.ImagePullJob:
 		s := &o.Status
-		return fmt.Sprintf("%s desired=%d active=%d succeeded=%d failed=%d %v %s", o.UID, s.Desired, s.Active, s.Succeeded, s.Failed, o.Finalizers, s.Message)
+		return fmt.Sprintf("%s desired=%d active=%d succeeded=%d failed=%d %v %s",
+			o.UID, s.Desired, s.Active, s.Succeeded, s.Failed, o.Finalizers, s.Message)
 	case *v1alpha1.NodeImage:
-		var text string
-		for key, tag := range pulltask.Entries(o) {
-			text += fmt.Sprintf("%s#%d=%s", key, tag.Version, cmp.Or(pulltask.Answer(o, key.Name, tag), &v1alpha1.ImageTagStatus{}).Phase)
-			for _, claim := range tag.Claims {
-				text += fmt.Sprintf("(%s waiting=%t done=%t)", claim.UID, claim.Waiting, claim.Result != nil)
-			}
-			text += " "
-		}
-		return text
+		return describeNodeImage(o)
 	default:
 		return fmt.Sprint(o.GetAnnotations())
 	}
 }
 
+func describeNodeImage(nodeImage *v1alpha1.NodeImage) string {
+	var text string
+	for key, tag := range pulltask.Entries(nodeImage) {
+		answer := cmp.Or(pulltask.Answer(nodeImage, key.Name, tag), &v1alpha1.ImageTagStatus{})
+		text += fmt.Sprintf("%s#%d=%s", key, tag.Version, answer.Phase)
+		for _, claim := range tag.Claims {
+			text += fmt.Sprintf("(%s waiting=%t done=%t)", claim.UID, claim.Waiting, claim.Result != nil)
+		}
+		text += " "
+	}
+	return text
+}
+
+// A trace shows which of these conditions a pod lacks, and which of these labels and annotations it has.
+var (
+	tracedConditions = []corev1.PodConditionType{corev1.PodReady, v1alpha1.InPlaceUpdateReady, v1alpha1.KruisePodReady}
+	tracedKeys       = []string{
+		v1alpha1.SurgeAnnotation, v1alpha1.InPlaceUpdateGraceAnnotation, v1alpha1.AbandonedUpdateAnnotation,
+		v1alpha1.SpecifiedDeleteLabel, normalMark, updateMark,
+	}
+)
+
 func describePod(pod *corev1.Pod) string {
-	words := []string{pod.Spec.NodeName, string(pod.Status.Phase), pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey], pod.Labels[v1alpha1.LifecycleStateLabel]}
-	for _, conditionType := range []corev1.PodConditionType{corev1.PodReady, v1alpha1.InPlaceUpdateReady, v1alpha1.KruisePodReady} {
+	words := []string{
+		pod.Spec.NodeName,
+		string(pod.Status.Phase),
+		pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey],
+		pod.Labels[v1alpha1.LifecycleStateLabel],
+	}
+	for _, conditionType := range tracedConditions {
 		if !podstate.Is(pod, conditionType, corev1.ConditionTrue) {
 			words = append(words, "!"+string(conditionType))
 		}
 	}
 	for _, container := range podstate.LongRunning(&pod.Spec) {
 		status := podstate.ContainerStatus(pod, container.Name)
-		words = append(words, fmt.Sprintf("%s[%s#%d running=%t]", container.Image, status.Image, status.RestartCount, status.State.Running != nil))
+		words = append(words, fmt.Sprintf("%s[%s#%d running=%t]",
+			container.Image, status.Image, status.RestartCount, status.State.Running != nil))
 		if status.Resources != nil {
-			words = append(words, fmt.Sprintf("%s[%s]", container.Resources.Requests.Cpu(), status.Resources.Requests.Cpu()))
+			wanted, granted := container.Resources.Requests.Cpu(), status.Resources.Requests.Cpu()
+			words = append(words, fmt.Sprintf("%s[%s]", wanted, granted))
 		}
 	}
-	for _, key := range []string{v1alpha1.SurgeAnnotation, v1alpha1.InPlaceUpdateGraceAnnotation, v1alpha1.AbandonedUpdateAnnotation, v1alpha1.SpecifiedDeleteLabel, normalMark, updateMark} {
+	for _, key := range tracedKeys {
 		if pod.Annotations[key]+pod.Labels[key] != "" {
 			words = append(words, key[strings.Index(key, "/")+1:])
 		}

@@ -27,14 +27,7 @@ func TestTraces(t *testing.T) {
 	for _, theme := range sim.Themes {
 		t.Run(theme.Name, func(t *testing.T) {
 			t.Parallel()
-			histories, drawn := theme.Histories(), 0
-			rapid.Check(t, func(t *rapid.T) {
-				drawn++
-				name := fmt.Sprintf("%s-%03d.history", strings.ReplaceAll(theme.Name, " ", "-"), drawn)
-				if err := recordTrace(name, histories.Draw(t, "history")); err != nil {
-					t.Fatal(err)
-				}
-			})
+			recordTheme(t, theme)
 		})
 	}
 	regressions, _ := filepath.Glob("testdata/*.history")
@@ -43,6 +36,18 @@ func TestTraces(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+}
+
+func recordTheme(t *testing.T, theme sim.Theme) {
+	histories := theme.Histories()
+	drawn := 0
+	rapid.Check(t, func(t *rapid.T) {
+		drawn++
+		name := fmt.Sprintf("%s-%03d.history", strings.ReplaceAll(theme.Name, " ", "-"), drawn)
+		if err := recordTrace(name, histories.Draw(t, "history")); err != nil {
+			t.Fatal(err)
+		}
+	})
 }
 
 func recordTrace(name string, history sim.History) error {

@@ -21,18 +21,22 @@ type verb struct {
 var (
 	places    = oneOf("0 1 2 3 4 5")
 	durations = oneOf("1s 100ms 4s 15s 45s")
-	watched   = oneOf("pods clonesets nodeimages imagepulljobs controllerrevisions persistentvolumeclaims nodes imagelistpulljobs secrets")
-	setNames  = oneOf("web web web web web web web db")
-	jobNames  = oneOf("a b c")
+	watched   = oneOf(`pods clonesets nodeimages imagepulljobs controllerrevisions persistentvolumeclaims nodes
+		imagelistpulljobs secrets`)
+	setNames = oneOf("web web web web web web web db")
+	jobNames = oneOf("a b c")
+	failures = oneOf("timeout conflict 500 429 403 slow denied")
 )
 
 var verbs = map[string]verb{
 	// Users. set, job and list create or edit, and take settings after the name.
-	"set":        {[]words{setNames}, func(w *world, args words) { w.applySet(args[0], args[1:]) }},
-	"job":        {[]words{jobNames}, func(w *world, args words) { w.applyJob(args[0], args[1:]) }},
-	"list":       {[]words{jobNames}, func(w *world, args words) { w.applyList(args[0], args[1:]) }},
-	"drop-set":   {[]words{setNames}, drop("clonesets")},
-	"orphan-set": {[]words{setNames, durations}, func(w *world, args words) { w.orphanSet(args[0], duration(args[1])) }},
+	"set":      {[]words{setNames}, func(w *world, args words) { w.applySet(args[0], args[1:]) }},
+	"job":      {[]words{jobNames}, func(w *world, args words) { w.applyJob(args[0], args[1:]) }},
+	"list":     {[]words{jobNames}, func(w *world, args words) { w.applyList(args[0], args[1:]) }},
+	"drop-set": {[]words{setNames}, drop("clonesets")},
+	"orphan-set": {[]words{setNames, durations}, func(w *world, args words) {
+		w.orphanSet(args[0], duration(args[1]))
+	}},
 	"drop-job":   {[]words{jobNames}, drop("imagepulljobs")},
 	"drop-list":  {[]words{jobNames}, drop("imagelistpulljobs")},
 	"secret":     {[]words{oneOf("second first none")}, func(w *world, args words) { w.setSecret(args[0]) }},
@@ -45,23 +49,15 @@ var verbs = map[string]verb{
 	"stray-pod":  editPod(func(pod *corev1.Pod, _ words) { pod.Labels["app"] = "debugged" }),
 	"evict-pod": editPod(func(pod *corev1.Pod, _ words) {
 		if pod.Spec.NodeName != "" {
-			pod.Status.Phase, pod.Status.Reason = corev1.PodFailed, "Evicted"
+			pod.Status.Phase = corev1.PodFailed
+			pod.Status.Reason = "Evicted"
 			podstate.SetCondition(pod, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse}, epoch)
 		}
 	}),
-	"garble-pod": editPod(func(pod *corev1.Pod, args words) {
-		for name, key := range map[string]string{"state": v1alpha1.InPlaceUpdateStateAnnotation, "grace": v1alpha1.InPlaceUpdateGraceAnnotation} {
-			if args[0] != name && args[0] != "both" {
-				continue
-			}
-			if pod.Annotations[key] = args[1]; args[1] == "wiped" {
-				delete(pod.Annotations, key)
-			}
-		}
-	}, oneOf("both state grace"), oneOf("wiped { {} null")),
+	"garble-pod": editPod(garble, oneOf("both state grace"), oneOf("wiped { {} null")),
 	"name-pod": onPod(func(w *world, pod *corev1.Pod, _ words) {
-		if set := find[*v1alpha1.CloneSet](w.store, namespace, metav1.GetControllerOf(pod).Name); set != nil {
-			edit(w.store, set, func(set *v1alpha1.CloneSet) { set.Spec.ScaleStrategy.PodsToDelete = []string{pod.Name} })
+		if set := find[cloneSet](w.store, namespace, metav1.GetControllerOf(pod).Name); set != nil {
+			edit(w.store, set, func(next cloneSet) { next.Spec.ScaleStrategy.PodsToDelete = []string{pod.Name} })
 		}
 	}),
 	"delete-claim": onPod(func(w *world, pod *corev1.Pod, _ words) {
@@ -91,20 +87,44 @@ var verbs = map[string]verb{
 	"slow-pulls":    onNode(func(_ *world, n *node, args words) { n.pullTime = duration(args[0]) }, durations),
 	"remove-images": onNode(func(w *world, n *node, _ words) { w.removeImages(n) }),
 	"move-node": onNode(func(w *world, n *node, args words) {
-		edit(w.store, find[*corev1.Node](w.store, "", n.name), func(next *corev1.Node) { next.Labels[poolLabel] = args[0] })
+		stored := find[*corev1.Node](w.store, "", n.name)
+		edit(w.store, stored, func(next *corev1.Node) { next.Labels[poolLabel] = args[0] })
 	}, oneOf("b a")),
 
 	// Faults. crash N D kills Berth after its Nth next write, for D; fail F N M spares N calls and fails M.
 	"crash": {[]words{oneOf("1 2 3 4 5 7 10 15"), oneOf("10ms 1s 15s")}, func(w *world, args words) {
-		w.faults.writesUntilCrash, w.faults.downtime = number(args[0]), duration(args[1])
+		w.faults.writesUntilCrash = number(args[0])
+		w.faults.downtime = duration(args[1])
 	}},
-	"fail": {[]words{oneOf("timeout conflict 500 429 403 slow denied"), oneOf("0 1 2 3 5 8"), oneOf("1 2 5 12")}, func(w *world, args words) {
-		w.faults.failure, w.faults.callsToSpare, w.faults.toFail = failure(args[0]), number(args[1]), number(args[2])
+	"fail": {[]words{failures, oneOf("0 1 2 3 5 8"), oneOf("1 2 5 12")}, func(w *world, args words) {
+		w.faults.failure = failure(args[0])
+		w.faults.callsToSpare = number(args[1])
+		w.faults.toFail = number(args[2])
 	}},
 	"lag": onInformers(func(w *world, i *informer, d time.Duration) {
-		i.lag, i.lagsUntil = d, w.now.Add(min(4*d, 45*time.Second))
+		i.lag = d
+		i.lagsUntil = w.now.Add(min(4*d, 45*time.Second))
 	}),
 	"cut": onInformers(func(_ *world, i *informer, d time.Duration) { i.cut(d) }),
+}
+
+// garble overwrites or wipes the records of a pod's update. Its arguments say which records, and with what.
+func garble(pod *corev1.Pod, args words) {
+	which, content := args[0], args[1]
+	records := map[string]string{
+		"state": v1alpha1.InPlaceUpdateStateAnnotation,
+		"grace": v1alpha1.InPlaceUpdateGraceAnnotation,
+	}
+	for name, key := range records {
+		if which != name && which != "both" {
+			continue
+		}
+		if content == "wiped" {
+			delete(pod.Annotations, key)
+		} else {
+			pod.Annotations[key] = content
+		}
+	}
 }
 
 func drop(resource string) func(*world, words) {
@@ -119,7 +139,8 @@ func drop(resource string) func(*world, words) {
 
 func onPod(run func(*world, *corev1.Pod, words), more ...words) verb {
 	return verb{append([]words{places}, more...), func(w *world, args words) {
-		pods := slices.DeleteFunc(all[*corev1.Pod](w.store), func(pod *corev1.Pod) bool { return metav1.GetControllerOfNoCopy(pod) == nil })
+		ownerless := func(pod *corev1.Pod) bool { return metav1.GetControllerOfNoCopy(pod) == nil }
+		pods := slices.DeleteFunc(all[*corev1.Pod](w.store), ownerless)
 		if len(pods) > 0 {
 			run(w, pods[number(args[0])%len(pods)], args[1:])
 		}

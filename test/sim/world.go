@@ -34,8 +34,9 @@ type world struct {
 	chance  *rand.Rand
 	store   *store
 	checker *promise.Checker
-	verdict error
-	trace   *trace
+	// err is the first error, which ends the run.
+	err   error
+	trace *trace
 
 	process *process
 	faults  faults
@@ -59,14 +60,22 @@ type world struct {
 // Run plays a history, lets the cluster settle and returns the first broken promise.
 func Run(history History) error { return play(history, nil) }
 
-func play(history History, trace *trace) error {
+// newWorld returns a cluster with its first nodes, a pull secret and a pod that is not Berth's.
+func newWorld(seed uint64, trace *trace) *world {
 	w := &world{
-		timeline: timeline{now: epoch}, chance: rand.New(rand.NewPCG(history.Seed, 0)), trace: trace,
-		nodes: map[string]*node{}, workloads: map[types.UID]*workload{}, hookDelay: 100 * time.Millisecond,
+		timeline:  timeline{now: epoch},
+		chance:    rand.New(rand.NewPCG(seed, 0)),
+		trace:     trace,
+		nodes:     map[string]*node{},
+		workloads: map[types.UID]*workload{},
+		hookDelay: 100 * time.Millisecond,
 	}
 	w.store = &store{clock: &w.timeline, committed: w.committed}
 	w.checker = promise.New(promise.Cluster{
-		Runs: w.runs, NewPod: w.store.admission.newPod, RefusesUpdate: w.store.admission.refusesUpdate, Unanswered: w.unanswered,
+		Runs:          w.runs,
+		NewPod:        w.store.admission.newPod,
+		RefusesUpdate: w.store.admission.refusesUpdate,
+		Unanswered:    w.unanswered,
 	})
 	for _, r := range resources {
 		w.store.tables = append(w.store.tables, &table{resource: r})
@@ -75,11 +84,20 @@ func play(history History, trace *trace) error {
 		w.addNode(true)
 	}
 	w.setSecret("first")
-	// It matches a set's selector, and is not that set's.
+	// The bystander matches a set's selector, and is not that set's.
 	add(w.store, &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "bystander", Labels: map[string]string{"app": "web", v1alpha1.InstanceIDLabel: "other"}},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: imageNamed("v1")}}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace,
+			Name:      "bystander",
+			Labels:    map[string]string{"app": "web", v1alpha1.InstanceIDLabel: "other"},
+		},
+		Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: imageNamed("v1")}}},
 	})
+	return w
+}
+
+func play(history History, trace *trace) error {
+	w := newWorld(history.Seed, trace)
 	w.startProcess()
 	defer func() { w.process.kill() }()
 
@@ -93,20 +111,23 @@ func play(history History, trace *trace) error {
 	}
 	w.pass(elapsed)
 	w.settle()
-	return w.verdict
+	return w.err
 }
 
 // settle ends the faults and waits until Berth has stopped writing.
 func (w *world) settle() {
 	w.pass(time.Minute) // the last faults have their time
-	w.faults, w.hookDelay = faults{}, time.Second
+	w.faults = faults{}
+	w.hookDelay = time.Second
 	if len(all[*corev1.Node](w.store)) == 0 {
 		w.addNode(true)
 	}
-	w.lastWriteAt, w.probes = w.now, 0
+	w.lastWriteAt = w.now
+	w.probes = 0
 	for waits := 0; w.Since(w.lastWriteAt) < quietFor && !w.halted; waits++ {
 		if waits == mostWaits {
-			w.judge(promise.Broken(promise.Quiet, "Berth still asks to %s %s", w.lastWrite.GetVerb(), w.lastWrite.GetResource().Resource))
+			verb, resource := w.lastWrite.GetVerb(), w.lastWrite.GetResource().Resource
+			w.judge(promise.Broken(promise.Quiet, "Berth still asks to %s %s", verb, resource))
 		}
 		w.pass(quietFor - w.Since(w.lastWriteAt))
 	}
@@ -119,17 +140,24 @@ func (w *world) settle() {
 // noteWriteAttempt overlooks the retries of a failed pull that a job has asked for.
 func (w *world) noteWriteAttempt(action clienttesting.Action) {
 	retrying := func(job *v1alpha1.ImagePullJob) bool {
-		return job.Annotations[v1alpha1.RetryFailedAnnotation] == "true" && (faulty(job.Spec.Image) || tagOf(job.Spec.Image) == private)
+		fails := faulty(job.Spec.Image) || tagOf(job.Spec.Image) == private
+		return fails && job.Annotations[v1alpha1.RetryFailedAnnotation] == "true"
 	}
-	if !slices.Contains([]string{"nodeimages", "imagepulljobs"}, action.GetResource().Resource) || !slices.ContainsFunc(all[*v1alpha1.ImagePullJob](w.store), retrying) {
-		w.lastWrite, w.lastWriteAt, w.probes = action, w.now, 0
+	resource := action.GetResource().Resource
+	aboutPulls := resource == "nodeimages" || resource == "imagepulljobs"
+	if aboutPulls && slices.ContainsFunc(all[*v1alpha1.ImagePullJob](w.store), retrying) {
+		return
 	}
+	w.lastWrite = action
+	w.lastWriteAt = w.now
+	w.probes = 0
 }
 
 // judge ends the run at the first error.
 func (w *world) judge(err error) {
 	if err != nil && !w.halted {
-		w.verdict, w.halted = err, true
+		w.err = err
+		w.halted = true
 	}
 }
 
@@ -137,11 +165,21 @@ func (w *world) upTo(longest time.Duration) time.Duration {
 	return time.Duration(w.chance.Int64N(int64(longest) + 1))
 }
 
+// committed passes a stored change to the checker, to Berth's caches and to the rest of the cluster.
 func (w *world) committed(t *table, before, after object) {
-	change := promise.Change{Object: cmp.Or(after, before), Gone: after == nil, Version: w.store.version, At: w.now, ByBerth: w.berthWrites}
+	change := promise.Change{
+		Object:  cmp.Or(after, before),
+		Gone:    after == nil,
+		Version: w.store.version,
+		At:      w.now,
+		ByBerth: w.berthWrites,
+	}
 	if w.berthWrites {
 		plan := w.process.plan
-		change.Seen, change.SetSeen, change.PullsSeen, change.PlannedAt = plan.podsSeen, plan.setSeen, plan.pullsSeen, plan.at
+		change.Seen = plan.podsSeen
+		change.SetSeen = plan.setSeen
+		change.PullsSeen = plan.pullsSeen
+		change.PlannedAt = plan.at
 	}
 	w.traceChange(t, change)
 	w.judge(w.checker.Observe(change))
@@ -151,7 +189,11 @@ func (w *world) committed(t *table, before, after object) {
 	for _, i := range t.informers {
 		i.changed(before, after)
 	}
+	w.react(t, before, after)
+}
 
+// react wakes the parts of the cluster that a change concerns.
+func (w *world) react(t *table, before, after object) {
 	switch o := after.(type) {
 	case *corev1.Pod:
 		w.podChanged(o)
@@ -164,7 +206,8 @@ func (w *world) committed(t *table, before, after object) {
 			}
 		}
 	}
-	if before == nil || after == nil || after.GetDeletionTimestamp() != nil || t.name == "nodes" {
+	comesOrGoes := before == nil || after == nil || after.GetDeletionTimestamp() != nil
+	if comesOrGoes || t.name == "nodes" {
 		w.sweepSoon()
 	}
 }
