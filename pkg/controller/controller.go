@@ -15,9 +15,7 @@ package controller
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -30,8 +28,6 @@ import (
 	"github.com/berth-project/berth/internal/process/preflight"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	"github.com/berth-project/berth/pkg/client/informers/externalversions"
-	"github.com/berth-project/berth/pkg/controller/cloneset"
-	"github.com/berth-project/berth/pkg/controller/imagelistpulljob"
 	"github.com/berth-project/berth/pkg/controller/imagepulljob"
 	"github.com/berth-project/berth/pkg/controller/nodeimage"
 )
@@ -65,83 +61,31 @@ type Config struct {
 	ClearManagedFields bool
 }
 
-// Names lists all controllers.
-func Names() []string {
-	return []string{cloneset.Name, imagepulljob.Name, imagelistpulljob.Name, nodeimage.Name}
-}
-
-// Select resolves a list in which "*" means all controllers, "name" adds one and "-name"
-// removes one. A list with nothing but removals starts from all.
-func Select(list []string) ([]string, error) {
-	all := slices.Contains(list, "*") || !slices.ContainsFunc(list, func(item string) bool { return !strings.HasPrefix(item, "-") })
-	for _, item := range list {
-		if name := strings.TrimPrefix(item, "-"); item != "*" && !slices.Contains(Names(), name) {
-			return nil, fmt.Errorf("unknown controller %q: choose from %s", name, strings.Join(Names(), ", "))
-		}
-	}
-	selected := slices.DeleteFunc(Names(), func(name string) bool {
-		return slices.Contains(list, "-"+name) || (!all && !slices.Contains(list, name))
-	})
-	if len(selected) == 0 {
-		return nil, errors.New("no controller is selected")
-	}
-	if slices.Contains(selected, imagepulljob.Name) && !slices.Contains(selected, nodeimage.Name) {
-		return nil, fmt.Errorf("%s needs %s in the same process, to write its requests", imagepulljob.Name, nodeimage.Name)
-	}
-	return selected, nil
-}
-
 // New builds the selected controllers. It starts nothing and touches no global.
 func New(config Config) ([]Controller, error) {
-	if config.KubeClient == nil || config.Client == nil || config.KubeInformers == nil || config.Informers == nil {
+	hasClients := config.KubeClient != nil && config.Client != nil
+	hasInformers := config.KubeInformers != nil && config.Informers != nil
+	if !hasClients || !hasInformers {
 		return nil, errors.New("controller: Config needs both clients and both informer factories")
 	}
 	names, err := Select(config.Controllers)
 	if err != nil {
 		return nil, err
 	}
+
+	b := builder{
+		Config:      config,
+		requests:    &nodeimage.Requests{},
+		pullsImages: slices.Contains(names, imagepulljob.Name),
+	}
 	controllers := make([]Controller, len(names))
-	requests := &nodeimage.Requests{}
 	for i, name := range names {
-		if controllers[i], err = build(name, config, requests, slices.Contains(names, imagepulljob.Name)); err != nil {
+		controllers[i], err = b.build(name)
+		if err != nil {
 			return nil, err
 		}
 	}
 	return controllers, nil
-}
-
-func build(name string, config Config, requests *nodeimage.Requests, pulling bool) (Controller, error) {
-	core, apps := config.KubeInformers.Core().V1(), config.Informers.Apps().V1alpha1()
-	switch name {
-	case cloneset.Name:
-		var images *cloneset.ImageInformers
-		if pulling {
-			images = &cloneset.ImageInformers{NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs()}
-		}
-		return cloneset.New(cloneset.Config{
-			KubeClient: config.KubeClient, Client: config.Client, Registerer: config.Registerer, Workers: config.Workers,
-			CloneSets: apps.CloneSets(), Pods: core.Pods(), Revisions: config.KubeInformers.Apps().V1().ControllerRevisions(),
-			Claims: core.PersistentVolumeClaims(), Nodes: core.Nodes(), Images: images,
-			ClearManagedFields: config.ClearManagedFields,
-		})
-	case imagepulljob.Name:
-		return imagepulljob.New(imagepulljob.Config{
-			KubeClient: config.KubeClient, Client: config.Client, Registerer: config.Registerer, Workers: config.Workers,
-			Nodes: core.Nodes(), NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs(), Requests: requests, DaemonNamespace: config.DaemonNamespace,
-		})
-	case imagelistpulljob.Name:
-		return imagelistpulljob.New(imagelistpulljob.Config{
-			KubeClient: config.KubeClient, Client: config.Client, Registerer: config.Registerer, Workers: config.Workers,
-			Lists: apps.ImageListPullJobs(), Jobs: apps.ImagePullJobs(),
-		})
-	case nodeimage.Name:
-		return nodeimage.New(nodeimage.Config{
-			KubeClient: config.KubeClient, Client: config.Client, Registerer: config.Registerer, Workers: config.Workers,
-			Nodes: core.Nodes(), NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs(), Requests: requests, CreationDelay: config.NodeImageCreationDelay,
-		})
-	default:
-		return nil, fmt.Errorf("unknown controller %q", name)
-	}
 }
 
 // Run runs the controllers until ctx ends or one fails, and returns when all have stopped.

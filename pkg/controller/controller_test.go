@@ -35,20 +35,18 @@ func TestSelect(t *testing.T) {
 // The bubble fails the test if a goroutine outlives it.
 func TestTwoInstancesShareAHostAndLeaveNothingRunning(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		kube, berth := kubefake.NewClientset(), fake.NewSimpleClientset()
+		kube := kubefake.NewClientset()
+		berth := fake.NewSimpleClientset()
 		config := controller.Config{
-			KubeClient: kube, KubeInformers: informers.NewSharedInformerFactory(kube, 0),
-			Client: berth, Informers: externalversions.NewSharedInformerFactory(berth, 0),
-			Registerer: prometheus.NewRegistry(),
+			KubeClient:    kube,
+			Client:        berth,
+			KubeInformers: informers.NewSharedInformerFactory(kube, 0),
+			Informers:     externalversions.NewSharedInformerFactory(berth, 0),
+			Registerer:    prometheus.NewRegistry(),
 		}
-		var all []controller.Controller
-		for range 3 {
-			controllers, err := controller.New(config)
-			if err != nil {
-				t.Fatal(err)
-			}
-			all = append(all, controllers...)
-		}
+		first := newControllers(t, config)
+		second := newControllers(t, config)
+		newControllers(t, config) // this instance never runs, and so must start nothing
 		if calls := fmt.Sprint(kube.Actions(), berth.Actions()); calls != "[] []" {
 			t.Errorf("New called the API: %s", calls)
 		}
@@ -59,9 +57,17 @@ func TestTwoInstancesShareAHostAndLeaveNothingRunning(t *testing.T) {
 		config.Informers.StartWithContext(ctx)
 		defer config.KubeInformers.Shutdown()
 		defer config.Informers.Shutdown()
-		// The third instance never runs, and so must have started nothing.
-		if err := controller.Run(ctx, all[:len(all)/3*2]); err != nil {
+		if err := controller.Run(ctx, slices.Concat(first, second)); err != nil {
 			t.Error(err)
 		}
 	})
+}
+
+func newControllers(t *testing.T, config controller.Config) []controller.Controller {
+	t.Helper()
+	controllers, err := controller.New(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return controllers
 }

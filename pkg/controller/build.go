@@ -1,0 +1,97 @@
+package controller
+
+import (
+	"fmt"
+
+	"github.com/berth-project/berth/pkg/controller/cloneset"
+	"github.com/berth-project/berth/pkg/controller/imagelistpulljob"
+	"github.com/berth-project/berth/pkg/controller/imagepulljob"
+	"github.com/berth-project/berth/pkg/controller/nodeimage"
+)
+
+// builder gives each controller its part of the host's Config.
+type builder struct {
+	Config
+	// requests connects the ImagePullJob and NodeImage controllers.
+	requests *nodeimage.Requests
+	// pullsImages says that the ImagePullJob controller is selected, so that a CloneSet can pull first.
+	pullsImages bool
+}
+
+func (b builder) build(name string) (Controller, error) {
+	switch name {
+	case cloneset.Name:
+		return cloneset.New(b.cloneSetConfig())
+	case imagepulljob.Name:
+		return imagepulljob.New(b.imagePullJobConfig())
+	case imagelistpulljob.Name:
+		return imagelistpulljob.New(b.imageListPullJobConfig())
+	case nodeimage.Name:
+		return nodeimage.New(b.nodeImageConfig())
+	default:
+		return nil, fmt.Errorf("unknown controller %q", name)
+	}
+}
+
+func (b builder) cloneSetConfig() cloneset.Config {
+	core := b.KubeInformers.Core().V1()
+	berth := b.Informers.Apps().V1alpha1()
+	config := cloneset.Config{
+		KubeClient:         b.KubeClient,
+		Client:             b.Client,
+		CloneSets:          berth.CloneSets(),
+		Pods:               core.Pods(),
+		Revisions:          b.KubeInformers.Apps().V1().ControllerRevisions(),
+		Claims:             core.PersistentVolumeClaims(),
+		Nodes:              core.Nodes(),
+		ClearManagedFields: b.ClearManagedFields,
+		Registerer:         b.Registerer,
+		Workers:            b.Workers,
+	}
+	if b.pullsImages {
+		config.Images = &cloneset.ImageInformers{NodeImages: berth.NodeImages(), Jobs: berth.ImagePullJobs()}
+	}
+	return config
+}
+
+func (b builder) imagePullJobConfig() imagepulljob.Config {
+	berth := b.Informers.Apps().V1alpha1()
+	return imagepulljob.Config{
+		KubeClient:      b.KubeClient,
+		Client:          b.Client,
+		Nodes:           b.KubeInformers.Core().V1().Nodes(),
+		NodeImages:      berth.NodeImages(),
+		Jobs:            berth.ImagePullJobs(),
+		Requests:        b.requests,
+		DaemonNamespace: b.DaemonNamespace,
+		Registerer:      b.Registerer,
+		Workers:         b.Workers,
+	}
+}
+
+func (b builder) imageListPullJobConfig() imagelistpulljob.Config {
+	berth := b.Informers.Apps().V1alpha1()
+	return imagelistpulljob.Config{
+		KubeClient: b.KubeClient,
+		Client:     b.Client,
+		Lists:      berth.ImageListPullJobs(),
+		Jobs:       berth.ImagePullJobs(),
+		Registerer: b.Registerer,
+		Workers:    b.Workers,
+	}
+}
+
+func (b builder) nodeImageConfig() nodeimage.Config {
+	berth := b.Informers.Apps().V1alpha1()
+	return nodeimage.Config{
+		KubeClient:    b.KubeClient,
+		Client:        b.Client,
+		Nodes:         b.KubeInformers.Core().V1().Nodes(),
+		NodeImages:    berth.NodeImages(),
+		Jobs:          berth.ImagePullJobs(),
+		Requests:      b.requests,
+		CreationDelay: b.NodeImageCreationDelay,
+		Registerer:    b.Registerer,
+		Workers:       b.Workers,
+	}
+}
