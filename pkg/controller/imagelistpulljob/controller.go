@@ -25,8 +25,6 @@ import (
 // Name identifies the controller in flags, logs and metrics.
 const Name = "imagelistpulljob"
 
-const kind = apiobject.Kind("ImageListPullJob")
-
 // Config is what the controller needs from its host.
 type Config struct {
 	KubeClient kubernetes.Interface
@@ -45,8 +43,8 @@ type Config struct {
 
 // Controller reconciles ImageListPullJobs.
 type Controller struct {
-	executor executor.Executor
 	config   Config
+	executor executor.Executor
 	lists    berthlisters.ImageListPullJobLister
 	jobs     cache.TypedIndexer[*v1alpha1.ImagePullJob]
 
@@ -57,24 +55,35 @@ type Controller struct {
 
 // New asks the informers for what it needs and starts nothing. Call it before starting them.
 func New(config Config) (*Controller, error) {
-	if config.KubeClient == nil || config.Client == nil || config.Lists == nil || config.Jobs == nil {
+	hasClients := config.KubeClient != nil && config.Client != nil
+	hasInformers := config.Lists != nil && config.Jobs != nil
+	if !hasClients || !hasInformers {
 		return nil, errors.New("imagelistpulljob: Config needs both clients and both informers")
 	}
 	config.Clock = cmp.Or[clock.PassiveClock](config.Clock, clock.RealClock{})
+
 	jobs := berthinformers.ToTypedImagePullJobInformer(config.Jobs).TypedInformer()
-	if err := owner.AddIndex(jobs, kind); err != nil {
+	if err := owner.AddIndex(jobs, apiobject.ImageListPullJob); err != nil {
 		return nil, err
 	}
-	work := executor.For(config.Clock)
-	c := &Controller{executor: work, config: config, lists: config.Lists.Lister(), jobs: jobs.GetTypedIndexer()}
+	c := &Controller{
+		config:   config,
+		executor: executor.For(config.Clock),
+		lists:    config.Lists.Lister(),
+		jobs:     jobs.GetTypedIndexer(),
+	}
+
 	var err error
 	c.loop, err = loop.New(loop.Config{
-		Executor: c.executor,
-		Name:     Name, Workers: config.Workers, Registerer: config.Registerer, Sync: c.sync,
+		Name:       Name,
+		Workers:    config.Workers,
+		Executor:   c.executor,
+		Registerer: config.Registerer,
 		Sources: []loop.Source{
 			loop.WatchSelf(berthinformers.ToTypedImageListPullJobInformer(config.Lists).TypedInformer()),
-			owner.Watch(jobs, kind),
+			owner.Watch(jobs, apiobject.ImageListPullJob),
 		},
+		Sync: c.sync,
 	})
 	return c, err
 }
@@ -84,5 +93,10 @@ func (c *Controller) Name() string { return Name }
 
 // Run reconciles until ctx ends, and returns when its workers have stopped.
 func (c *Controller) Run(ctx context.Context) error {
-	return c.events.During(ctx, events.Source{Component: "imagelistpulljob-controller", Client: c.config.KubeClient.CoreV1(), Executor: c.executor}, c.loop.Run)
+	source := events.Source{
+		Component: "imagelistpulljob-controller",
+		Client:    c.config.KubeClient.CoreV1(),
+		Executor:  c.executor,
+	}
+	return c.events.During(ctx, source, c.loop.Run)
 }

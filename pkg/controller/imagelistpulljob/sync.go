@@ -8,15 +8,16 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/berth-project/berth/internal/kube/apierror"
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/reconcile/owner"
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 	"github.com/berth-project/berth/internal/reconcile/timing"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthclient "github.com/berth-project/berth/pkg/client/clientset/versioned/typed/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/jobstatus"
 )
 
@@ -26,93 +27,100 @@ type memory struct {
 	jobs *ownwrites.Ledger[*v1alpha1.ImagePullJob]
 }
 
+func (c *Controller) newMemory() *memory {
+	return &memory{jobs: ownwrites.NewLedger[*v1alpha1.ImagePullJob](c.config.Clock)}
+}
+
 // pass is one sync of one list.
 type pass struct {
 	*Controller
+	// list is replaced by the result of each write to it.
 	list   *v1alpha1.ImageListPullJob
 	memory *memory
 	now    time.Time
-	wake   timing.Alarm
+	alarm  timing.Alarm
+
+	listClient berthclient.ImageListPullJobInterface
+	jobClient  owner.Jobs
 }
 
 func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
+	// A lister's only error is that it has no such object.
 	cached, _ := c.lists.ImageListPullJobs(key.Namespace).Get(key.Name)
 	if cached == nil || cached.DeletionTimestamp != nil {
 		c.memories.Forget(key)
 		return 0, nil
 	}
-	m := c.memories.Of(cached, func() *memory { return &memory{jobs: ownwrites.NewLedger[*v1alpha1.ImagePullJob](c.config.Clock)} })
-	p := &pass{Controller: c, list: m.list.Or(cached), memory: m, now: c.config.Clock.Now()}
+
+	p := c.newPass(cached)
 	err := p.run(ctx)
-	if apierrors.IsNotFound(err) {
-		err = nil
+	if p.memory.jobs.Behind() {
+		p.alarm.At(p.now.Add(ownwrites.Patience))
 	}
-	if m.jobs.Behind() {
-		p.wake.At(p.now.Add(ownwrites.Patience))
+	return p.alarm.After(p.now), apierror.IgnoreNotFound(err)
+}
+
+func (c *Controller) newPass(cached *v1alpha1.ImageListPullJob) *pass {
+	memory := c.memories.Of(cached, c.newMemory)
+	api := c.config.Client.AppsV1alpha1()
+	return &pass{
+		Controller: c,
+		list:       memory.list.Or(cached),
+		memory:     memory,
+		now:        c.config.Clock.Now(),
+		listClient: api.ImageListPullJobs(cached.Namespace),
+		jobClient:  owner.NewJobs(api.ImagePullJobs(cached.Namespace), memory.jobs),
 	}
-	return p.wake.After(p.now), err
 }
 
 func (p *pass) run(ctx context.Context) error {
-	lists := p.config.Client.AppsV1alpha1().ImageListPullJobs(p.list.Namespace)
-	if err := ownwrites.Refresh(ctx, &p.memory.list, &p.list, lists.List, p.now, &p.wake); err != nil {
+	if err := ownwrites.Refresh(ctx, &p.memory.list, &p.list, p.listClient.List, p.now, &p.alarm); err != nil {
 		return err
 	}
-	jobs := owner.NewJobs(p.config.Client.AppsV1alpha1().ImagePullJobs(p.list.Namespace), p.memory.jobs)
-	if jobstatus.LacksConditions(p.list, &p.list.Status.JobProgress) {
-		children, err := jobs.Read(ctx, p.jobs, kind, p.list)
-		if err != nil {
-			return err
-		}
-		if err := p.patch(ctx, "/status", withConditions(p.list, children), "status"); err != nil {
-			return err
-		}
+	if err := p.addMissingConditions(ctx); err != nil {
+		return err
 	}
 	if p.list.Status.CompletionTime != nil {
-		if jobstatus.Expired(p.list, &p.list.Status.JobProgress, &p.list.Spec.CompletionPolicy, p.now, &p.wake) {
-			return lists.Delete(ctx, p.list.Name, apiobject.IfUnchanged(p.list))
-		}
-		return nil
+		return p.deleteAfterTTL(ctx)
 	}
+	return p.advance(ctx)
+}
 
-	children, err := jobs.Read(ctx, p.jobs, kind, p.list)
+// advance takes an unfinished list one step further.
+func (p *pass) advance(ctx context.Context) error {
+	jobs, err := p.observe(ctx)
 	if err != nil {
 		return err
 	}
-	plan := makePlan(p.list, children, p.now)
-	p.wake.At(plan.wake.Earliest())
 
-	actErr := p.act(ctx, jobs, plan)
-	if status := plan.statusAfter(p.list, actErr, p.now); !equality.Semantic.DeepEqual(&p.list.Status, &status) {
-		err := p.patch(ctx, "/status", status, "status")
-		if jobstatus.Unwritable(p.list.Spec.DecodeError, err) {
-			p.events.Warning(p.list, v1alpha1.ReasonInvalidSpec, plan.invalid)
-			return actErr
-		}
-		if err != nil {
-			return errors.Join(actErr, err)
-		}
+	plan := makePlan(p.list, jobs, p.now)
+	p.alarm.At(plan.wakeAt)
+
+	actErr := p.act(ctx, plan)
+	if err := p.updateStatus(ctx, plan, actErr); err != nil {
+		return errors.Join(actErr, err)
 	}
-	if plan.invalid != "" {
+	if actErr != nil || plan.invalid != "" {
 		return actErr
 	}
-	if meta := p.list.ObjectMeta.DeepCopy(); actErr == nil && meta.Labels[appsv1.ControllerRevisionHashLabelKey] != plan.status.TemplateHash {
-		metav1.SetMetaDataLabel(meta, appsv1.ControllerRevisionHashLabelKey, plan.status.TemplateHash)
-		return p.patch(ctx, "/metadata/labels", meta.Labels)
-	}
-	return actErr
+	return p.updateHashLabel(ctx, plan.status.TemplateHash)
+}
+
+// observe returns the list's jobs, with the controller's own writes in them.
+func (p *pass) observe(ctx context.Context) ([]*v1alpha1.ImagePullJob, error) {
+	return p.jobClient.Read(ctx, p.jobs, apiobject.ImageListPullJob, p.list)
 }
 
 // act stops at the first error, since the next write would meet it too.
-func (p *pass) act(ctx context.Context, jobs owner.Jobs, plan plan) error {
+func (p *pass) act(ctx context.Context, plan plan) error {
 	for _, job := range plan.delete {
-		if err := jobs.Remove(ctx, job); err != nil {
+		if err := p.jobClient.Remove(ctx, job); err != nil {
 			return fmt.Errorf("deleting the job for %s: %w", job.Spec.Image, err)
 		}
 		p.events.Normal(p.list, "Successful delete ImagePullJob", "Deleted ImagePullJob "+job.Name)
 	}
 	for _, job := range plan.create {
-		if _, err := jobs.Create(ctx, job); err != nil {
+		if _, err := p.jobClient.Create(ctx, job); err != nil {
 			return fmt.Errorf("creating the job for %s: %w", job.Spec.Image, err)
 		}
 		p.events.Normal(p.list, "Successful create ImagePullJob", "Created ImagePullJob "+job.Name)
@@ -120,6 +128,50 @@ func (p *pass) act(ctx context.Context, jobs owner.Jobs, plan plan) error {
 	return nil
 }
 
-func (p *pass) patch(ctx context.Context, path string, value any, subresources ...string) error {
-	return p.memory.list.Set(ctx, p.config.Client.AppsV1alpha1().ImageListPullJobs(p.list.Namespace), &p.list, path, value, subresources...)
+// updateStatus falls back on an event for a list whose spec makes the API server refuse every write.
+func (p *pass) updateStatus(ctx context.Context, plan plan, actErr error) error {
+	status := plan.statusAfter(p.list, actErr, p.now)
+	if equality.Semantic.DeepEqual(&p.list.Status, &status) {
+		return nil
+	}
+	err := p.writeStatus(ctx, status)
+	if jobstatus.Unwritable(p.list.Spec.DecodeError, err) {
+		p.events.Warning(p.list, v1alpha1.ReasonInvalidSpec, plan.invalid)
+		return nil
+	}
+	return err
+}
+
+func (p *pass) writeStatus(ctx context.Context, status v1alpha1.ImageListPullJobStatus) error {
+	return p.memory.list.Set(ctx, p.listClient, &p.list, "/status", status, "status")
+}
+
+// updateHashLabel gives the list the label that its current jobs have.
+func (p *pass) updateHashLabel(ctx context.Context, templateHash string) error {
+	if p.list.Labels[appsv1.ControllerRevisionHashLabelKey] == templateHash {
+		return nil
+	}
+	metadata := p.list.ObjectMeta.DeepCopy()
+	metav1.SetMetaDataLabel(metadata, appsv1.ControllerRevisionHashLabelKey, templateHash)
+	return p.memory.list.Set(ctx, p.listClient, &p.list, "/metadata/labels", metadata.Labels)
+}
+
+// addMissingConditions completes the status of a list that ended under OpenKruise.
+func (p *pass) addMissingConditions(ctx context.Context) error {
+	if !jobstatus.LacksConditions(p.list, &p.list.Status.JobProgress) {
+		return nil
+	}
+	jobs, err := p.observe(ctx)
+	if err != nil {
+		return err
+	}
+	return p.writeStatus(ctx, withConditions(p.list, jobs))
+}
+
+func (p *pass) deleteAfterTTL(ctx context.Context) error {
+	expiresAt, expires := jobstatus.ExpiresAt(p.list, &p.list.Status.JobProgress, &p.list.Spec.CompletionPolicy)
+	if !expires || p.alarm.WaitUntil(expiresAt, p.now) {
+		return nil
+	}
+	return p.listClient.Delete(ctx, p.list.Name, apiobject.IfUnchanged(p.list))
 }

@@ -1,67 +1,128 @@
 package imagepulljob
 
 import (
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"cmp"
+	"slices"
+	"sync"
 
-	"github.com/berth-project/berth/internal/image/imageref"
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/berth-project/berth/internal/image/pulltask"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
-// validate returns what is wrong with a spec that the CRD's schema accepted, or "".
-func validate(spec *v1alpha1.ImagePullJobSpec) string {
-	if spec.DecodeError != "" {
-		return "the spec cannot be decoded: " + spec.DecodeError
-	}
-	if _, err := imageref.Parse(spec.Image); err != nil {
-		return "spec.image: " + err.Error()
-	}
-	if err := pulltask.CheckSandbox(spec.SandboxConfig); err != nil {
-		return "spec.sandboxConfig: " + err.Error()
-	}
-	if spec.Selector != nil {
-		if _, err := metav1.LabelSelectorAsSelector(&spec.Selector.LabelSelector); err != nil {
-			return "spec.selector: " + err.Error()
-		}
-	}
-	if spec.PodSelector != nil {
-		if _, err := metav1.LabelSelectorAsSelector(&spec.PodSelector.LabelSelector); err != nil {
-			return "spec.podSelector: " + err.Error()
-		}
-	}
-	return ""
+// target is a node with its NodeImage, and what they mean to any job. It has no node if its
+// NodeImage is fake or left over, and no NodeImage if that is about to be made. It never changes.
+type target struct {
+	name      string
+	node      *corev1.Node
+	nodeImage *v1alpha1.NodeImage
+
+	// eligible says that a job may choose it, by these labels.
+	eligible bool
+	labels   map[string]string
+	obstacle pulltask.Obstacle
+	// room is nil without a NodeImage.
+	room *pulltask.Room
 }
 
-// chooseTargets returns the job's nodes by name, the other nodes that it may have asked
-// before its selection changed, and the names in its selector that match none.
-func chooseTargets(s *snapshot) (targets, others []*target, unknown []string) {
-	chosen, names := selection(s)
-	for _, t := range s.roster {
-		if t.eligible && chosen(t) {
-			targets = append(targets, t)
-			names.Delete(t.name)
-		} else if t.nodeImage != nil {
-			others = append(others, t)
-		}
+func newTarget(name string, node *corev1.Node, nodeImage *v1alpha1.NodeImage) *target {
+	t := &target{
+		name:      name,
+		node:      node,
+		nodeImage: nodeImage,
+		obstacle:  pulltask.ObstacleOn(node, nodeImage),
 	}
-	return targets, others, sets.List(names)
+	if nodeImage != nil {
+		t.room = pulltask.RoomIn(nodeImage)
+	}
+	switch {
+	case node != nil:
+		// A node that has no NodeImage gets one only once it is Ready.
+		t.eligible = nodeImage != nil || pulltask.NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue
+		t.labels = node.Labels
+	case nodeImage != nil:
+		_, t.eligible = nodeImage.Labels[v1alpha1.FakeNodeImageLabel]
+		t.labels = nodeImage.Labels
+	}
+	return t
 }
 
-// selection returns the test for a node, and the names that the user gave, if any.
-func selection(s *snapshot) (chosen func(*target) bool, names sets.Set[string]) {
-	switch spec := &s.job.Spec; {
-	case spec.PodSelector != nil:
-		nodes := sets.New(s.podNodes...)
-		return func(t *target) bool { return nodes.Has(t.name) }, nil
-	case spec.Selector == nil:
-		return func(*target) bool { return true }, nil
-	case spec.Selector.Names != nil:
-		names = sets.New(spec.Selector.Names...)
-		return func(t *target) bool { return names.Has(t.name) }, names
-	default:
-		selector, _ := metav1.LabelSelectorAsSelector(&spec.Selector.LabelSelector) // validated
-		return func(t *target) bool { return selector.Matches(labels.Set(t.labels)) }, nil
+// targetCache keeps the targets for all jobs, so that a sync works out only those that changed. The zero value is
+// ready to use.
+type targetCache struct {
+	mu sync.Mutex
+	// targets are sorted by name.
+	targets    []*target
+	nodes      versionSet[corev1.Node]
+	nodeImages versionSet[v1alpha1.NodeImage]
+}
+
+// update returns the targets that the informers' objects make, by name.
+func (c *targetCache) update(nodes []*corev1.Node, nodeImages []*v1alpha1.NodeImage) []*target {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+
+	goneNodes, addedNodes := c.nodes.replace(nodes)
+	for _, node := range goneNodes {
+		c.edit(node.Name, func(t *target) { t.node = nil })
 	}
+	for _, node := range addedNodes {
+		if pulltask.Served(node) {
+			c.edit(node.Name, func(t *target) { t.node = node })
+		}
+	}
+
+	goneNodeImages, addedNodeImages := c.nodeImages.replace(nodeImages)
+	for _, nodeImage := range goneNodeImages {
+		c.edit(nodeImage.Name, func(t *target) { t.nodeImage = nil })
+	}
+	for _, nodeImage := range addedNodeImages {
+		c.edit(nodeImage.Name, func(t *target) { t.nodeImage = nodeImage })
+	}
+	return slices.Clone(c.targets)
+}
+
+// edit replaces a target by one with another node or NodeImage. Other syncs may still be reading the old one.
+func (c *targetCache) edit(name string, change func(*target)) {
+	compareName := func(t *target, name string) int { return cmp.Compare(t.name, name) }
+	i, found := slices.BinarySearchFunc(c.targets, name, compareName)
+	if !found {
+		c.targets = slices.Insert(c.targets, i, &target{})
+	}
+
+	edited := *c.targets[i]
+	change(&edited)
+	if edited.node == nil && edited.nodeImage == nil {
+		c.targets = slices.Delete(c.targets, i, i+1)
+		return
+	}
+	c.targets[i] = newTarget(name, edited.node, edited.nodeImage)
+}
+
+// versionSet is a set of cached objects. An informer never changes one, so its address tells it from the next version.
+type versionSet[T corev1.Node | v1alpha1.NodeImage] struct {
+	round    uint64
+	lastSeen map[*T]uint64
+}
+
+// replace returns how current differs from the set, which then holds it. An updated object is in both results.
+func (v *versionSet[T]) replace(current []*T) (gone, added []*T) {
+	if v.lastSeen == nil {
+		v.lastSeen = map[*T]uint64{}
+	}
+	v.round++
+	for _, object := range current {
+		if v.lastSeen[object] == 0 {
+			added = append(added, object)
+		}
+		v.lastSeen[object] = v.round
+	}
+	for object, round := range v.lastSeen {
+		if round != v.round {
+			gone = append(gone, object)
+			delete(v.lastSeen, object)
+		}
+	}
+	return gone, added
 }

@@ -12,46 +12,58 @@ import (
 
 	"github.com/berth-project/berth/internal/image/pulltask"
 	"github.com/berth-project/berth/internal/kube/apiobject"
-	"github.com/berth-project/berth/internal/reconcile/timing"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 // Next returns the progress that follows from a reason. Any but Running ends the job.
 func Next(job metav1.Object, stored *v1alpha1.JobProgress, reason, message string, now time.Time) v1alpha1.JobProgress {
-	stamp := metav1.NewTime(now).Rfc3339Copy()
+	timestamp := apiobject.Timestamp(now)
 	next := v1alpha1.JobProgress{
-		ObservedGeneration: job.GetGeneration(), StartTime: cmp.Or(stored.StartTime, &stamp), Conditions: slices.Clone(stored.Conditions),
+		ObservedGeneration: job.GetGeneration(),
+		StartTime:          cmp.Or(stored.StartTime, &timestamp),
+		Conditions:         slices.Clone(stored.Conditions),
 	}
-	holds := ""
 	if reason != v1alpha1.ReasonRunning {
-		next.CompletionTime, holds = &stamp, v1alpha1.JobFailed
-		if reason == v1alpha1.ReasonPulled || reason == v1alpha1.ReasonNoMatchingNodes {
-			holds = v1alpha1.JobComplete
-		}
+		next.CompletionTime = &timestamp
 	}
 	for _, conditionType := range []string{v1alpha1.JobComplete, v1alpha1.JobFailed} {
-		condition := metav1.Condition{
-			Type: conditionType, Status: metav1.ConditionFalse, Reason: reason, Message: apiobject.ClipMessage(message),
-			ObservedGeneration: job.GetGeneration(), LastTransitionTime: stamp,
+		status := metav1.ConditionFalse
+		if conditionType == trueCondition(reason) {
+			status = metav1.ConditionTrue
 		}
-		if conditionType == holds {
-			condition.Status = metav1.ConditionTrue
-		}
-		meta.SetStatusCondition(&next.Conditions, condition)
+		meta.SetStatusCondition(&next.Conditions, metav1.Condition{
+			Type:               conditionType,
+			Status:             status,
+			Reason:             reason,
+			Message:            apiobject.ClipMessage(message),
+			ObservedGeneration: job.GetGeneration(),
+			LastTransitionTime: timestamp,
+		})
 	}
 	return next
 }
 
-// Expired reports whether a job is due for deletion, and asks for a wake-up if it will be.
-func Expired(job metav1.Object, progress *v1alpha1.JobProgress, policy *v1alpha1.CompletionPolicy, now time.Time, alarm *timing.Alarm) bool {
+// trueCondition returns the type of the condition that a reason makes True; "" while the job runs.
+func trueCondition(reason string) string {
+	switch reason {
+	case v1alpha1.ReasonRunning:
+		return ""
+	case v1alpha1.ReasonPulled, v1alpha1.ReasonNoMatchingNodes:
+		return v1alpha1.JobComplete
+	default:
+		return v1alpha1.JobFailed
+	}
+}
+
+// ExpiresAt returns when a job's TTL calls for its deletion. A job that runs, has no TTL or is being deleted does not
+// expire.
+func ExpiresAt(
+	job metav1.Object, progress *v1alpha1.JobProgress, policy *v1alpha1.CompletionPolicy,
+) (at time.Time, expires bool) {
 	if job.GetDeletionTimestamp() != nil || progress.CompletionTime == nil || policy.TTLSecondsAfterFinished == nil {
-		return false
+		return time.Time{}, false
 	}
-	expiresAt := progress.CompletionTime.Add(pulltask.Seconds(*policy.TTLSecondsAfterFinished))
-	if now.Before(expiresAt) {
-		alarm.At(expiresAt)
-	}
-	return !now.Before(expiresAt)
+	return progress.CompletionTime.Add(pulltask.Seconds(*policy.TTLSecondsAfterFinished)), true
 }
 
 // LacksConditions reports whether a job has ended and no condition says how, as OpenKruise leaves it.

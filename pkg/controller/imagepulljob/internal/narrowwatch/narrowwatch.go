@@ -6,18 +6,14 @@ import (
 	"slices"
 	"sync"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
-	coreinformers "k8s.io/client-go/informers/core/v1"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-project/berth/internal/reconcile/executor"
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
-	"github.com/berth-project/berth/pkg/controller/imagepulljob/internal/pullsecrets"
 )
 
 // Scope is a namespace and selectors.
@@ -26,7 +22,8 @@ type Scope struct {
 }
 
 func (s Scope) restrict(options *metav1.ListOptions) {
-	options.LabelSelector, options.FieldSelector = s.Labels, s.Fields
+	options.LabelSelector = s.Labels
+	options.FieldSelector = s.Fields
 }
 
 // Watches runs one informer per scope, shared by all who hold it.
@@ -50,64 +47,40 @@ type Watch[T cache.Object] struct {
 	informer cache.SharedIndexInformer
 	stop     context.CancelFunc
 	holders  sets.Set[cache.ObjectName]
-	refusal  error
-}
-
-// Pods watches pods, and keeps only where they run and whether they still do.
-func Pods(client kubernetes.Interface, executor executor.Executor) *Watches[*corev1.Pod] {
-	return &Watches[*corev1.Pod]{
-		executor: executor,
-		example:  &corev1.Pod{},
-		newInformer: func(s Scope) cache.SharedIndexInformer {
-			return coreinformers.NewFilteredPodInformer(client, s.Namespace, 0, nil, s.restrict)
-		},
-		trim: func(pod *corev1.Pod) *corev1.Pod {
-			return &corev1.Pod{ObjectMeta: identity(&pod.ObjectMeta), Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName}, Status: corev1.PodStatus{Phase: pod.Status.Phase}}
-		},
-	}
-}
-
-// Secrets watches Secrets, and keeps the data only of Docker configs.
-func Secrets(client kubernetes.Interface, executor executor.Executor) *Watches[*corev1.Secret] {
-	return &Watches[*corev1.Secret]{
-		executor: executor,
-		example:  &corev1.Secret{},
-		newInformer: func(s Scope) cache.SharedIndexInformer {
-			return coreinformers.NewFilteredSecretInformer(client, s.Namespace, 0, nil, s.restrict)
-		},
-		trim: func(secret *corev1.Secret) *corev1.Secret {
-			return &corev1.Secret{ObjectMeta: identity(&secret.ObjectMeta), Type: secret.Type, Data: pullsecrets.DockerData(secret)}
-		},
-	}
-}
-
-func identity(meta *metav1.ObjectMeta) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion, DeletionTimestamp: meta.DeletionTimestamp}
+	// refusal is why the API server turned the last list down, if it did.
+	refusal error
 }
 
 // Start must come before Hold. changed is told whose objects have changed.
 func (w *Watches[T]) Start(ctx context.Context, changed func(holder cache.ObjectName)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.ctx, w.changed, w.byScope, w.held = ctx, changed, map[Scope]*Watch[T]{}, map[cache.ObjectName][]Scope{}
+	w.ctx = ctx
+	w.changed = changed
+	w.byScope = map[Scope]*Watch[T]{}
+	w.held = map[cache.ObjectName][]Scope{}
 }
 
 // Stop waits for the informers, once Start's context has ended.
 func (w *Watches[T]) Stop() { w.running.Wait() }
 
-// Hold replaces the scopes that holder needs, and returns their watches in the same order.
+// Hold replaces the scopes that holder needs, and returns their watches in the same order. With no scopes,
+// holder needs none any more.
 func (w *Watches[T]) Hold(holder cache.ObjectName, scopes ...Scope) []*Watch[T] {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+
 	for _, scope := range w.held[holder] {
-		if watch := w.byScope[scope]; watch != nil && !slices.Contains(scopes, scope) && watch.holders.Delete(holder).Len() == 0 {
-			watch.stop()
-			delete(w.byScope, scope)
+		if !slices.Contains(scopes, scope) {
+			w.removeHolder(scope, holder)
 		}
 	}
-	if w.held[holder] = scopes; len(scopes) == 0 {
+	if len(scopes) == 0 {
 		delete(w.held, holder)
+	} else {
+		w.held[holder] = scopes
 	}
+
 	watches := make([]*Watch[T], len(scopes))
 	for i, scope := range scopes {
 		if w.byScope[scope] == nil {
@@ -119,9 +92,26 @@ func (w *Watches[T]) Hold(holder cache.ObjectName, scopes ...Scope) []*Watch[T] 
 	return watches
 }
 
+// removeHolder stops a scope's informer when its last holder goes.
+func (w *Watches[T]) removeHolder(scope Scope, holder cache.ObjectName) {
+	watch := w.byScope[scope]
+	if watch == nil {
+		return // the holder named the scope twice
+	}
+	watch.holders.Delete(holder)
+	if watch.holders.Len() == 0 {
+		watch.stop()
+		delete(w.byScope, scope)
+	}
+}
+
 func (w *Watches[T]) open(scope Scope) *Watch[T] {
 	ctx, stop := context.WithCancel(w.ctx)
-	watch := &Watch[T]{owner: w, stop: stop, holders: sets.New[cache.ObjectName]()}
+	watch := &Watch[T]{
+		owner:   w,
+		stop:    stop,
+		holders: sets.New[cache.ObjectName](),
+	}
 	informer := executor.Informer{
 		Example:   w.example,
 		Namespace: scope.Namespace,
@@ -144,7 +134,7 @@ func (w *Watches[T]) prepare(watch *Watch[T], informer cache.SharedIndexInformer
 		return object, nil
 	})
 	_ = watch.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
-		if apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err) {
+		if refusesScope(err) {
 			watch.notify(err)
 		}
 		cache.DefaultWatchErrorHandler(ctx, r, err)
@@ -156,6 +146,13 @@ func (w *Watches[T]) prepare(watch *Watch[T], informer cache.SharedIndexInformer
 	})
 }
 
+// refusesScope reports whether a list failed for lack of rights or for its selectors, so that the holders should say
+// so and not wait.
+func refusesScope(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
+}
+
+// notify wakes the holders, and records whether the API server is refusing the watch.
 func (w *Watch[T]) notify(refusal error) {
 	w.owner.mu.Lock()
 	defer w.owner.mu.Unlock()

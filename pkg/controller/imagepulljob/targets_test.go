@@ -14,10 +14,16 @@ import (
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
-func TestKeptRosterEqualsANewOne(t *testing.T) {
+func TestUpdatedTargetCacheEqualsANewOne(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	nodes, nodeImages := map[string]*corev1.Node{}, map[string]*v1alpha1.NodeImage{}
-	var kept roster
+	nodes := map[string]*corev1.Node{}
+	nodeImages := map[string]*v1alpha1.NodeImage{}
+	targetsOf := func(c *targetCache) []*target {
+		return c.update(slices.Collect(maps.Values(nodes)), slices.Collect(maps.Values(nodeImages)))
+	}
+	sameTarget := func(a, b *target) bool { return reflect.DeepEqual(a, b) }
+
+	var kept targetCache
 	for step := range 1000 {
 		meta := metav1.ObjectMeta{Name: fmt.Sprint(random.IntN(5)), ResourceVersion: fmt.Sprint(step)}
 		switch random.IntN(5) {
@@ -34,13 +40,12 @@ func TestKeptRosterEqualsANewOne(t *testing.T) {
 			nodes[meta.Name] = &corev1.Node{ObjectMeta: meta}
 		}
 		if random.IntN(3) > 0 {
-			continue
+			continue // several changes may share an update
 		}
-		targetsOf := func(r *roster) []*target {
-			return r.of(slices.Collect(maps.Values(nodes)), slices.Collect(maps.Values(nodeImages)))
-		}
-		if got, want := targetsOf(&kept), targetsOf(&roster{}); !slices.EqualFunc(got, want, func(a, b *target) bool { return reflect.DeepEqual(a, b) }) {
-			t.Fatalf("after step %d the kept roster differs: it has %d targets, and a new one %d", step, len(got), len(want))
+		got := targetsOf(&kept)
+		want := targetsOf(&targetCache{})
+		if !slices.EqualFunc(got, want, sameTarget) {
+			t.Fatalf("after step %d the cache differs: it has %d targets, and a new one %d", step, len(got), len(want))
 		}
 	}
 }

@@ -1,0 +1,101 @@
+package imagepulljob
+
+import (
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/berth-project/berth/internal/image/pulltask"
+	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/internal/reconcile/ownwrites"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/imagepulljob/internal/narrowwatch"
+)
+
+// resolvedSpec is what follows from a job's spec before any node is looked at.
+type resolvedSpec struct {
+	// invalid says what is wrong with the spec.
+	invalid string
+	// podNodes are the nodes of the pods that podSelector selects, unless podsUnreadable says why they are not known.
+	podNodes       []string
+	podsUnreadable string
+}
+
+// snapshot is all that makePlan knows of a job and the cluster.
+type snapshot struct {
+	job *v1alpha1.ImagePullJob
+	resolvedSpec
+
+	// targets are all nodes, by name.
+	targets []*target
+	// requests are those that the job has on the board, by node.
+	requests map[string]pulltask.Request
+	// requestCounts counts all jobs' requests there, by node.
+	requestCounts map[string]int
+
+	secrets        []v1alpha1.ReferenceObject
+	secretProblems []string
+}
+
+// resolveSpec validates the spec, and follows its podSelector to the nodes.
+func (p *pass) resolveSpec() (resolvedSpec, error) {
+	if invalid := validate(&p.job.Spec); invalid != "" {
+		return resolvedSpec{invalid: invalid}, nil
+	}
+	if p.job.Spec.PodSelector == nil {
+		p.pods.Hold(p.key)
+		return resolvedSpec{}, nil
+	}
+
+	selector, err := metav1.LabelSelectorAsSelector(&p.job.Spec.PodSelector.LabelSelector)
+	if err != nil {
+		return resolvedSpec{}, err
+	}
+	watches := p.pods.Hold(p.key, narrowwatch.Scope{Namespace: p.job.Namespace, Labels: selector.String()})
+	pods, err := watches[0].List()
+	if errors.Is(err, ownwrites.ErrCacheBehind) {
+		return resolvedSpec{}, err
+	}
+	if err != nil {
+		return resolvedSpec{podsUnreadable: fmt.Sprint("the pods cannot be read: ", err)}, nil
+	}
+	return resolvedSpec{podNodes: nodesOf(pods)}, nil
+}
+
+func nodesOf(pods []*corev1.Pod) []string {
+	var nodes []string
+	for _, pod := range pods {
+		if pod.Spec.NodeName != "" && podstate.Active(pod) {
+			nodes = append(nodes, pod.Spec.NodeName)
+		}
+	}
+	return nodes
+}
+
+// observe reads the board and the caches. It writes nothing.
+func (p *pass) observe(spec resolvedSpec) (snapshot, error) {
+	// The requests come first: one that is gone from the board is then certain to be in the cache.
+	requests := p.config.Requests.OfJob(p.job.UID)
+	requestCounts := p.config.Requests.Waiting()
+
+	nodes, err := p.nodes.List(labels.Everything())
+	if err != nil {
+		return snapshot{}, err
+	}
+	nodeImages, err := p.nodeImages.List(labels.Everything())
+	if err != nil {
+		return snapshot{}, err
+	}
+	return snapshot{
+		job:            p.job,
+		resolvedSpec:   spec,
+		targets:        p.targets.update(nodes, nodeImages),
+		requests:       requests,
+		requestCounts:  requestCounts,
+		secrets:        p.memory.secrets.references,
+		secretProblems: p.memory.secrets.problems,
+	}, nil
+}
