@@ -21,13 +21,17 @@ func Parse(image string) (Key, error) {
 	if err != nil {
 		return Key{}, fmt.Errorf("invalid image reference %q: %w", image, err)
 	}
-	key := Key{Name: reference.FamiliarName(named), Tag: "latest"}
+	return Key{Name: reference.FamiliarName(named), Tag: tagOf(named)}, nil
+}
+
+func tagOf(named reference.Named) string {
 	if digested, ok := named.(reference.Digested); ok {
-		key.Tag = digested.Digest().String()
-	} else if tagged, ok := named.(reference.Tagged); ok {
-		key.Tag = tagged.Tag()
+		return digested.Digest().String()
 	}
-	return key, nil
+	if tagged, ok := named.(reference.Tagged); ok {
+		return tagged.Tag()
+	}
+	return "latest"
 }
 
 // Qualified returns the reference to give a runtime. CRI-O would look for a short name in its search registries.

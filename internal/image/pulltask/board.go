@@ -6,38 +6,15 @@ import (
 	"slices"
 	"sync"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/berth-project/berth/internal/image/imageref"
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
-
-// Request is a job asking a node to pull.
-type Request struct {
-	Job   corev1.ObjectReference
-	Image imageref.Key
-	// Renewals is 0 at first, and one more each time that the job wants the pull repeated.
-	Renewals int32
-
-	ImagePullPolicy corev1.PullPolicy
-	Policy          v1alpha1.ImageTagPullPolicy
-	Secrets         []v1alpha1.ReferenceObject
-	SandboxConfig   *v1alpha1.SandboxConfig
-
-	// Refusal is why the API server would not store the request.
-	Refusal string
-}
-
-// MetBy reports whether the NodeImage already holds the request.
-func (r *Request) MetBy(task Task) bool {
-	return task.State != Absent && task.Claim.Renewals >= r.Renewals
-}
 
 // Board passes requests from the jobs to the one writer of NodeImage specs. A job keeps
 // its request up until its own cache shows it, and counts it against its parallelism
 // meanwhile. The board is not stored: a new controller's caches hold all that was written.
 // The zero value is ready to use.
+//
+// Hosts know this type as nodeimage.Requests, so its methods are released API.
 type Board struct {
 	mu     sync.Mutex
 	byJob  map[types.UID]map[string]Request
@@ -66,26 +43,44 @@ func (b *Board) OfJob(job types.UID) map[string]Request {
 func (b *Board) Post(job types.UID, requests map[string]Request) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.byJob == nil {
-		b.byJob, b.byNode = map[types.UID]map[string]Request{}, map[string]map[types.UID]bool{}
-	}
+
 	earlier := b.byJob[job]
-	for node := range earlier {
-		if delete(b.byNode[node], job); len(b.byNode[node]) == 0 {
+	b.remove(job)
+	b.add(job, requests)
+	if b.posted == nil {
+		return
+	}
+	for node, request := range requests {
+		if old, known := earlier[node]; !known || old.Renewals != request.Renewals {
+			b.posted(node)
+		}
+	}
+}
+
+func (b *Board) remove(job types.UID) {
+	for node := range b.byJob[job] {
+		delete(b.byNode[node], job)
+		if len(b.byNode[node]) == 0 {
 			delete(b.byNode, node)
 		}
 	}
-	if b.byJob[job] = requests; len(requests) == 0 {
-		delete(b.byJob, job)
+	delete(b.byJob, job)
+}
+
+func (b *Board) add(job types.UID, requests map[string]Request) {
+	if len(requests) == 0 {
+		return
 	}
-	for node, request := range requests {
+	if b.byJob == nil {
+		b.byJob = map[types.UID]map[string]Request{}
+		b.byNode = map[string]map[types.UID]bool{}
+	}
+	b.byJob[job] = requests
+	for node := range requests {
 		if b.byNode[node] == nil {
 			b.byNode[node] = map[types.UID]bool{}
 		}
 		b.byNode[node][job] = true
-		if old, known := earlier[node]; b.posted != nil && (!known || old.Renewals != request.Renewals) {
-			b.posted(node)
-		}
 	}
 }
 

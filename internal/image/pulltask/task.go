@@ -1,13 +1,15 @@
 // Package pulltask is the protocol between pull jobs, NodeImages and daemons: how a job
-// asks a node for an image, and how it reads the answer.
+// asks a node for an image, and how it reads the answer. It does no I/O.
+//
+// An entry is one tag in a NodeImage's spec, and its answer is the tag's status at the same version. The jobs that
+// want the image are the entry's owners. Each has a claim (v1alpha1.PullClaim), which says whether the running pull is
+// its own. A job's terms are what a pull takes from it: its Secrets, sandbox config and policies.
 package pulltask
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-project/berth/internal/image/imageref"
@@ -49,29 +51,54 @@ type Task struct {
 // Find returns the job's task. The NodeImage may be nil.
 func Find(nodeImage *v1alpha1.NodeImage, key imageref.Key, job types.UID) Task {
 	tag := SpecOf(nodeImage, key)
-	if tag == nil || !slices.ContainsFunc(tag.OwnerReferences, func(ref corev1.ObjectReference) bool { return ref.UID == job }) {
+	if tag == nil || !OwnedBy(tag, job) {
 		return Task{}
 	}
-	task := Task{State: Unacknowledged, Claim: v1alpha1.PullClaim{UID: job}}
+
+	task := Task{State: Unacknowledged, Claim: claimOf(tag, job)}
 	if tag.CreatedAt != nil {
-		task.Since, task.Claim.Since = tag.CreatedAt.Time, *tag.CreatedAt
+		task.Since = tag.CreatedAt.Time
 	}
-	if i := slices.IndexFunc(tag.Claims, func(claim v1alpha1.PullClaim) bool { return claim.UID == job }); i >= 0 {
-		task.Claim = tag.Claims[i]
-	}
-	if status := Answer(nodeImage, key.Name, tag); status != nil {
-		task.State, task.Result, task.Missing = stateOf(status.Phase), status.PullResult, status.Missing
-		if status.StartTime != nil {
-			task.StartedAt = status.StartTime.Time
+	if answer := Answer(nodeImage, key.Name, tag); answer != nil {
+		task.State = stateOf(answer.Phase)
+		task.Result = answer.PullResult
+		task.Missing = answer.Missing
+		if answer.StartTime != nil {
+			task.StartedAt = answer.StartTime.Time
 		}
 	}
-	switch claim := task.Claim; {
-	case claim.Result != nil:
-		task.State, task.Result = stateOf(claim.Result.Phase), *claim.Result
-	case claim.Waiting && (task.State == Failed || (task.State == Succeeded && claim.NeedsOwnPull)):
-		task.State, task.Result = Absent, v1alpha1.PullResult{}
+
+	switch {
+	case task.Claim.Result != nil: // the job's pull has ended, and the current one is another job's
+		task.State = stateOf(task.Claim.Result.Phase)
+		task.Result = *task.Claim.Result
+	case task.mustPullItself():
+		task.State = Absent
+		task.Result = v1alpha1.PullResult{}
 	}
 	return task
+}
+
+// claimOf returns an owner's claim. An owner that has none stored shares the current pull from its start.
+func claimOf(tag *v1alpha1.ImageTagSpec, job types.UID) v1alpha1.PullClaim {
+	for _, claim := range tag.Claims {
+		if claim.UID == job {
+			return claim
+		}
+	}
+	claim := v1alpha1.PullClaim{UID: job}
+	if tag.CreatedAt != nil {
+		claim.Since = *tag.CreatedAt
+	}
+	return claim
+}
+
+// mustPullItself reports whether the job has waited for another's pull, and cannot take the result of that.
+func (t Task) mustPullItself() bool {
+	if !t.Claim.Waiting {
+		return false
+	}
+	return t.State == Failed || (t.State == Succeeded && t.Claim.NeedsOwnPull)
 }
 
 // SilentAt is when an unacknowledged task has waited long enough. Its start was rounded down to a second.
@@ -105,42 +132,4 @@ func stateOf(phase v1alpha1.ImagePullPhase) State {
 	default:
 		return Running
 	}
-}
-
-// Finished reports whether there is an answer and it is final.
-func Finished(status *v1alpha1.ImageTagStatus) bool {
-	return status != nil && stateOf(status.Phase) != Running
-}
-
-// SpecOf returns the entry for an image, or nil.
-func SpecOf(nodeImage *v1alpha1.NodeImage, key imageref.Key) *v1alpha1.ImageTagSpec {
-	if nodeImage == nil {
-		return nil
-	}
-	tags := nodeImage.Spec.Images[key.Name].Tags
-	for i := range tags {
-		if tags[i].Tag == key.Tag {
-			return &tags[i]
-		}
-	}
-	return nil
-}
-
-// StatusOf returns the status entry for an image, of any version, or nil.
-func StatusOf(nodeImage *v1alpha1.NodeImage, key imageref.Key) *v1alpha1.ImageTagStatus {
-	tags := nodeImage.Status.ImageStatuses[key.Name].Tags
-	for i := range tags {
-		if tags[i].Tag == key.Tag {
-			return &tags[i]
-		}
-	}
-	return nil
-}
-
-// Answer returns the status entry that has the spec entry's version, or nil.
-func Answer(nodeImage *v1alpha1.NodeImage, name string, tag *v1alpha1.ImageTagSpec) *v1alpha1.ImageTagStatus {
-	if status := StatusOf(nodeImage, imageref.Key{Name: name, Tag: tag.Tag}); status != nil && status.Version == tag.Version {
-		return status
-	}
-	return nil
 }

@@ -22,18 +22,29 @@ type bench struct {
 	*testing.T
 	nodeImage *v1alpha1.NodeImage
 	now       time.Time
-	jobs      map[types.UID]standing
+	jobs      map[types.UID]jobState
 }
 
 func newBench(t *testing.T) *bench {
-	return &bench{t, &v1alpha1.NodeImage{}, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), map[types.UID]standing{}}
+	return &bench{
+		T:         t,
+		nodeImage: &v1alpha1.NodeImage{},
+		now:       time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
+		jobs:      map[types.UID]jobState{},
+	}
 }
 
+// request starts a job, and returns its request for one attempt of so many seconds.
 func (b *bench) request(job types.UID, image imageref.Key, timeout int32, secrets ...string) pulltask.Request {
-	b.jobs[job] = counting
+	b.jobs[job] = jobNeedsResults
 	r := pulltask.Request{
-		Job: corev1.ObjectReference{APIVersion: "apps.kruise.io/v1beta1", Kind: "ImagePullJob", UID: job}, Image: image, ImagePullPolicy: corev1.PullIfNotPresent,
-		Policy: v1alpha1.ImageTagPullPolicy{PullPolicy: v1alpha1.PullPolicy{TimeoutSeconds: &timeout, BackoffLimit: new(int32(0))}, TTLSecondsAfterFinished: new(int32(60))},
+		Job:             corev1.ObjectReference{APIVersion: "apps.kruise.io/v1beta1", Kind: "ImagePullJob", UID: job},
+		Image:           image,
+		ImagePullPolicy: corev1.PullIfNotPresent,
+		Policy: v1alpha1.ImageTagPullPolicy{
+			PullPolicy:              v1alpha1.PullPolicy{TimeoutSeconds: &timeout, BackoffLimit: new(int32(0))},
+			TTLSecondsAfterFinished: new(int32(60)),
+		},
 	}
 	for _, name := range secrets {
 		r.Secrets = append(r.Secrets, v1alpha1.ReferenceObject{Name: name})
@@ -41,21 +52,34 @@ func (b *bench) request(job types.UID, image imageref.Key, timeout int32, secret
 	return r
 }
 
+// plan makes a plan, and stores its spec.
 func (b *bench) plan(requests ...pulltask.Request) plan {
-	p := makePlan(snapshot{nodeImage: b.nodeImage, requests: requests, standing: func(ref corev1.ObjectReference) standing { return b.jobs[ref.UID] }}, b.now)
+	s := snapshot{
+		nodeImage: b.nodeImage,
+		requests:  requests,
+		jobState:  func(job corev1.ObjectReference) jobState { return b.jobs[job.UID] },
+	}
+	p := makePlan(s, b.now)
 	b.nodeImage = p.next
 	return p
 }
 
+// answer has the daemon report one phase for every entry.
 func (b *bench) answer(phase v1alpha1.ImagePullPhase) {
 	now := metav1.NewTime(b.now)
-	b.nodeImage.Status = pulltask.BuildStatus(b.nodeImage, func(_ imageref.Key, tag *v1alpha1.ImageTagSpec) *v1alpha1.ImageTagStatus {
-		status := &v1alpha1.ImageTagStatus{Tag: tag.Tag, Version: tag.Version, StartTime: &now, PullResult: v1alpha1.PullResult{Phase: phase}}
+	answerTo := func(_ imageref.Key, tag *v1alpha1.ImageTagSpec) *v1alpha1.ImageTagStatus {
+		status := &v1alpha1.ImageTagStatus{
+			Tag:        tag.Tag,
+			Version:    tag.Version,
+			StartTime:  &now,
+			PullResult: v1alpha1.PullResult{Phase: phase},
+		}
 		if pulltask.Finished(status) {
 			status.CompletionTime = &now
 		}
 		return status
-	})
+	}
+	b.nodeImage.Status = pulltask.BuildStatus(b.nodeImage, answerTo)
 }
 
 // expect checks the entry's version and timeout, and the states of the jobs a and b.
@@ -93,7 +117,8 @@ func TestJobsOnTheSameTermsShareOnePull(t *testing.T) {
 func TestAlwaysDoesNotTrustAPullThatBeganEarlier(t *testing.T) {
 	b := newBench(t)
 	first, second := b.request("a", app, 5), b.request("b", app, 5)
-	first.ImagePullPolicy, second.ImagePullPolicy = corev1.PullAlways, corev1.PullAlways
+	first.ImagePullPolicy = corev1.PullAlways
+	second.ImagePullPolicy = corev1.PullAlways
 	b.plan(first)
 	b.plan(second)
 	b.answer(v1alpha1.ImagePhaseSucceeded)
@@ -103,8 +128,13 @@ func TestAlwaysDoesNotTrustAPullThatBeganEarlier(t *testing.T) {
 
 func TestSecretsServeOnlyTheirOwnTag(t *testing.T) {
 	b := newBench(t)
-	b.nodeImage.Spec.Images = map[string]v1alpha1.ImageSpec{"app": {PullSecrets: []v1alpha1.ReferenceObject{{Name: "users"}}, Tags: []v1alpha1.ImageTagSpec{{Tag: "0"}}}}
+	usersOwn := v1alpha1.ImageSpec{
+		PullSecrets: []v1alpha1.ReferenceObject{{Name: "users"}},
+		Tags:        []v1alpha1.ImageTagSpec{{Tag: "0"}},
+	}
+	b.nodeImage.Spec.Images = map[string]v1alpha1.ImageSpec{"app": usersOwn}
 	b.plan(b.request("a", app, 5, "a's"), b.request("b", imageref.Key{Name: "app", Tag: "2"}, 5))
+	// describe lists each tag's Secrets, and then the name's.
 	describe := func() (text string) {
 		image := b.nodeImage.Spec.Images["app"]
 		for _, tag := range image.Tags {
@@ -116,9 +146,10 @@ func TestSecretsServeOnlyTheirOwnTag(t *testing.T) {
 	if got := describe(); got != "0[{ users }] 1[{ a's }] 2[] [{ users } { a's }]" {
 		t.Error(got)
 	}
-	b.jobs["a"] = gone
-	if b.plan(); describe() != "0[{ users }] 2[] [{ users }]" {
-		t.Error(describe())
+	b.jobs["a"] = jobGone
+	b.plan()
+	if got := describe(); got != "0[{ users }] 2[] [{ users }]" {
+		t.Error(got)
 	}
 }
 
@@ -129,8 +160,9 @@ func TestEntryExpiresOnlyOnceItsJobHasEnded(t *testing.T) {
 	b.now = b.now.Add(time.Hour)
 	b.plan()
 	b.expect(0, 5, pulltask.Succeeded, pulltask.Absent)
-	b.jobs["a"] = content
-	if b.plan(); len(b.nodeImage.Spec.Images) > 0 {
+	b.jobs["a"] = jobAllowsExpiry
+	b.plan()
+	if len(b.nodeImage.Spec.Images) > 0 {
 		t.Fatal("the entry stays")
 	}
 	// Its answer is still in the status, and must not pass for the next one's.
@@ -139,30 +171,49 @@ func TestEntryExpiresOnlyOnceItsJobHasEnded(t *testing.T) {
 }
 
 func TestSilentPullsFail(t *testing.T) {
-	for _, c := range []struct {
-		phase    v1alpha1.ImagePullPhase
-		deadline *int64
-		after    time.Duration
-		message  string
+	cases := map[string]struct {
+		started         bool
+		deadlineSeconds *int64
+		wantAfter       time.Duration
+		wantMessage     string
 	}{
-		{"", nil, 10 * time.Minute, silenceMessage},
-		{v1alpha1.ImagePhasePulling, nil, 11 * time.Minute, silenceMessage},
-		{v1alpha1.ImagePhasePulling, new(int64(120)), 12 * time.Minute, pulltask.DeadlineMessage},
-	} {
-		b := newBench(t)
-		request := b.request("a", app, 60)
-		request.Policy.ActiveDeadlineSeconds = c.deadline
-		if b.plan(request); c.phase != "" {
-			b.answer(c.phase)
-		}
-		if p := b.plan(); len(p.timedOut) > 0 || p.wake.After(b.now) != c.after {
-			t.Errorf("%+v: wakes after %v", c, p.wake.After(b.now))
-		}
-		b.now = b.now.Add(c.after)
-		p := b.plan()
-		if status := p.statusWithTimeouts(); status.Failed != 1 || status.ImageStatuses["app"].Tags[0].Message != c.message {
-			t.Errorf("%+v: the status is %+v", c, status)
-		}
+		"a pull that no daemon takes gets ten minutes": {
+			wantAfter:   10 * time.Minute,
+			wantMessage: silenceMessage,
+		},
+		"a started pull gets its timeout as well": {
+			started:     true,
+			wantAfter:   11 * time.Minute,
+			wantMessage: silenceMessage,
+		},
+		"a deadline takes the place of the timeout": {
+			started:         true,
+			deadlineSeconds: new(int64(120)),
+			wantAfter:       12 * time.Minute,
+			wantMessage:     pulltask.DeadlineMessage,
+		},
+	}
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t)
+			request := b.request("a", app, 60)
+			request.Policy.ActiveDeadlineSeconds = c.deadlineSeconds
+			b.plan(request)
+			if c.started {
+				b.answer(v1alpha1.ImagePhasePulling)
+			}
+
+			early := b.plan()
+			if len(early.timedOut) > 0 || early.alarm.After(b.now) != c.wantAfter {
+				t.Errorf("%d pulls time out; the wake-up is in %v", len(early.timedOut), early.alarm.After(b.now))
+			}
+
+			b.now = b.now.Add(c.wantAfter)
+			status := b.plan().statusWithTimeouts()
+			if status.Failed != 1 || status.ImageStatuses["app"].Tags[0].Message != c.wantMessage {
+				t.Errorf("the status is %+v", status)
+			}
+		})
 	}
 }
 
@@ -171,7 +222,8 @@ func TestExpiryWakesOnlyTheEntrysOwnJob(t *testing.T) {
 	b.plan(b.request("a", app, 5), b.request("b", imageref.Key{Name: "app", Tag: "2"}, 5))
 	b.answer(v1alpha1.ImagePhaseSucceeded)
 	before := b.nodeImage
-	b.jobs["a"], b.now = content, b.now.Add(time.Hour)
+	b.jobs["a"] = jobAllowsExpiry
+	b.now = b.now.Add(time.Hour)
 	b.plan()
 	if woken := pulltask.ChangedOwners(before, b.nodeImage); len(woken) != 1 || woken[0].UID != "a" {
 		t.Errorf("woke %v", woken)

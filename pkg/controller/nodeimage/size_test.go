@@ -27,6 +27,16 @@ func (b *bench) failAll() {
 	b.nodeImage.Status = pulltask.BuildStatus(b.nodeImage, answer)
 }
 
+func (b *bench) countEntered(requests []pulltask.Request) int {
+	entered := 0
+	for _, request := range requests {
+		if pulltask.Find(b.nodeImage, request.Image, request.Job.UID).State != pulltask.Absent {
+			entered++
+		}
+	}
+	return entered
+}
+
 func TestNoJobsMakeANodeImageTooLargeToStore(t *testing.T) {
 	const etcdLimit, forMetadata = 1536 << 10, 200 << 10
 	long := strings.Repeat("n", 240)
@@ -65,13 +75,11 @@ func TestNoJobsMakeANodeImageTooLargeToStore(t *testing.T) {
 			}
 			b.plan(requests...)
 			b.failAll()
+			entered := b.countEntered(requests)
+
 			// A retry keeps the last failure in the claim.
-			entered := 0
 			for i := range requests {
 				requests[i].Renewals = 1
-				if pulltask.Find(b.nodeImage, requests[i].Image, requests[i].Job.UID).State != pulltask.Absent {
-					entered++
-				}
 			}
 			b.plan(requests...)
 			b.failAll()

@@ -4,64 +4,101 @@ import (
 	"cmp"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/berth-project/berth/internal/image/imageref"
 	"github.com/berth-project/berth/internal/image/pulltask"
+	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/reconcile/timing"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 const silenceMessage = "node has not responded for a long time"
 
 // findTimeouts fails the pulls that a daemon has not taken, or has taken and then abandoned.
-func (p *plan) findTimeouts(now time.Time) {
-	busyUntil := p.busyUntil()
-	for key, tag := range pulltask.Entries(p.next) {
-		answer, policy := pulltask.Answer(p.next, key.Name, tag), pulltask.PolicyOf(tag)
+func findTimeouts(
+	nodeImage *v1alpha1.NodeImage, now time.Time, alarm *timing.Alarm,
+) map[imageref.Key]*v1alpha1.ImageTagStatus {
+	timedOut := map[imageref.Key]*v1alpha1.ImageTagStatus{}
+	busyUntil := daemonBusyUntil(nodeImage)
+	for key, tag := range pulltask.Entries(nodeImage) {
+		answer := pulltask.Answer(nodeImage, key.Name, tag)
 		if pulltask.Finished(answer) {
 			continue
 		}
-		due, result := tag.CreatedAt.Time, v1alpha1.PullResult{Reason: v1alpha1.PullNodeUnavailable, Message: silenceMessage}
-		switch {
-		case answer == nil:
-		case policy.ActiveDeadlineSeconds != nil:
-			due = due.Add(pulltask.Seconds(*policy.ActiveDeadlineSeconds))
-			result = v1alpha1.PullResult{Reason: v1alpha1.PullTimedOut, Message: pulltask.DeadlineMessage}
-		case answer.StartTime != nil:
-			due = answer.StartTime.Add(pulltask.Allowance(&policy.PullPolicy))
-		case busyUntil.After(due):
-			due = busyUntil
-		}
-		if due = due.Add(pulltask.GiveUpAfter); now.Before(due) {
-			p.wake.At(due)
+		if alarm.WaitUntil(reportDueAt(tag, answer, busyUntil).Add(pulltask.GiveUpAfter), now) {
 			continue
 		}
-		if obstacle := pulltask.ObstacleOn(nil, p.next); obstacle.Cause != "" {
-			result = v1alpha1.PullResult{Reason: v1alpha1.PullNodeUnavailable, Message: obstacle.Cause}
-		} else if answer != nil && answer.StartTime == nil {
-			result.Message += ": " + pulltask.QueuedMessage
+		reason, message := explainTimeout(nodeImage, tag, answer)
+		timedOut[key] = &v1alpha1.ImageTagStatus{
+			Tag:     tag.Tag,
+			Version: tag.Version,
+			PullResult: v1alpha1.PullResult{
+				Phase:          v1alpha1.ImagePhaseFailed,
+				Reason:         reason,
+				Message:        message,
+				CompletionTime: new(apiobject.Timestamp(now)),
+			},
 		}
-		result.Phase, result.CompletionTime = v1alpha1.ImagePhaseFailed, timestamp(now)
-		p.timedOut[key] = &v1alpha1.ImageTagStatus{Tag: tag.Tag, Version: tag.Version, PullResult: result}
+	}
+	return timedOut
+}
+
+// reportDueAt is when a working daemon would have said more about an unfinished pull. The answer may be nil.
+func reportDueAt(tag *v1alpha1.ImageTagSpec, answer *v1alpha1.ImageTagStatus, busyUntil time.Time) time.Time {
+	policy := pulltask.PolicyOf(tag)
+	switch {
+	case answer == nil:
+		return tag.CreatedAt.Time
+	case policy.ActiveDeadlineSeconds != nil:
+		return tag.CreatedAt.Add(pulltask.Seconds(*policy.ActiveDeadlineSeconds))
+	case answer.StartTime != nil:
+		return answer.StartTime.Add(pulltask.Allowance(&policy.PullPolicy))
+	case busyUntil.After(tag.CreatedAt.Time):
+		return busyUntil
+	default:
+		return tag.CreatedAt.Time
 	}
 }
 
-// busyUntil is how long other pulls may explain that a daemon keeps one waiting.
-func (p *plan) busyUntil() (until time.Time) {
-	for key, tag := range pulltask.Entries(p.next) {
-		answer := pulltask.Answer(p.next, key.Name, tag)
+func explainTimeout(
+	nodeImage *v1alpha1.NodeImage, tag *v1alpha1.ImageTagSpec, answer *v1alpha1.ImageTagStatus,
+) (reason v1alpha1.PullFailureReason, message string) {
+	if obstacle := pulltask.ObstacleOn(nil, nodeImage); obstacle.Cause != "" {
+		return v1alpha1.PullNodeUnavailable, obstacle.Cause
+	}
+	if answer == nil {
+		return v1alpha1.PullNodeUnavailable, silenceMessage
+	}
+	detail := ""
+	if answer.StartTime == nil {
+		detail = ": " + pulltask.QueuedMessage
+	}
+	if pulltask.PolicyOf(tag).ActiveDeadlineSeconds != nil {
+		return v1alpha1.PullTimedOut, pulltask.DeadlineMessage + detail
+	}
+	return v1alpha1.PullNodeUnavailable, silenceMessage + detail
+}
+
+// daemonBusyUntil is how long other pulls may explain that a daemon keeps one in its queue.
+func daemonBusyUntil(nodeImage *v1alpha1.NodeImage) time.Time {
+	var until time.Time
+	for key, tag := range pulltask.Entries(nodeImage) {
+		answer := pulltask.Answer(nodeImage, key.Name, tag)
 		if answer == nil || answer.StartTime == nil {
 			continue
 		}
-		latestEnd := metav1.NewTime(answer.StartTime.Add(pulltask.Allowance(&pulltask.PolicyOf(tag).PullPolicy)))
-		if end := cmp.Or(answer.CompletionTime, &latestEnd); end.After(until) {
-			until = end.Time
+		end := answer.StartTime.Add(pulltask.Allowance(&pulltask.PolicyOf(tag).PullPolicy))
+		if answer.CompletionTime != nil {
+			end = answer.CompletionTime.Time
+		}
+		if end.After(until) {
+			until = end
 		}
 	}
 	return until
 }
 
-func (p *plan) statusWithTimeouts() v1alpha1.NodeImageStatus {
+// statusWithTimeouts returns the daemon's answers, and the controller's for the pulls that have timed out.
+func (p plan) statusWithTimeouts() v1alpha1.NodeImageStatus {
 	return pulltask.BuildStatus(p.next, func(key imageref.Key, _ *v1alpha1.ImageTagSpec) *v1alpha1.ImageTagStatus {
 		return cmp.Or(p.timedOut[key], pulltask.StatusOf(p.next, key))
 	})
