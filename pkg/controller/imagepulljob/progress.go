@@ -113,14 +113,14 @@ func (p *planner) progressBeforeRequest(t *target, renewals int32) nodeProgress 
 	if t.obstacle.Cause != "" {
 		return p.progressBehind(t.obstacle)
 	}
-	return nodeProgress{wantsSlot: true, renewals: renewals}
+	return nodeProgress{state: waiting, wantsSlot: true, renewals: renewals}
 }
 
 // progressBehind is for a node that cannot be asked. A job that is to end waits for it only so long.
 func (p *planner) progressBehind(obstacle pulltask.Obstacle) nodeProgress {
 	giveUpAt := later(p.startedAt, obstacle.Since).Add(pulltask.GiveUpAfter)
 	if p.neverEnds || p.alarm.WaitUntil(giveUpAt, p.now) {
-		return nodeProgress{obstacle: obstacle.Cause}
+		return nodeProgress{state: waiting, obstacle: obstacle.Cause}
 	}
 	return failure(v1alpha1.PullNodeUnavailable, obstacle.Cause)
 }
@@ -131,7 +131,7 @@ func (p *planner) progressAfterSuccess(t *target, task pulltask.Task) nodeProgre
 		return nodeProgress{state: succeeded}
 	}
 	if p.alarm.WaitUntil(renewAt(task, repullBackoff), p.now) {
-		return nodeProgress{obstacle: "the image was removed and will be pulled again"}
+		return nodeProgress{state: waiting, obstacle: "the image was removed and will be pulled again"}
 	}
 	return p.progressBeforeRequest(t, task.Claim.Renewals+1)
 }
@@ -160,11 +160,11 @@ func renewAt(task pulltask.Task, backoff timing.Backoff) time.Time {
 func (p *planner) progressDuringPull(t *target, task pulltask.Task) nodeProgress {
 	if obstacle := t.obstacle; obstacle.Cause != "" {
 		if !obstacle.Passing || !p.alarm.WaitUntil(obstacle.Since.Add(pulltask.AcknowledgeWithin), p.now) {
-			return nodeProgress{obstacle: obstacle.Cause}
+			return nodeProgress{state: waiting, obstacle: obstacle.Cause}
 		}
 	}
 	if task.State == pulltask.Unacknowledged && !p.alarm.WaitUntil(task.SilentAt(), p.now) {
-		return nodeProgress{obstacle: "the daemon has not acknowledged the pull", silent: true}
+		return nodeProgress{state: waiting, obstacle: "the daemon has not acknowledged the pull", silent: true}
 	}
 	if !task.StartedAt.IsZero() {
 		if dueAt, ifOverdue := p.limitOfStartedPull(task); !p.alarm.WaitUntil(dueAt, p.now) {
@@ -182,7 +182,8 @@ func (p *planner) progressDuringPull(t *target, task pulltask.Task) nodeProgress
 func (p *planner) limitOfStartedPull(task pulltask.Task) (dueAt time.Time, ifOverdue nodeProgress) {
 	policy := p.job.Spec.PullPolicy
 	if !task.Claim.Waiting {
-		return task.OverdueAt(policy), nodeProgress{obstacle: "the daemon has not reported the end of the pull"}
+		unreported := nodeProgress{state: waiting, obstacle: "the daemon has not reported the end of the pull"}
+		return task.OverdueAt(policy), unreported
 	}
 	// Another job's pull may take longer than this job would ever try. The second makes up for rounded timestamps.
 	dueAt = later(task.StartedAt, task.Claim.Since.Time).Add(pulltask.Allowance(policy) + time.Second)
