@@ -65,15 +65,17 @@ func TestAdoptionOnLaggingCaches(t *testing.T) {
 	}
 }
 
-func TestOrphanThatCannotBeAdoptedIsNotDoubled(t *testing.T) {
-	r := newRig(t, webSet(2), orphanedPod())
+func TestNoPodIsCreatedWhileAnOrphanCannotBeAdopted(t *testing.T) {
+	r := runningRig(t, webSet(1))
+	r.must(r.kube.Tracker().Add(orphanedPod()))
+	r.edit(scaleTo(3))
 	r.refusals["patch pods"] = errDenied
 
 	if err := r.sync(); err == nil {
 		t.Error("the sync reports no failure")
 	}
 
-	if pods := r.pods(); len(pods) != 1 {
+	if pods := r.pods(); len(pods) != 2 {
 		t.Errorf("there are %d pods", len(pods))
 	}
 	if got := r.condition(v1alpha1.CloneSetConditionFailedScale); !strings.HasPrefix(got, "True FailedAdopt") {

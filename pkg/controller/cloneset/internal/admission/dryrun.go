@@ -144,7 +144,8 @@ func tryPatch(
 	}
 	name := edit.Pod.Name
 	options := metav1.PatchOptions{DryRun: dryRun}
-	patched, err := client.Pods(edit.Pod.Namespace).Patch(ctx, name, types.JSONPatchType, data, options, subresources...)
+	pods := client.Pods(edit.Pod.Namespace)
+	patched, err := pods.Patch(ctx, name, types.JSONPatchType, data, options, subresources...)
 	return patched, jsonpatch.AsConflict(err, corev1.Resource("pods"), name)
 }
 

@@ -112,7 +112,8 @@ func newClaim(template *corev1.PersistentVolumeClaim, set *v1alpha1.CloneSet, id
 func (c Creation) addClaimVolumes(pod *corev1.Pod, set *v1alpha1.CloneSet, id string) {
 	for _, template := range claimTemplatesOf(set, c.Revision) {
 		volume := corev1.Volume{Name: template.Name}
-		volume.PersistentVolumeClaim = &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claimName(&template, set, id)}
+		name := claimName(&template, set, id)
+		volume.PersistentVolumeClaim = &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}
 		others := slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == template.Name })
 		pod.Spec.Volumes = slices.Concat(others, []corev1.Volume{volume})
 	}
