@@ -27,6 +27,9 @@ type document struct {
 }
 
 // readCloneSets reads what kubectl does, and passes over other kinds.
+//
+// It does not use cli-runtime's resource.Builder, which cannot say where in the file an object or an error lies, fails
+// on a List within a List, and takes an object without an apiVersion.
 func readCloneSets(input io.Reader) ([]document, error) {
 	asUTF8 := transform.NewReader(input, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
 	data, err := readWithinLimit(asUTF8)
