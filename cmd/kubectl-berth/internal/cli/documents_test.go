@@ -1,43 +1,105 @@
 package cli
 
 import (
-	"fmt"
+	"slices"
 	"strings"
 	"testing"
 )
 
-func TestAnythingWithItemsIsAListAsItIsToKubectl(t *testing.T) {
-	sets, err := readCloneSets(strings.NewReader("{apiVersion: v1, kind: list, items: [" + newSet(1, "") + "]}"))
-	if len(sets) != 1 {
-		t.Errorf("found %d sets: %v", len(sets), err)
-	}
+const (
+	setAsYAML = "apiVersion: apps.kruise.io/v1alpha1\nkind: CloneSet\nmetadata:\n  name: web\n"
+	setAsJSON = `{"apiVersion": "apps.kruise.io/v1alpha1", "kind": "CloneSet", "metadata": {"name": "web"}}`
+	service   = "apiVersion: v1\nkind: Service\n"
+
+	byteOrderMark = "\ufeff"
+)
+
+// asUTF16 encodes ASCII text as Windows PowerShell saves it.
+func asUTF16(text string) string {
+	return "\xff\xfe" + strings.Join(strings.Split(text, ""), "\x00") + "\x00"
 }
 
 func TestReadsWhatKubectlReads(t *testing.T) {
-	const set = "apiVersion: apps.kruise.io/v1alpha1\nkind: CloneSet\nmetadata:\n  name: web\n"
-	const asJSON = `{"apiVersion": "apps.kruise.io/v1alpha1", "kind": "CloneSet", "metadata": {"name": "web"}}`
-	const service = "apiVersion: v1\nkind: Service\n"
-	for input, want := range map[string]string{
-		set: "[document 1]",
-		"\ufeff" + strings.ReplaceAll(service+"---\n"+set, "\n", "\r\n"):   "[document 2]",
-		"\xff\xfe" + strings.Join(strings.Split(set, ""), "\x00") + "\x00": "[document 1]",
-		"# comment\n---\n" + set + "---\n":                                 "[document 2]",
-		"\ufeff" + asJSON + asJSON:                                         "[document 1 document 2]",
-		`{"apiVersion": "v1", "kind": "List", "items": [` + asJSON + `]}`:  "[document 1, item 1]",
-		service:                                  "it holds no CloneSet",
-		"":                                       "it holds no CloneSet",
-		service + "---\n\tkind: a\n":             "document 2: ",
-		set + "---\nmetadata: {}\n":              "document 2 lacks kind",
-		"just text":                              "document 1 is not a Kubernetes object",
-		strings.Replace(set, "alpha", "beta", 1): "not a CloneSet of apps.kruise.io/v1alpha1",
-	} {
-		sets, err := readCloneSets(strings.NewReader(input))
-		var places []string
-		for _, d := range sets {
-			places = append(places, d.place)
-		}
-		if got := fmt.Sprint(places, err); !strings.Contains(got, want) {
-			t.Errorf("%q gives %s, want %s", input, got, want)
-		}
+	tests := map[string]struct {
+		input      string
+		wantPlaces []string
+	}{
+		"one set": {
+			input:      setAsYAML,
+			wantPlaces: []string{"document 1"},
+		},
+		"a byte order mark and Windows line ends": {
+			input:      byteOrderMark + strings.ReplaceAll(service+"---\n"+setAsYAML, "\n", "\r\n"),
+			wantPlaces: []string{"document 2"},
+		},
+		"UTF-16": {
+			input:      asUTF16(setAsYAML),
+			wantPlaces: []string{"document 1"},
+		},
+		"a document that holds only a comment counts": {
+			input:      "# comment\n---\n" + setAsYAML + "---\n",
+			wantPlaces: []string{"document 2"},
+		},
+		"a stream of JSON": {
+			input:      byteOrderMark + setAsJSON + setAsJSON,
+			wantPlaces: []string{"document 1", "document 2"},
+		},
+		"a List": {
+			input:      `{"apiVersion": "v1", "kind": "List", "items": [` + setAsJSON + `]}`,
+			wantPlaces: []string{"document 1, item 1"},
+		},
+		"anything with items is a List": {
+			input:      "{apiVersion: v1, kind: list, items: [" + setAsJSON + "]}",
+			wantPlaces: []string{"document 1, item 1"},
+		},
+	}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			sets, err := readCloneSets(strings.NewReader(test.input))
+			var places []string
+			for _, set := range sets {
+				places = append(places, set.place)
+			}
+			if err != nil || !slices.Equal(places, test.wantPlaces) {
+				t.Errorf("got %q and %v, want %q", places, err, test.wantPlaces)
+			}
+		})
+	}
+}
+
+func TestSaysWhereAndWhyAFileCannotBeRead(t *testing.T) {
+	tests := map[string]struct{ input, want string }{
+		"only other kinds": {
+			input: service,
+			want:  "it holds no CloneSet",
+		},
+		"an empty file": {
+			input: "",
+			want:  "it holds no CloneSet",
+		},
+		"broken YAML": {
+			input: service + "---\n\tkind: a\n",
+			want:  "document 2: ",
+		},
+		"an object without a kind": {
+			input: setAsYAML + "---\nmetadata: {}\n",
+			want:  "document 2 lacks kind",
+		},
+		"text that is no object": {
+			input: "just text",
+			want:  "document 1 is not a Kubernetes object",
+		},
+		"a CloneSet of another version": {
+			input: strings.Replace(setAsYAML, "alpha", "beta", 1),
+			want:  "not a CloneSet of apps.kruise.io/v1alpha1",
+		},
+	}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			_, err := readCloneSets(strings.NewReader(test.input))
+			if err == nil || !strings.Contains(err.Error(), test.want) {
+				t.Errorf("the error is %v, want %q", err, test.want)
+			}
+		})
 	}
 }

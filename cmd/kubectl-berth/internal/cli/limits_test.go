@@ -18,21 +18,49 @@ func inLists(depth int, item string) string {
 }
 
 func TestPlanRefusesWhatIsBeyondItsLimits(t *testing.T) {
-	small, long := newSet(1, ""), strings.Repeat("a", 100_000)
+	small := newSet(1, "")
+	long := strings.Repeat("a", 100_000)
 	tests := map[string]struct{ input, want string }{
-		"replicas at the limit":     {newSet(10_000, ""), "wave 1: create 10000"},
-		"replicas beyond the limit": {newSet(10_001, ""), "10001 pods, and plan takes at most 10000"},
-		"many large pods":           {newSet(5000, long), "plan takes at most 256 MiB"},
-		"Lists at the limit":        {inLists(8, small), "wave 1: create 1"},
-		"Lists beyond the limit":    {inLists(9, small), "Lists are nested more than 8 deep"},
-		"too many sets":             {strings.Repeat("---\n"+small+"\n", 501), "plan takes at most 500"},
-		"a large file":              {small + "\n" + strings.Repeat("# "+long+"\n", 90), "plan takes at most 8 MiB"},
-		"a few aliases":             {"---\n" + small + "\n---\n{apiVersion: &a v1, kind: *a}", "wave 1: create 1"},
-		"aliases that make a file large": {
-			"{apiVersion: v1, kind: A, a: &a " + long + ", b: [" + strings.Repeat("*a, ", 100) + "]}",
-			"aliases are expanded",
+		"replicas at the limit": {
+			input: newSet(10_000, ""),
+			want:  "wave 1: create 10000",
 		},
-		"an alias within itself": {"a: &a [*a]", "aliases are expanded"},
+		"replicas beyond the limit": {
+			input: newSet(10_001, ""),
+			want:  "10001 pods, and plan takes at most 10000",
+		},
+		"many large pods": {
+			input: newSet(5000, long),
+			want:  "plan takes at most 256 MiB",
+		},
+		"Lists at the limit": {
+			input: inLists(8, small),
+			want:  "wave 1: create 1",
+		},
+		"Lists beyond the limit": {
+			input: inLists(9, small),
+			want:  "Lists are nested more than 8 deep",
+		},
+		"too many sets": {
+			input: strings.Repeat("---\n"+small+"\n", 501),
+			want:  "plan takes at most 500",
+		},
+		"a large file": {
+			input: small + "\n" + strings.Repeat("# "+long+"\n", 90),
+			want:  "plan takes at most 8 MiB",
+		},
+		"a few aliases": {
+			input: "---\n" + small + "\n---\n{apiVersion: &a v1, kind: *a}",
+			want:  "wave 1: create 1",
+		},
+		"aliases that make a file large": {
+			input: "{apiVersion: v1, kind: A, a: &a " + long + ", b: [" + strings.Repeat("*a, ", 100) + "]}",
+			want:  "aliases are expanded",
+		},
+		"an alias within itself": {
+			input: "a: &a [*a]",
+			want:  "aliases are expanded",
+		},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {

@@ -19,26 +19,47 @@ const (
 func serverWithControlText(t *testing.T) *cannedServer {
 	c := newCannedServer(t)
 	c.revisions[0].Annotations = map[string]string{"kubernetes.io/change-cause": controlText}
-	c.setProgress(corev1.ConditionFalse, v1alpha1.ReasonImageNotFound, controlText)
+	setProgressing(c.set, corev1.ConditionFalse, v1alpha1.ReasonImageNotFound, controlText)
 	c.jobStatus = v1alpha1.ImagePullJobStatus{
 		JobProgress: v1alpha1.JobProgress{CompletionTime: new(metav1.Now())},
-		Desired:     1, Failed: 1, Message: controlText,
-		Errors: []v1alpha1.NodeError{{Node: "a", Reason: controlText, Message: controlText}},
+		Desired:     1,
+		Failed:      1,
+		Message:     controlText,
+		Errors: []v1alpha1.NodeError{{
+			Node:    "a",
+			Reason:  controlText,
+			Message: controlText,
+		}},
 	}
 	return c
 }
 
 func TestTextOutputEscapesControlCharacters(t *testing.T) {
 	tests := map[string]struct {
-		command, stdin string
-		wantEscaped    int
+		command     string
+		stdin       string
+		wantEscaped int
 	}{
-		"a change-cause":                      {command: "history web", wantEscaped: 1},
-		"a condition's message":               {command: "status web", wantEscaped: 1},
-		"a condition's message, and an error": {command: "status web --watch", wantEscaped: 2},
-		"a registry's answer":                 {command: "pull web:v1", wantEscaped: 3},
+		"a change-cause": {
+			command:     "history web",
+			wantEscaped: 1,
+		},
+		"a condition's message": {
+			command:     "status web",
+			wantEscaped: 1,
+		},
+		"a condition's message, and an error": {
+			command:     "status web --watch",
+			wantEscaped: 2,
+		},
+		"a registry's answer": {
+			command:     "pull web:v1",
+			wantEscaped: 3,
+		},
 		"an error about a file": {
-			command: "plan -f -", stdin: `{kind: CloneSet, apiVersion: "` + escapedText + `"}`, wantEscaped: 1,
+			command:     "plan -f -",
+			stdin:       `{kind: CloneSet, apiVersion: "` + escapedText + `"}`,
+			wantEscaped: 1,
 		},
 	}
 	for name, test := range tests {
@@ -53,7 +74,11 @@ func TestTextOutputEscapesControlCharacters(t *testing.T) {
 
 func TestStructuredOutputKeepsControlCharactersAsEscapes(t *testing.T) {
 	// YAML's encoder takes a mark of writing direction for printable.
-	for format, escaped := range map[string]string{"json": "\x1b\r\u009b\x7f\u202e", "yaml": "\x1b\r\u009b\x7f"} {
+	escapedIn := map[string]string{
+		"json": "\x1b\r\u009b\x7f\u202e",
+		"yaml": "\x1b\r\u009b\x7f",
+	}
+	for format, escaped := range escapedIn {
 		t.Run(format, func(t *testing.T) {
 			output, err := serverWithControlText(t).run("", "history", "web", "-o", format)
 			if err != nil || strings.ContainsAny(output, escaped) {

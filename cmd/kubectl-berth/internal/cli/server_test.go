@@ -18,11 +18,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+)
+
+const (
+	ready   = corev1.ConditionTrue
+	unready = corev1.ConditionFalse
 )
 
 // cannedServer answers the plugin with fixed objects, such as another release of the controller would leave.
@@ -33,63 +39,96 @@ type cannedServer struct {
 	pods      []corev1.Pod
 	// jobStatus is that of every job.
 	jobStatus v1alpha1.ImagePullJobStatus
+	// events are what a watch of the set or of a job delivers. Without any, such a watch is forbidden.
+	events []metav1.WatchEvent
 	// mostReads is how often the set can be read before it is gone. That ends a watch which would go on.
 	mostReads int
 
 	mu sync.Mutex
 	// reads counts the gets and lists by the last part of their path.
 	reads map[string]int
-	job   v1alpha1.ImagePullJob
+	// job is the one that was created last. Its name is "pull".
+	job v1alpha1.ImagePullJob
 }
 
 // newCannedServer has the set "web" of 8 replicas, with the revisions web-v1 and web-v2, and the template of the last.
 func newCannedServer(t *testing.T) *cannedServer {
-	c := &cannedServer{t: t, mostReads: 3, reads: map[string]int{}}
-	labels := map[string]string{"app": "web"}
+	c := &cannedServer{
+		t:         t,
+		mostReads: 3,
+		reads:     map[string]int{},
+	}
 	c.set = &v1alpha1.CloneSet{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web", UID: "web", Generation: 1},
+		TypeMeta: typeMeta(apiobject.CloneSet),
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:  "default",
+			Name:       "web",
+			UID:        "web",
+			Generation: 1,
+		},
 		Spec: v1alpha1.CloneSetSpec{
 			Replicas:       new(int32(8)),
-			Selector:       &metav1.LabelSelector{MatchLabels: labels},
+			Selector:       &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}},
+			Template:       *templateOf("v2"),
 			UpdateStrategy: v1alpha1.CloneSetUpdateStrategy{Type: "InPlaceIfPossible"},
 		},
-		Status: v1alpha1.CloneSetStatus{ObservedGeneration: 1, CurrentRevision: "web-v1", UpdateRevision: "web-v2"},
+		Status: v1alpha1.CloneSetStatus{
+			ObservedGeneration: 1,
+			CurrentRevision:    "web-v1",
+			UpdateRevision:     "web-v2",
+		},
 	}
-	for i, version := range []string{"v1", "v2"} {
-		c.set.Spec.Template = corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: labels},
-			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "web", Image: "web:" + version}}},
-		}
-		data, err := revision.Encode(&c.set.Spec.Template)
-		if err != nil {
-			t.Fatal(err)
-		}
-		c.revisions = append(c.revisions, appsv1.ControllerRevision{
-			ObjectMeta: c.owned("web-" + version), Revision: int64(i + 1), Data: runtime.RawExtension{Raw: data},
-		})
-	}
+	c.addRevision("v1")
+	c.addRevision("v2")
 	return c
 }
 
-func (c *cannedServer) owned(name string) metav1.ObjectMeta {
-	owners := []metav1.OwnerReference{apiobject.CloneSet.ControllerRef(c.set)}
-	return metav1.ObjectMeta{Namespace: "default", Name: name, OwnerReferences: owners}
+func typeMeta(kind apiobject.Kind) metav1.TypeMeta {
+	return metav1.TypeMeta{
+		APIVersion: v1alpha1.SchemeGroupVersion.String(),
+		Kind:       string(kind),
+	}
+}
+
+func templateOf(version string) *corev1.PodTemplateSpec {
+	container := corev1.Container{
+		Name:  "web",
+		Image: "web:" + version,
+	}
+	return &corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": "web"}},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{container}},
+	}
+}
+
+func (c *cannedServer) ownedMeta(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Namespace:       "default",
+		Name:            name,
+		OwnerReferences: []metav1.OwnerReference{apiobject.CloneSet.ControllerRef(c.set)},
+	}
+}
+
+func (c *cannedServer) addRevision(version string) {
+	data, err := revision.Encode(templateOf(version))
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	c.revisions = append(c.revisions, appsv1.ControllerRevision{
+		ObjectMeta: c.ownedMeta("web-" + version),
+		Revision:   int64(len(c.revisions) + 1),
+		Data:       runtime.RawExtension{Raw: data},
+	})
 }
 
 // addPods counts the pods in the status too.
-func (c *cannedServer) addPods(count int32, version string, ready corev1.ConditionStatus) {
+func (c *cannedServer) addPods(count int32, version string, readiness corev1.ConditionStatus) {
 	for range count {
-		pod := corev1.Pod{ObjectMeta: c.owned(fmt.Sprint("web-", len(c.pods)))}
-		pod.Labels = map[string]string{"app": "web", appsv1.ControllerRevisionHashLabelKey: "web-" + version}
-		pod.Labels[v1alpha1.InstanceIDLabel] = fmt.Sprint(len(c.pods))
-		pod.Spec = corev1.PodSpec{NodeName: "a", Containers: []corev1.Container{{Name: "web", Image: "web:" + version}}}
-		pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: v1alpha1.InPlaceUpdateReady}}
-		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}}
-		c.pods = append(c.pods, pod)
+		c.pods = append(c.pods, c.newPod(version, readiness))
 	}
 	status := &c.set.Status
 	available := int32(0)
-	if ready == corev1.ConditionTrue {
+	if readiness == ready {
 		available = count
 	}
 	status.Replicas += count
@@ -101,51 +140,106 @@ func (c *cannedServer) addPods(count int32, version string, ready corev1.Conditi
 	}
 }
 
-func (c *cannedServer) setProgress(status corev1.ConditionStatus, reason, message string) {
-	c.set.Status.Conditions = []v1alpha1.CloneSetCondition{
-		{Type: v1alpha1.CloneSetConditionProgressing, Status: status, Reason: reason, Message: message},
+func (c *cannedServer) newPod(version string, readiness corev1.ConditionStatus) corev1.Pod {
+	id := fmt.Sprint(len(c.pods))
+	pod := corev1.Pod{
+		ObjectMeta: c.ownedMeta("web-" + id),
+		Spec:       templateOf(version).Spec,
 	}
+	pod.Labels = map[string]string{
+		"app":                                 "web",
+		appsv1.ControllerRevisionHashLabelKey: "web-" + version,
+		v1alpha1.InstanceIDLabel:              id,
+	}
+	pod.Spec.NodeName = "a"
+	pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: v1alpha1.InPlaceUpdateReady}}
+	pod.Status.Conditions = []corev1.PodCondition{{
+		Type:   corev1.PodReady,
+		Status: readiness,
+	}}
+	return pod
+}
+
+func setProgressing(set *v1alpha1.CloneSet, status corev1.ConditionStatus, reason, message string) {
+	set.Status.Conditions = []v1alpha1.CloneSetCondition{{
+		Type:    v1alpha1.CloneSetConditionProgressing,
+		Status:  status,
+		Reason:  reason,
+		Message: message,
+	}}
+}
+
+func (c *cannedServer) addEvent(eventType watch.EventType, object runtime.Object) {
+	c.events = append(c.events, metav1.WatchEvent{
+		Type:   string(eventType),
+		Object: runtime.RawExtension{Object: object},
+	})
+}
+
+func (c *cannedServer) readsOf(name string) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.reads[name]
 }
 
 func (c *cannedServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	switch query := r.URL.Query(); {
+	query := r.URL.Query()
+	switch {
 	case query.Has("sendInitialEvents"):
 		w.WriteHeader(http.StatusUnprocessableEntity)
 	case query.Has("watch") && query.Has("fieldSelector"):
-		w.WriteHeader(http.StatusForbidden)
+		c.sendEvents(w, r)
 	case query.Has("watch"):
 		<-r.Context().Done()
+	case r.Method == http.MethodPost:
+		c.create(w, r)
 	default:
-		c.answer(w, r)
+		c.read(w, r)
 	}
 }
 
-func (c *cannedServer) answer(w http.ResponseWriter, r *http.Request) {
+func (c *cannedServer) sendEvents(w http.ResponseWriter, r *http.Request) {
+	if len(c.events) == 0 {
+		w.WriteHeader(http.StatusForbidden)
+		return
+	}
+	for _, event := range c.events {
+		_ = json.NewEncoder(w).Encode(event)
+	}
+	_ = http.NewResponseController(w).Flush()
+	<-r.Context().Done()
+}
+
+// create admits any object as it is.
+func (c *cannedServer) create(w http.ResponseWriter, r *http.Request) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	w.Header().Set("Content-Type", r.Header.Get("Content-Type"))
+	body, _ := io.ReadAll(r.Body)
+	if path.Base(r.URL.Path) == "imagepulljobs" {
+		_ = json.Unmarshal(body, &c.job)
+		c.job.Name = "pull"
+		body, _ = json.Marshal(c.job)
+	}
+	_, _ = w.Write(body)
+}
+
+func (c *cannedServer) read(w http.ResponseWriter, r *http.Request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	name := path.Base(r.URL.Path)
-	if r.Method == http.MethodPost {
-		w.Header().Set("Content-Type", r.Header.Get("Content-Type"))
-		body, _ := io.ReadAll(r.Body)
-		if name == "imagepulljobs" {
-			_ = json.Unmarshal(body, &c.job)
-			c.job.Name = "pull"
-			body, _ = json.Marshal(c.job)
-		}
-		_, _ = w.Write(body)
-		return
-	}
 	c.reads[name]++
 	c.job.Status = c.jobStatus
-	object, found := map[string]any{
+	objects := map[string]runtime.Object{
 		"web":                 c.set,
-		"pull":                c.job,
-		"pods":                corev1.PodList{Items: c.pods},
-		"controllerrevisions": appsv1.ControllerRevisionList{Items: c.revisions},
-		"imagepulljobs":       v1alpha1.ImagePullJobList{},
-		"nodeimages":          v1alpha1.NodeImageList{},
-	}[name]
+		"pull":                &c.job,
+		"pods":                &corev1.PodList{Items: c.pods},
+		"controllerrevisions": &appsv1.ControllerRevisionList{Items: c.revisions},
+		"imagepulljobs":       &v1alpha1.ImagePullJobList{},
+		"nodeimages":          &v1alpha1.NodeImageList{},
+	}
+	object, found := objects[name]
 	if !found || c.reads["web"] > c.mostReads {
 		w.WriteHeader(http.StatusNotFound)
 		return
@@ -159,13 +253,16 @@ func (c *cannedServer) run(stdin string, args ...string) (string, error) {
 	defer server.Close()
 	defer server.CloseClientConnections()
 	kubeconfig := filepath.Join(c.t.TempDir(), "kubeconfig")
-	err := os.WriteFile(kubeconfig, nil, 0o600)
-	if err != nil {
+	if err := os.WriteFile(kubeconfig, nil, 0o600); err != nil {
 		c.t.Fatal(err)
 	}
 	var output bytes.Buffer
-	cmd := New(genericiooptions.IOStreams{In: strings.NewReader(stdin), Out: &output, ErrOut: &output})
+	cmd := New(genericiooptions.IOStreams{
+		In:     strings.NewReader(stdin),
+		Out:    &output,
+		ErrOut: &output,
+	})
 	cmd.SetArgs(append(args, "--kubeconfig", kubeconfig, "--server", server.URL))
-	err = cmd.ExecuteContext(c.t.Context())
+	err := cmd.ExecuteContext(c.t.Context())
 	return output.String(), err
 }
