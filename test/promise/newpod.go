@@ -43,9 +43,9 @@ func (c *Checker) checkUpdated(p *pod) error {
 	if template == nil || !routed(object) || !gateOpen(object) {
 		return nil
 	}
-	spec, refusal := c.cluster.NewPod(template)
-	if refusal != nil {
-		return nil //nolint:nilerr // there is no new pod to compare it with
+	spec, admitted := c.newPodOf(template)
+	if !admitted {
+		return nil // there is no new pod to compare it with
 	}
 	difference := differenceFrom(spec, object)
 	if difference != "" {
@@ -85,6 +85,11 @@ func differenceFrom(spec *corev1.PodSpec, pod *corev1.Pod) string {
 	return ""
 }
 
+func (c *Checker) newPodOf(template *corev1.PodTemplateSpec) (spec *corev1.PodSpec, admitted bool) {
+	spec, refusal := c.cluster.NewPod(template)
+	return spec, refusal == nil
+}
+
 // hasResources allows for the requests that the API server fills in from limits.
 func hasResources(got, want *corev1.ResourceRequirements) bool {
 	requests := corev1.ResourceList{}
@@ -120,7 +125,7 @@ func (p *pod) staleIn(status *corev1.ContainerStatus, template *corev1.PodTempla
 
 // checkKnownToFail allows no pod in service to be given up for an update that admission refuses.
 func (c *Checker) checkKnownToFail(w write) error {
-	template := c.templates[w.pod.set.updateRevision()]
+	template := c.templates[w.pod.set.updateRevision]
 	replaces := !w.allowed(func(t terms) bool { return !w.replaces(t) || w.rollsBack(t) })
 	if template == nil || (!replaces && !w.takesForUpdate()) {
 		return nil

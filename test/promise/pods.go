@@ -20,6 +20,8 @@ type pod struct {
 	// takenAt is the version at which Berth last took it out of service, and closedAt the one at which
 	// an update last began.
 	takenAt, closedAt int64
+	// closedIn is the set that it had at closedAt.
+	closedIn *set
 	// leftAt is when it last stopped getting requests.
 	leftAt time.Time
 	// stored is the pod as it really is, in or out of its set; nil once it is gone.
@@ -195,6 +197,7 @@ func (p *pod) record(change Change, object *corev1.Pod) {
 	}
 	if gateOpen(before) && !gateOpen(object) {
 		p.closedAt = change.Version
+		p.closedIn = p.set
 	}
 	for _, key := range []string{v1alpha1.InPlaceUpdateStateAnnotation, v1alpha1.InPlaceUpdateGraceAnnotation} {
 		p.garbled = p.garbled || (!change.ByBerth && before.Annotations[key] != object.Annotations[key])
@@ -293,17 +296,19 @@ func (c *Checker) Restarting(object *corev1.Pod, container string, now time.Time
 }
 
 func (c *Checker) checkRestart(p *pod, object *corev1.Pod, container string, now time.Time) error {
-	// An update keeps the terms that it began under.
-	since := p.closedAt
-	if gateOpen(object) {
-		since = c.version
+	// An update keeps the terms that it began under, even if another set adopts its pod.
+	allowed := func(test func(terms) bool) bool {
+		if gateOpen(object) {
+			return p.set.allows(c.version, test)
+		}
+		return p.set.allows(p.closedAt, test) || (p.closedIn != nil && p.closedIn.allows(p.closedAt, test))
 	}
 	switch {
-	case !alive(object), p.set.allows(since, func(t terms) bool { return slices.Contains(t.exempt, container) }):
+	case !alive(object), allowed(func(t terms) bool { return slices.Contains(t.exempt, container) }):
 		return nil
 	case routed(object):
 		return Broken(Drain, "container %s of %s restarts in service", container, object.Name)
-	case !p.set.allows(since, func(t terms) bool { return now.Sub(p.leftAt) >= t.grace }):
+	case !allowed(func(t terms) bool { return now.Sub(p.leftAt) >= t.grace }):
 		return Broken(Drain, "container %s of %s restarts %v after it left service",
 			container, object.Name, now.Sub(p.leftAt))
 	default:

@@ -141,7 +141,7 @@ func (c *Checker) Observe(change Change) error {
 	case *corev1.Pod:
 		return c.observePod(change, object)
 	case *appsv1.ControllerRevision:
-		c.observeRevision(object)
+		c.observeRevision(change, object)
 	case *corev1.PersistentVolumeClaim:
 		return c.observeClaim(change, object)
 	case *v1alpha1.ImagePullJob:

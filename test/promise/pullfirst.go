@@ -22,7 +22,7 @@ func (w write) takesForUpdate() bool {
 
 // checkPullFirst allows a drain only once the pod's node has the new images, or cannot be expected to get them.
 func (c *Checker) checkPullFirst(w write) error {
-	template := c.templates[w.pod.set.updateRevision()]
+	template := c.templates[w.pod.set.updateRevision]
 	if template == nil || !w.takesForUpdate() || w.allowed(func(t terms) bool { return !t.pullFirst }) {
 		return nil
 	}
@@ -30,9 +30,9 @@ func (c *Checker) checkPullFirst(w write) error {
 	if w.mayHaveSeen(func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" }) {
 		return nil
 	}
-	spec, refusal := c.cluster.NewPod(template)
-	if refusal != nil || !c.daemonHelps(w) {
-		return nil //nolint:nilerr // checkKnownToFail judges a refusal
+	spec, admitted := c.newPodOf(template)
+	if !admitted || !c.daemonHelps(w) {
+		return nil // checkKnownToFail judges a refusal
 	}
 
 	for _, container := range longRunning(spec) {

@@ -89,7 +89,7 @@ func (c *Checker) checkRollout(w write) error {
 	}
 
 	if w.updatesInPlace() && !w.mayHaveSeen(outOfService) {
-		w.pod.start = start{toward: s.updateRevision(), version: w.Version}
+		w.pod.start = start{toward: s.updateRevision, version: w.Version}
 	} else if !gateOpen(w.before) && gateOpen(w.after) && revisionOf(w.after) != w.pod.start.toward {
 		w.pod.start = start{}
 	}
@@ -103,7 +103,7 @@ func (w write) keepsPartition(t terms) bool {
 	if w.rollsBack(t) || w.mayHaveSeen(outOfService) {
 		return true
 	}
-	return revisionOf(w.before) != w.pod.set.updateRevision() && w.othersLeftOld() >= t.partition
+	return revisionOf(w.before) != w.pod.set.updateRevision && w.othersLeftOld() >= t.partition
 }
 
 // rollsBack reports whether the terms send pods to another revision than the template's.
@@ -112,13 +112,13 @@ func (w write) rollsBack(t terms) bool {
 	if t.autoRollback && s.Status.RolledBackRevision != "" {
 		return true
 	}
-	updated := func(pod *corev1.Pod) bool { return alive(pod) && revisionOf(pod) == s.updateRevision() }
+	updated := func(pod *corev1.Pod) bool { return alive(pod) && revisionOf(pod) == s.updateRevision }
 	return t.partitionRollback && t.partition > 0 &&
 		count(s.pods, func(p *pod) bool { return p.was(w.Seen, 0, updated) }) > t.replicas-t.partition
 }
 
 func (w write) othersLeftOld() int {
-	update := w.pod.set.updateRevision()
+	update := w.pod.set.updateRevision
 	old := func(pod *corev1.Pod) bool { return alive(pod) && revisionOf(pod) != update }
 	return count(w.pod.set.pods, func(other *pod) bool {
 		justStarted := other.start.toward == update && other.start.version > w.Seen

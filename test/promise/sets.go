@@ -1,6 +1,7 @@
 package promise
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -24,15 +25,10 @@ type set struct {
 	*v1alpha1.CloneSet
 	terms []terms
 	pods  []*pod
-	// newest is the revision with the highest number, which is the one that Berth updates to.
-	newest *appsv1.ControllerRevision
-}
-
-func (s *set) updateRevision() string {
-	if s.newest == nil {
-		return ""
-	}
-	return s.newest.Name
+	// revisions has the number of each of its revisions, by name.
+	revisions map[string]int64
+	// updateRevision is the one that had the highest number when Berth last stored one.
+	updateRevision string
 }
 
 // terms are the numbers of one version of a spec.
@@ -119,7 +115,7 @@ func (s *set) expire(change Change) {
 func (c *Checker) observeSet(change Change, object *v1alpha1.CloneSet) error {
 	s := c.sets[object.UID]
 	if s == nil {
-		s = &set{CloneSet: &v1alpha1.CloneSet{}}
+		s = &set{CloneSet: &v1alpha1.CloneSet{}, revisions: map[string]int64{}}
 	}
 	before := s.CloneSet
 	s.CloneSet = object
@@ -157,7 +153,7 @@ func (c *Checker) checkUpdatedReady(s *set, change Change) error {
 	return nil
 }
 
-func (c *Checker) observeRevision(object *appsv1.ControllerRevision) {
+func (c *Checker) observeRevision(change Change, object *appsv1.ControllerRevision) {
 	var data struct {
 		Spec struct{ Template *corev1.PodTemplateSpec }
 	}
@@ -168,8 +164,11 @@ func (c *Checker) observeRevision(object *appsv1.ControllerRevision) {
 	if ref == nil || c.sets[ref.UID] == nil {
 		return
 	}
-	if s := c.sets[ref.UID]; s.newest == nil || object.Revision > s.newest.Revision {
-		s.newest = object
+	s := c.sets[ref.UID]
+	keep(s.revisions, object.Name, object.Revision, change.Gone)
+	if !change.Gone {
+		byNumber := func(a, b string) int { return cmp.Compare(s.revisions[a], s.revisions[b]) }
+		s.updateRevision = slices.MaxFunc(slices.Sorted(maps.Keys(s.revisions)), byNumber)
 	}
 }
 
