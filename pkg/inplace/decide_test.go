@@ -10,15 +10,17 @@ import (
 	"github.com/berth-project/berth/internal/pod/podstate"
 )
 
-// newShrunkRig has a drained pod that went from 1 CPU to half of one, along with a restart that never came.
-// Its target is the way back to 1 CPU.
-func newShrunkRig(t *testing.T, policy corev1.ResourceResizeRestartPolicy) *rig {
+// newAbandonedRig has a drained pod that went from 1 CPU to half of one, along with a restart that never came.
+// That update is abandoned, and the pod is on its way back to 1 CPU.
+func newAbandonedRig(t *testing.T, policy corev1.ResourceResizeRestartPolicy) *rig {
 	r := newResizeRig(t)
 	r.given(func(spec *corev1.PodSpec) { spec.Containers[0].ResizePolicy = resizePolicy("cpu", policy) })
 	original := r.target.Template
 	r.clock.Step(time.Hour)
 	r.startEdit(all(askForRestart(), setCPURequest("500m")), noGrace)
 	r.aimAt("set-a", original, noGrace)
+	r.target.Abandon = true
+	r.startTarget()
 	return r
 }
 
@@ -32,9 +34,7 @@ func (r *rig) reportNoRoomToGrow() {
 }
 
 func TestAbandonedUpdateServesWithWhatItHasIfItCannotGrowBack(t *testing.T) {
-	r := newShrunkRig(t, corev1.NotRequired)
-	r.target.Abandon = true
-	r.startTarget()
+	r := newAbandonedRig(t, corev1.NotRequired)
 	r.reportNoRoomToGrow()
 	deferred := r.advanceTo(PhaseRestarting, "a")
 	r.expectCondition(gate, corev1.ConditionFalse)
@@ -51,26 +51,28 @@ func TestAbandonedUpdateServesWithWhatItHasIfItCannotGrowBack(t *testing.T) {
 	r.advanceTo(PhaseIdle, "a")
 }
 
-func TestWhenAPodThatCannotGrowBackStaysDrained(t *testing.T) {
-	for name, c := range map[string]struct {
-		policy  corev1.ResourceResizeRestartPolicy
-		abandon bool
-	}{
-		"the update can still be abandoned":    {policy: corev1.NotRequired},
-		"the resize would restart a container": {policy: corev1.RestartContainer, abandon: true},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newShrunkRig(t, c.policy)
-			r.target.Abandon = c.abandon
-			r.startTarget()
-			r.reportNoRoomToGrow()
-			r.clock.Step(resizePatience)
-
-			progress := r.advanceTo(PhaseRestarting, "a")
-			r.expectCondition(gate, corev1.ConditionFalse)
-			if !strings.Contains(progress.Obstacle, "deferred") {
-				t.Errorf("the progress is %+v", progress)
-			}
-		})
+func (r *rig) expectDrainedByADeferredResize() {
+	r.Helper()
+	r.clock.Step(resizePatience)
+	progress := r.advanceTo(PhaseRestarting, "a")
+	r.expectCondition(gate, corev1.ConditionFalse)
+	if !strings.Contains(progress.Obstacle, "deferred") {
+		r.Errorf("the progress is %+v", progress)
 	}
+}
+
+func TestPodThatCannotGrowBackStaysDrainedIfThatWouldRestartIt(t *testing.T) {
+	r := newAbandonedRig(t, corev1.RestartContainer)
+	r.reportNoRoomToGrow()
+	r.expectDrainedByADeferredResize()
+}
+
+func TestPodThatCannotGrowStaysDrainedWhileItHasAWayBack(t *testing.T) {
+	r := newResizeRig(t)
+	r.given(func(spec *corev1.PodSpec) { spec.Containers = append(spec.Containers, containerOf("logs", "a")) })
+	r.reportStatuses(r.ready("app", "a"), r.ready("logs", "a"))
+	r.startEdit(all(setCPURequest("2"), setImage("logs", "b")), noGrace)
+	r.reportStatuses(r.ready("app", "a"), r.ready("logs", "b"))
+	r.reportResizeCondition(corev1.PodResizePending, corev1.PodReasonDeferred)
+	r.expectDrainedByADeferredResize()
 }
