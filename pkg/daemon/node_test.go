@@ -43,11 +43,12 @@ type node struct {
 // newNode makes the test parallel.
 func newNode(t *testing.T, objects ...runtime.Object) *node {
 	t.Parallel()
+	nodeImage := &v1alpha1.NodeImage{ObjectMeta: metav1.ObjectMeta{Name: nodeName, UID: "uid"}}
 	n := &node{
 		T:       t,
 		runtime: newFakeRuntime(t),
 		kube:    kubefake.NewClientset(objects...),
-		berth:   fake.NewSimpleClientset(&v1alpha1.NodeImage{ObjectMeta: metav1.ObjectMeta{Name: nodeName, UID: "uid"}}),
+		berth:   fake.NewSimpleClientset(nodeImage),
 	}
 	n.config = Config{
 		KubeClient:      n.kube.CoreV1(),

@@ -108,7 +108,7 @@ func barrierVariableOf(key string) corev1.EnvVar {
 func TestBarrierIsOneMoreVariableFromThePodsConfigMap(t *testing.T) {
 	pod := podOf(container("proxy", "5"), container("app"))
 	AddBarriers(pod)
-	want := append(container("proxy", "5").Env, barrierVariableOf("p_5"))
+	want := []corev1.EnvVar{{Name: "KRUISE_CONTAINER_PRIORITY", Value: "5"}, barrierVariableOf("p_5")}
 	if diff := cmp.Diff(want, pod.Spec.Containers[0].Env); diff != "" {
 		t.Error(diff)
 	}

@@ -16,11 +16,12 @@ func Workqueue(r *Registration) workqueue.MetricsProvider {
 	return workqueueMetrics{
 		depth:      r.Gauge("workqueue_depth", "Keys waiting for a worker.", "name"),
 		unfinished: r.Gauge("workqueue_unfinished_work_seconds", "Summed age of the syncs now running.", "name"),
-		longest:    r.Gauge("workqueue_longest_running_processor_seconds", "Age of the oldest sync now running.", "name"),
-		adds:       r.Counter("workqueue_adds_total", "Keys added to the queue.", "name"),
-		retries:    r.Counter("workqueue_retries_total", "Keys added with a delay.", "name"),
-		waited:     r.Seconds("workqueue_queue_duration_seconds", "Time that a key waited for a worker.", "name"),
-		worked:     r.Seconds("workqueue_work_duration_seconds", "Time that a worker held a key.", "name"),
+		longest: r.Gauge("workqueue_longest_running_processor_seconds",
+			"Age of the oldest sync now running.", "name"),
+		adds:    r.Counter("workqueue_adds_total", "Keys added to the queue.", "name"),
+		retries: r.Counter("workqueue_retries_total", "Keys added with a delay.", "name"),
+		waited:  r.Seconds("workqueue_queue_duration_seconds", "Time that a key waited for a worker.", "name"),
+		worked:  r.Seconds("workqueue_work_duration_seconds", "Time that a worker held a key.", "name"),
 	}
 }
 
