@@ -68,8 +68,10 @@ type obstacles struct {
 	oldSideDenied bool
 	// updatesHeld says that the strategy keeps some or all updates from starting.
 	updatesHeld bool
-	// cannotResize has the pods that their node refuses to resize, that may not be replaced, and that the status names.
+	// cannotResize has the pods that their nodes refuse to resize, if the status names one of them.
 	cannotResize map[types.UID]bool
+	// resizesSpendBudget says that without those pods fewer are in service than maxUnavailable allows.
+	resizesSpendBudget bool
 }
 
 func hasFault(spec *corev1.PodSpec, faulty func(image string) bool) bool {
@@ -96,9 +98,8 @@ func (c *Checker) obstaclesOf(s *set, pods []*corev1.Pod, faulty func(image stri
 	blocked := s.Status.Condition(v1alpha1.CloneSetConditionFailedUpdate)
 	inPlaceOnly := s.Spec.UpdateStrategy.Type == v1alpha1.InPlaceOnlyCloneSetUpdateStrategyType
 	o.updatesHeld = t.paused || t.onDelete || (inPlaceOnly && blocked != nil)
-	if o.updatesHeld {
-		o.cannotResize = reportedResizes(s, pods)
-	}
+	o.cannotResize = reportedResizes(s, pods)
+	o.resizesSpendBudget = len(o.cannotResize) > 0 && count(pods, inService) < t.replicas-t.unavailable
 	return o
 }
 
@@ -118,18 +119,20 @@ func (c *Checker) stuckPods(s *set, pods []*corev1.Pod, faulty func(image string
 	return stuck
 }
 
-// reportedResizes returns the pods with a pending resize that the set's status names, with the node's reason.
+// reportedResizes returns the pods with a pending resize, provided that the status names one with its node's reason.
 func reportedResizes(s *set, pods []*corev1.Pod) map[types.UID]bool {
-	reported := map[types.UID]bool{}
-	progress := s.Status.Condition(v1alpha1.CloneSetConditionProgressing)
+	message := s.Status.Condition(v1alpha1.CloneSetConditionProgressing).Message
+	refused, named := map[types.UID]bool{}, false
 	for _, pod := range pods {
-		pending := condition(pod, corev1.PodResizePending)
-		if progress != nil && pending.Status == corev1.ConditionTrue {
-			reported[pod.UID] = strings.Contains(progress.Message, pod.Name) &&
-				strings.Contains(progress.Message, pending.Message)
+		if pending := condition(pod, corev1.PodResizePending); pending.Status == corev1.ConditionTrue {
+			refused[pod.UID] = true
+			named = named || (strings.Contains(message, pod.Name) && strings.Contains(message, pending.Message))
 		}
 	}
-	return reported
+	if !named {
+		return nil
+	}
+	return refused
 }
 
 // exhaustBudget reports whether the obstacles hold back pods, without which there may be no budget for anything else.
@@ -137,7 +140,8 @@ func (o obstacles) exhaustBudget(s *set) bool {
 	scaleLimit := s.Spec.ScaleStrategy.MaxUnavailable
 	scalingStopped := scaleLimit != nil && scaleLimit.String() == "0"
 	noPodToCreate := o.unreadable || o.badTarget || o.oldSideDenied
-	return scalingStopped || noPodToCreate || len(o.stuck) > 0
+	podsHeldBack := len(o.stuck) > 0 || o.resizesSpendBudget
+	return scalingStopped || noPodToCreate || podsHeldBack
 }
 
 // gap is one way in which the pods differ from the spec.
@@ -183,7 +187,8 @@ func (c *Checker) serviceGapOf(s *set, pod *corev1.Pod, o obstacles) *gap {
 		return &gap{Stranded, pod.Name + " is kept out of service", o.stuck[pod.UID] || o.unreadable}
 	// The pod serves in mid-update, and promise 1 allows neither to replace nor to restart it.
 	case routed(pod) && !gateOpen(pod):
-		return &gap{Converges, pod.Name + " does not finish its update", noBudget || o.cannotResize[pod.UID]}
+		mustStay := o.updatesHeld && o.cannotResize[pod.UID]
+		return &gap{Converges, pod.Name + " does not finish its update", noBudget || mustStay}
 	case !inService(pod):
 		return &gap{Converges, pod.Name + " is not in service", o.stuck[pod.UID] || o.unreadable}
 	case state(pod) != v1alpha1.LifecycleStateNormal:

@@ -158,7 +158,7 @@ func (s *story) storeRevision() {
 	)
 }
 
-func (s *story) updateRevision() string { return s.checker.sets[s.set.UID].updateRevision() }
+func (s *story) updateRevision() string { return s.checker.sets[s.set.UID].updateRevision }
 
 // report stores a status that counts the pods and names no obstacle, unless change says otherwise.
 func (s *story) report(change func(*v1alpha1.CloneSetStatus)) {

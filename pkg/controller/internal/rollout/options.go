@@ -41,7 +41,8 @@ func (r *OptionReader) ReadOptions(limits Limits, spec *corev1.PodSpec) Options 
 
 	var o Options
 	o.PullFirst = r.ReadBool(v1alpha1.PullFirstAnnotation, true)
-	o.PullParallelism = max(r.readCount(v1alpha1.ImagePreDownloadParallelismAnnotation, 1, &limits.Replicas, twoWaves), 1)
+	parallelism := r.readCount(v1alpha1.ImagePreDownloadParallelismAnnotation, 1, &limits.Replicas, twoWaves)
+	o.PullParallelism = max(parallelism, 1)
 	o.PullTimeoutSeconds = r.readCount(v1alpha1.ImagePreDownloadTimeoutAnnotation, 1, nil, defaultPullTimeoutSeconds)
 	o.PullAheadAfter = r.readCount(v1alpha1.ImagePreDownloadMinUpdatedReadyAnnotation, 0, &limits.Replicas, 0)
 	o.NoDrain = r.readContainers(v1alpha1.NoDrainContainersAnnotation, spec)

@@ -97,7 +97,8 @@ func faultOf(pod *corev1.Pod, status *corev1.ContainerStatus) string {
 			"look for ErrImagePull in the pod's events", status.Name, podstate.Container(&pod.Spec, status.Name).Image)
 	}
 	// That is how a container waits for its turn to launch.
-	if waiting.Reason == "CreateContainerConfigError" && strings.Contains(waiting.Message, launchorder.BarrierName(pod)) {
+	lacksConfig := waiting.Reason == "CreateContainerConfigError"
+	if lacksConfig && strings.Contains(waiting.Message, launchorder.BarrierName(pod)) {
 		return ""
 	}
 	return WithDetail("container "+status.Name+" is waiting", waiting.Reason, waiting.Message)
