@@ -128,7 +128,9 @@ func (b baseline) evidenceOf(pod *corev1.Pod, container *corev1.Container, appli
 func lacksOnlyResources(pod *corev1.Pod, state stateRecord, now time.Time) bool {
 	state.Baselines = maps.Clone(state.Baselines)
 	for name, b := range state.Baselines {
-		b.Resize = b.ResizeRestarts
+		// The record also says ResizeRestarts of a container that restarts for its image.
+		container := podstate.Container(&pod.Spec, name)
+		b.Resize = b.ResizeRestarts && container != nil && mayRestartToResize(container)
 		state.Baselines[name] = b
 	}
 	nothingLater := len(state.NextImages)+len(state.NextStops)+len(state.NextResources) == 0

@@ -51,6 +51,21 @@ func TestAbandonedUpdateServesWithWhatItHasIfItCannotGrowBack(t *testing.T) {
 	r.advanceTo(PhaseIdle, "a")
 }
 
+func TestPodThatCannotGrowBackServesOnceItHasItsImageBack(t *testing.T) {
+	r := newResizeRig(t)
+	original := r.target.Template
+	r.startEdit(all(setImage("app", "b"), setCPURequest("500m")), noGrace)
+	r.aimAt("set-a", original, noGrace)
+	r.target.Abandon = true
+	r.startTarget()
+	r.reportNoRoomToGrow()
+
+	r.clock.Step(time.Hour)
+	r.advanceTo(PhaseRestarting, "a")
+
+	r.expectCondition(gate, corev1.ConditionTrue)
+}
+
 func (r *rig) expectDrainedByADeferredResize() {
 	r.Helper()
 	r.clock.Step(resizePatience)

@@ -39,6 +39,13 @@ func namesRestartingResource(container *corev1.Container, values corev1.Resource
 	})
 }
 
+// mayRestartToResize reports whether the container's policy restarts it for any resource.
+func mayRestartToResize(container *corev1.Container) bool {
+	return slices.ContainsFunc(resizable, func(name corev1.ResourceName) bool {
+		return restartsToResize(container, name)
+	})
+}
+
 func restartsToResize(container *corev1.Container, name corev1.ResourceName) bool {
 	return slices.Contains(container.ResizePolicy, corev1.ContainerResizePolicy{
 		ResourceName:  name,
