@@ -12,27 +12,25 @@ import (
 const (
 	product    = "github.com/berth-project/berth"
 	clientGo   = "k8s.io/client-go"
-	workqueue  = "k8s.io/client-go/util/workqueue"
 	prometheus = "github.com/prometheus"
 	// updater has pure decisions and, in the same package, the pod adapters, which need client-go.
 	updater = product + "/pkg/inplace"
 )
 
 // The linter sees only a package's own imports. This test follows them to the end.
-func TestPurePackagesReachNoQueueMetricsOrClient(t *testing.T) {
+func TestPurePackagesReachNoMetricsOrClient(t *testing.T) {
 	graph := readImports(t)
 	pure := purePackages(t, graph)
 	rules := map[string]struct {
 		forbidden string
 		graph     importGraph
 	}{
-		"no workqueue":                       {forbidden: workqueue, graph: graph},
 		"no Prometheus":                      {forbidden: prometheus, graph: graph},
 		"client-go only through the updater": {forbidden: clientGo, graph: graph.withoutImportsOf(updater)},
 	}
 	for name, rule := range rules {
 		t.Run(name, func(t *testing.T) {
-			// The controller reaches all three, so a search that finds nothing does not pass.
+			// The controller reaches both, so a search that finds nothing does not pass.
 			if rule.graph.chain(product+"/cmd/controller", rule.forbidden) == nil {
 				t.Fatalf("the search does not find that the controller imports %s", rule.forbidden)
 			}

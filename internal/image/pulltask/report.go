@@ -3,34 +3,30 @@ package pulltask
 import (
 	"fmt"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/berth-project/berth/internal/image/imageref"
+	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 const reasonPullImageFailed = "PullImageFailed"
 
-// Recorder is the part of events.Recorder that ReportFailure needs. Object stands for events.Object, which this package
-// cannot name without importing client-go. It must be an interface that every API object satisfies.
-type Recorder[Object metav1.Object] interface {
-	Warning(object Object, reason, message string)
+// Recorder is the part of events.Recorder that ReportFailure needs.
+type Recorder interface {
+	Warning(object apiobject.Object, reason, message string)
 }
 
 // ReportFailure records an event on the NodeImage and on each job that the failure is final for.
-func ReportFailure[Object metav1.Object](
-	recorder Recorder[Object], nodeImage *v1alpha1.NodeImage, key imageref.Key, cause string,
-) {
+func ReportFailure(recorder Recorder, nodeImage *v1alpha1.NodeImage, key imageref.Key, cause string) {
 	message := fmt.Sprintf("Failed to pull %s on node %s: %s", key, nodeImage.Name, cause)
 	for _, object := range affectedByFailure(nodeImage, key) {
-		recorder.Warning(object.(Object), reasonPullImageFailed, message)
+		recorder.Warning(object, reasonPullImageFailed, message)
 	}
 }
 
 // affectedByFailure returns the NodeImage and the jobs on the entry's current pull. It leaves out a job that waits for
 // a pull of its own, and one that has its result from an earlier pull.
-func affectedByFailure(nodeImage *v1alpha1.NodeImage, key imageref.Key) []metav1.Object {
-	affected := []metav1.Object{nodeImage}
+func affectedByFailure(nodeImage *v1alpha1.NodeImage, key imageref.Key) []apiobject.Object {
+	affected := []apiobject.Object{nodeImage}
 	tag := SpecOf(nodeImage, key)
 	if tag == nil {
 		return affected

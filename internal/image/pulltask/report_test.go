@@ -9,13 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-project/berth/internal/image/imageref"
+	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 // warned collects the names of the objects that get a warning.
 type warned []string
 
-func (w *warned) Warning(object metav1.Object, _, _ string) { *w = append(*w, object.GetName()) }
+func (w *warned) Warning(object apiobject.Object, _, _ string) { *w = append(*w, object.GetName()) }
 
 func jobReference(name string) corev1.ObjectReference {
 	return corev1.ObjectReference{

@@ -4,9 +4,16 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
+
+// Object is any API object.
+type Object interface {
+	runtime.Object
+	metav1.Object
+}
 
 // Kind is a kind of the apps.kruise.io group.
 type Kind string

@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
@@ -20,10 +19,7 @@ import (
 const generationAnnotation = "berth.dev/generation"
 
 // Object is what an event can be about.
-type Object interface {
-	runtime.Object
-	metav1.Object
-}
+type Object = apiobject.Object
 
 // Recorder sends events in the background. For one generation of an object, each reason
 // gets three events at once and then one in five minutes, so that no reason crowds out another.
