@@ -29,14 +29,14 @@ func expectVerdicts(t *testing.T, plots map[string]plot) {
 		t.Run(name, func(t *testing.T) {
 			clean := newStory()
 			p.tell(clean, false)
-			if clean.verdict != nil {
-				t.Errorf("without the violation: %v", clean.verdict)
+			if clean.violation != nil {
+				t.Errorf("without the violation: %v", clean.violation)
 			}
 			planted := newStory()
 			p.tell(planted, true)
 			var violation *Violation
-			if !errors.As(planted.verdict, &violation) || violation.Rule != p.rule {
-				t.Errorf("with the violation: got %v, want %s", planted.verdict, p.rule)
+			if !errors.As(planted.violation, &violation) || violation.Rule != p.rule {
+				t.Errorf("with the violation: got %v, want %s", planted.violation, p.rule)
 			}
 		})
 	}
@@ -561,7 +561,7 @@ func TestRecordedViews(t *testing.T) {
 			s.drain(1)
 
 			checker := New(s.checker.cluster)
-			s.verdict = nil
+			s.violation = nil
 			for _, change := range withViews(s.changes, 0) {
 				s.judge(checker.Observe(change))
 			}

@@ -27,11 +27,11 @@ const (
 // nothing. maxUnavailable is 1. Berth's caches are up to date unless frozenAt is set.
 type story struct {
 	checker *Checker
-	// verdict is the first violation.
-	verdict  error
-	changes  []Change
-	now      time.Time
-	frozenAt int64
+	// violation is the first violation.
+	violation error
+	changes   []Change
+	now       time.Time
+	frozenAt  int64
 
 	set  *v1alpha1.CloneSet
 	job  *v1alpha1.ImagePullJob
@@ -117,7 +117,7 @@ func (s *story) store(object metav1.Object, berth bool) {
 	s.observe(Change{Object: object, ByBerth: berth})
 }
 
-func (s *story) judge(err error) { s.verdict = cmp.Or(s.verdict, err) }
+func (s *story) judge(err error) { s.violation = cmp.Or(s.violation, err) }
 
 func (s *story) wait(duration time.Duration) { s.now = s.now.Add(duration) }
 

@@ -58,21 +58,9 @@ func reportPods(input plan.Snapshot, now time.Time) []PodReport {
 			Phase:           pod.Phase,
 			Restarts:        pod.Restarts,
 			PlannedRestarts: pod.PlannedRestarts,
-			Next:            exportRoute(pod.Next),
+			Next:            (*Route)(pod.Next),
 			Detail:          pod.Detail,
 		})
 	}
 	return reports
-}
-
-func exportRoute(route *plan.Route) *Route {
-	if route == nil {
-		return nil
-	}
-	return &Route{
-		Method:   route.Method,
-		Cause:    route.Cause,
-		Restarts: route.Restarts,
-		Resizes:  route.Resizes,
-	}
 }

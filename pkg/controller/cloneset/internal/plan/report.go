@@ -14,30 +14,19 @@ import (
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
-// PodReport is one pod as the planner sees it.
+// PodReport is one pod as the planner sees it. Package preview publishes a copy, and describes the fields.
 type PodReport struct {
-	Name     string `json:"name"`
-	Node     string `json:"node,omitempty"`
-	Revision string `json:"revision"`
-	// Phase is ready, pulling, draining, restarting, deleting, held or unready.
-	Phase string `json:"phase"`
-	// Restarts counts all of its containers' restarts, and PlannedRestarts those that updates caused.
-	Restarts        int32 `json:"restarts"`
-	PlannedRestarts int32 `json:"plannedRestarts"`
-	// Next is what an update would do to an old pod.
-	Next *Route `json:"next,omitempty"`
-	// Detail is why it is not available, or how it was edited.
-	Detail string `json:"detail,omitempty"`
+	Name, Node, Revision, Phase string
+	Restarts, PlannedRestarts   int32
+	Next                        *Route
+	Detail                      string
 }
 
 // Route is how a pod reaches the update revision.
 type Route struct {
-	// Method is metadata, in-place, recreate or blocked.
-	Method string `json:"method"`
-	// Cause names the fields that decide.
-	Cause    string   `json:"cause,omitempty"`
-	Restarts []string `json:"restarts,omitempty"`
-	Resizes  bool     `json:"resizes,omitempty"`
+	Method, Cause string
+	Restarts      []string
+	Resizes       bool
 }
 
 var methodNames = map[rollout.Method]string{
