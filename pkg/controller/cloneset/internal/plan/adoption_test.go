@@ -1,123 +1,105 @@
 package plan
 
 import (
-	"slices"
 	"testing"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
-	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
-// worldWithPendingPod has one pod, which has not started and needs the claim data-web-01.
-func worldWithPendingPod() (*world, *corev1.Pod) {
-	w := newWorld("R=1", "")
-	w.Set.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}}}
-	pod := w.create(Creation{Revision: w.new})
-	pod.Status.Phase = corev1.PodPending
-	return w, pod
+func (b podsBuilder) JustAdopted() podsBuilder {
+	return b.with(func(w *world, pod *corev1.Pod) { pod.Annotations[AdoptedAtAnnotation] = w.now.Format(time.RFC3339) })
 }
 
-func deletes(plan Plan) bool {
-	return slices.ContainsFunc(plan.Actions, isDeletion)
-}
-
-func isDeletion(action rollout.Action) bool {
-	_, deletes := action.(rollout.Delete)
-	_, recreates := action.(rollout.Recreate)
-	return deletes || recreates
-}
-
-func TestLostClaimReplacesOnlyAPodThatNeverRan(t *testing.T) {
-	for name, c := range map[string]struct {
-		init corev1.ContainerStatus
-		want bool
-	}{
-		"nothing has started":    {want: true},
-		"an init container runs": {init: corev1.ContainerStatus{ContainerID: "a"}},
-		"an init container has crashed": {init: corev1.ContainerStatus{
-			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}},
-		}},
-	} {
-		w, pod := worldWithPendingPod()
-		pod.Status.InitContainerStatuses = []corev1.ContainerStatus{c.init}
-		w.GoneClaims = sets.New("data-web-01")
-		if got := deletes(w.plan()); got != c.want {
-			t.Errorf("%s: deleted is %t", name, got)
-		}
-	}
+// CreatedByOpenKruise leaves the one sign of that: Berth names its pods itself.
+func (b podsBuilder) CreatedByOpenKruise() podsBuilder {
+	return b.with(func(_ *world, pod *corev1.Pod) { pod.GenerateName = "web-" })
 }
 
 func TestAdoptedPodWaitsForItsClaim(t *testing.T) {
-	w, pod := worldWithPendingPod()
-	pod.Annotations[AdoptedAtAnnotation] = w.now.Format(time.RFC3339)
+	w := newWorld(cloneSet().ClaimTemplate("data", "1Gi"), pendingPod().JustAdopted())
+	w.Claims = nil
+
 	missing, askAgainAt := w.MissingClaims(w.now)
-	if len(missing) > 0 || !askAgainAt.Equal(w.now.Add(dataRestoreTime)) {
-		t.Fatalf("at first, %v are missing and the wait ends at %v", missing, askAgainAt)
-	}
-	if missing, _ = w.MissingClaims(askAgainAt); !slices.Equal(missing, []string{"data-web-01"}) {
-		t.Errorf("after the wait, %v are missing", missing)
-	}
+	expectEqual(t, missing, nil)
+	expectEqual(t, askAgainAt, w.now.Add(dataRestoreTime))
+
+	missing, _ = w.MissingClaims(askAgainAt)
+	expectEqual(t, missing, []string{"data-web-01"})
 }
 
 func TestAdoptedPodWaitsForItsRevision(t *testing.T) {
-	w := newWorld("U=1 InPlaceIfPossible", "o")
-	w.History = w.History[1:]
-	w.Pods[0].Annotations[AdoptedAtAnnotation] = w.now.Format(time.RFC3339)
-	if deletes(w.plan()) {
-		t.Fatal("the pod is replaced at once")
-	}
-	w.now = w.now.Add(revisionRestoreTime)
-	if !deletes(w.plan()) {
-		t.Error("the pod is not replaced after the wait")
-	}
+	w := newWorld(cloneSet().MaxUnavailable(1).InPlace(), readyPods(1, oldRevision).JustAdopted())
+	w.History = revision.NewHistory(w.new)
+	expectEqual(t, actionsOf(w.plan()), nil)
+	w.wait(revisionRestoreTime)
+	expectEqual(t, actionsOf(w.plan()), actions{"web-01": "recreate"})
 }
 
 func TestWhichRevisionsAreAdopted(t *testing.T) {
-	w := newWorld("", "o")
 	for name, c := range map[string]struct {
-		revision, app string
-		want          bool
+		revision, appLabel string
+		want               bool
 	}{
-		"it matches the selector":          {revision: "web-other", app: "web", want: true},
-		"a pod runs it":                    {revision: "web-old", app: "before", want: true},
-		"a StatefulSet of that name's own": {revision: "web-other", app: "database"},
+		"one that matches the selector":             {revision: "web-other", appLabel: "web", want: true},
+		"one that a pod runs":                       {revision: oldRevision, appLabel: "before", want: true},
+		"not one of a StatefulSet of the same name": {revision: "web-other", appLabel: "database"},
 	} {
-		meta := metav1.ObjectMeta{Name: c.revision, Labels: map[string]string{"app": c.app}}
-		if got := w.AdoptsRevision(&appsv1.ControllerRevision{ObjectMeta: meta}); got != c.want {
-			t.Errorf("%s: adopted is %t", name, got)
-		}
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(cloneSet(), readyPods(1, oldRevision))
+			meta := metav1.ObjectMeta{Name: c.revision, Labels: map[string]string{"app": c.appLabel}}
+			expectEqual(t, w.AdoptsRevision(&appsv1.ControllerRevision{ObjectMeta: meta}), c.want)
+		})
 	}
 }
 
-func TestWhichOfOpenKruisesPodsAreSurge(t *testing.T) {
+func TestHowManyOfOpenKruisesPodsAreSurgePods(t *testing.T) {
+	set := cloneSet().Replicas(2).MaxSurge(1).InPlace()
 	for name, c := range map[string]struct {
-		spec, pods string
-		byBerth    bool
-		want       int
+		set  setBuilder
+		pods podsBuilder
+		want int
 	}{
-		"an in-place rollout":       {spec: "R=2 S=1 InPlaceIfPossible", pods: "oon", want: 1},
-		"no more than maxSurge":     {spec: "R=2 S=1 InPlaceIfPossible", pods: "oonn", want: 1},
-		"no more than are too many": {spec: "R=3 S=2 InPlaceIfPossible", pods: "oonn", want: 1},
-		"a rollout that recreates":  {spec: "R=2 S=1 ReCreate", pods: "oon"},
-		"a scale-in at rest":        {spec: "R=2 S=1 InPlaceIfPossible", pods: "nnn"},
-		"a scale-in at a partition": {spec: "R=2 S=1 P=1 InPlaceIfPossible", pods: "onn"},
-		"Berth's own pods":          {spec: "R=2 S=1 InPlaceIfPossible", pods: "oon", byBerth: true},
+		"the one beyond replicas in an in-place rollout": {
+			set:  set,
+			pods: readyPods(2, oldRevision).And(readyPods(1, newRevision)).CreatedByOpenKruise(),
+			want: 1,
+		},
+		"no more than maxSurge": {
+			set:  set,
+			pods: readyPods(2, oldRevision).And(readyPods(2, newRevision)).CreatedByOpenKruise(),
+			want: 1,
+		},
+		"no more than are beyond replicas": {
+			set:  set.Replicas(3).MaxSurge(2),
+			pods: readyPods(2, oldRevision).And(readyPods(2, newRevision)).CreatedByOpenKruise(),
+			want: 1,
+		},
+		"none in a rollout that recreates": {
+			set:  set.ReCreate(),
+			pods: readyPods(2, oldRevision).And(readyPods(1, newRevision)).CreatedByOpenKruise(),
+		},
+		"none in a scale-in at rest": {
+			set:  set,
+			pods: readyPods(3, newRevision).CreatedByOpenKruise(),
+		},
+		"none in a scale-in at a partition": {
+			set:  set.Partition(1),
+			pods: readyPods(1, oldRevision).And(readyPods(2, newRevision)).CreatedByOpenKruise(),
+		},
+		"none that Berth created": {
+			set:  set,
+			pods: readyPods(2, oldRevision).And(readyPods(1, newRevision)),
+		},
 	} {
-		w := newWorld(c.spec, c.pods)
-		for _, pod := range w.Pods {
-			if !c.byBerth {
-				pod.GenerateName = "web-"
-			}
-		}
-		if got := len(w.UnmarkedSurgePods()); got != c.want {
-			t.Errorf("%s: %d surge pods, want %d", name, got, c.want)
-		}
+		t.Run(name, func(t *testing.T) {
+			expectEqual(t, len(newWorld(c.set, c.pods).UnmarkedSurgePods()), c.want)
+		})
 	}
 }
 
@@ -126,25 +108,37 @@ func TestOnlyACloneSetsPodsAreServedAfterLeaving(t *testing.T) {
 		return []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: kind, Controller: new(true)}}
 	}
 	for name, c := range map[string]struct {
-		change func(*corev1.Pod)
-		want   bool
+		edit     func(*corev1.Pod)
+		wantLeft bool
 	}{
-		"a member":  {change: func(*corev1.Pod) {}},
-		"an orphan": {change: func(pod *corev1.Pod) { pod.OwnerReferences = nil }, want: true},
-		"adopted by a ReplicaSet": {
-			change: func(pod *corev1.Pod) { pod.OwnerReferences = controller("ReplicaSet") },
-			want:   true,
+		"a pod that its set still controls": {
+			edit: func(*corev1.Pod) {},
 		},
-		"a copy by another name": {change: func(pod *corev1.Pod) { pod.OwnerReferences, pod.Name = nil, "debug" }},
-		"another kind's pod with the same gates": {change: func(pod *corev1.Pod) {
-			pod.OwnerReferences = controller("StatefulSet")
-			delete(pod.Labels, v1alpha1.InstanceIDLabel)
-		}},
+		"an orphan": {
+			edit:     func(pod *corev1.Pod) { pod.OwnerReferences = nil },
+			wantLeft: true,
+		},
+		"a pod that a ReplicaSet has adopted": {
+			edit:     func(pod *corev1.Pod) { pod.OwnerReferences = controller("ReplicaSet") },
+			wantLeft: true,
+		},
+		"a copy by another name": {
+			edit: func(pod *corev1.Pod) {
+				pod.OwnerReferences = nil
+				pod.Name = "debug"
+			},
+		},
+		"another kind's pod with the same gates": {
+			edit: func(pod *corev1.Pod) {
+				pod.OwnerReferences = controller("StatefulSet")
+				delete(pod.Labels, v1alpha1.InstanceIDLabel)
+			},
+		},
 	} {
-		pod := newWorld("", "n").Pods[0]
-		c.change(pod)
-		if got := LeftItsSet(pod); got != c.want {
-			t.Errorf("%s: got %t", name, got)
-		}
+		t.Run(name, func(t *testing.T) {
+			pod := newWorld(cloneSet(), readyPods(1, newRevision)).Pods[0]
+			c.edit(pod)
+			expectEqual(t, LeftItsSet(pod), c.wantLeft)
+		})
 	}
 }

@@ -43,52 +43,69 @@ func expectSafePlan(t *testing.T, seed uint64) {
 	plan := w.plan()
 	flaw := w.flawOf(&plan)
 	if flaw != "" {
-		t.Fatalf("seed %d: %s\n%s\n%s", seed, flaw, description, describeActions(&plan))
+		t.Fatalf("seed %d: %s\n%s\n%d creations and %v", seed, flaw, description, len(plan.Creations), actionsOf(plan))
 	}
 }
 
-// choices draws words, and remembers them for the failure message.
+// choices draws values, and remembers them for the failure message.
 type choices struct {
 	random *rand.Rand
-	drawn  []string
+	drawn  strings.Builder
 }
 
-// of returns one of the words. A "-" stands for none.
-func (c *choices) of(words string) string {
-	list := strings.Fields(words)
-	word := list[c.random.IntN(len(list))]
-	if word == "-" {
-		return ""
+// draw returns one of the values. To repeat a value makes it likelier.
+func draw[T any](c *choices, name string, values ...T) T {
+	value := values[c.random.IntN(len(values))]
+	fmt.Fprintf(&c.drawn, " %s=%v", name, value)
+	return value
+}
+
+// oneIn is true once in so many draws.
+func (c *choices) oneIn(draws int, name string) bool {
+	happens := c.random.IntN(draws) == draws-1
+	if happens {
+		c.drawn.WriteString(" " + name)
 	}
-	c.drawn = append(c.drawn, word)
-	return word
+	return happens
 }
 
 func anyWorld(seed uint64) (w *world, description string) {
 	c := &choices{random: rand.New(rand.NewPCG(seed, 0))}
-	w = newWorld("", "")
-	for _, words := range []string{
-		"R=2 R=3 R=1 R=4", "U=1 U=0 U=2", "S=0 S=1 S=2", "P=0 P=1 P=2 P=100%", "- - - paused", "- minReady=60",
-		"InPlaceIfPossible ReCreate InPlaceIfPossible InPlaceOnly OnDelete",
-	} {
-		w.configure(c.of(words))
-	}
-	revisions := map[string]*revision.Revision{"old": w.old, "new": w.new, "other": w.addRevision("other")}
+	w = newWorld(anySet(c), noPods)
+	const otherRevision = "web-other"
+	w.addRevision(otherRevision)
 	w.anyChange(c)
 	w.anyRollback(c)
 	w.Set.Spec.Lifecycle = &v1alpha1.Lifecycle{
-		InPlaceUpdate: anyHook(c.of("- updateHook updateHookNotReady"), anyUpdateMark),
-		PreDelete:     anyHook(c.of("- deleteHook deleteHookNotReady"), anyDeleteMark),
+		InPlaceUpdate: anyHook(c, "updateHook", anyUpdateMark),
+		PreDelete:     anyHook(c, "preDeleteHook", anyDeleteMark),
 	}
 	for range 1 + c.random.IntN(6) {
-		c.drawn = append(c.drawn, fmt.Sprintf("\nweb-%02d:", w.created+1))
-		w.anyPod(c, revisions[c.of("old new old new other")])
+		fmt.Fprintf(&c.drawn, "\nweb-%02d:", w.created+1)
+		name := draw(c, "revision", oldRevision, newRevision, oldRevision, newRevision, otherRevision)
+		pod := w.anyPod(c, w.History.Named(name))
+		w.anyState(c, pod)
 	}
-	return w, strings.Join(c.drawn, " ")
+	return w, c.drawn.String()
 }
 
+func anySet(c *choices) setBuilder {
+	set := cloneSet().
+		Replicas(draw(c, "replicas", 2, 3, 1, 4)).
+		MaxUnavailable(draw(c, "maxUnavailable", 1, 0, 2)).
+		MaxSurge(draw(c, "maxSurge", 0, 1, 2)).
+		Partition(draw(c, "partition", "0", "1", "2", "100%"))
+	if c.oneIn(4, "paused") {
+		set = set.Paused()
+	}
+	set = set.MinReadySeconds(draw[int32](c, "minReadySeconds", 0, 60))
+	return set.Strategy(draw[v1alpha1.CloneSetUpdateStrategyType](c, "strategy",
+		"InPlaceIfPossible", "ReCreate", "InPlaceIfPossible", "InPlaceOnly", "OnDelete"))
+}
+
+// anyChange chooses the one thing in which the revisions differ.
 func (w *world) anyChange(c *choices) {
-	change := c.of("image image resize args label")
+	change := draw(c, "change", "image", "image", "resize", "args", "label")
 	for i, r := range w.History {
 		container := &r.Template.Spec.Containers[0]
 		if change != "image" {
@@ -108,63 +125,66 @@ func (w *world) anyChange(c *choices) {
 }
 
 func (w *world) anyRollback(c *choices) {
-	switch c.of("- - reverted partitionRollback autoRollback") {
-	case "reverted":
-		w.Set.Status.CurrentRevision = w.new.Name
-	case "partitionRollback":
-		metav1.SetMetaDataAnnotation(&w.Set.ObjectMeta, v1alpha1.PartitionRollbackAnnotation, "true")
-	case "autoRollback":
-		metav1.SetMetaDataAnnotation(&w.Set.ObjectMeta, v1alpha1.AutoRollbackAnnotation, "true")
-		w.Set.Spec.ProgressDeadlineSeconds = new(int32(20))
-		w.Set.Status.RolledBackRevision = w.new.Name
+	switch draw(c, "rollback", "none", "none", "revert", "partition", "automatic") {
+	case "revert":
+		w.Set.Status.CurrentRevision = newRevision
+	case "partition":
+		w.editSet(cloneSet().PartitionRollback())
+	case "automatic":
+		w.editSet(cloneSet().AutoRollback().ProgressDeadlineSeconds(20))
+		w.Set.Status.RolledBackRevision = newRevision
 	}
 }
 
-func anyHook(word, mark string) *v1alpha1.LifecycleHook {
-	if word == "" {
+func anyHook(c *choices, name, mark string) *v1alpha1.LifecycleHook {
+	variant := draw(c, name, "none", "plain", "markPodNotReady")
+	if variant == "none" {
 		return nil
 	}
 	return &v1alpha1.LifecycleHook{
 		LabelsHandler:   map[string]string{mark: "true"},
-		MarkPodNotReady: strings.HasSuffix(word, "NotReady"),
+		MarkPodNotReady: variant == "markPodNotReady",
 	}
 }
 
-func (w *world) anyPod(c *choices, r *revision.Revision) {
-	pod := w.create(Creation{Revision: r, Surge: c.of("- - - - surge") != ""})
-	health := c.of("available available ready down")
+func (w *world) anyPod(c *choices, r *revision.Revision) *corev1.Pod {
+	pod := w.create(Creation{Revision: r, Surge: c.oneIn(5, "surge")})
+	health := draw(c, "health", "available", "available", "ready", "down")
 	w.run(pod, health != "down")
 	if health == "available" {
 		podstate.Condition(pod, corev1.PodReady).LastTransitionTime = metav1.NewTime(epoch.Add(-time.Hour))
 	}
-	for _, label := range []string{
-		c.of("- " + anyUpdateMark), c.of("- " + anyDeleteMark), c.of("- - - " + v1alpha1.SpecifiedDeleteLabel),
-	} {
-		if label != "" {
+	labelOneIn := func(draws int, label string) {
+		if c.oneIn(draws, label) {
 			pod.Labels[label] = "true"
 		}
 	}
+	labelOneIn(2, anyUpdateMark)
+	labelOneIn(2, anyDeleteMark)
+	labelOneIn(4, v1alpha1.SpecifiedDeleteLabel)
+	return pod
+}
 
-	state := v1alpha1.LifecycleState(
-		c.of(
-			"Normal Normal Normal Normal PreparingDelete PreparingUpdate PreparingUpdate Updating Updated PreparingNormal",
-		),
-	)
+func (w *world) anyState(c *choices, pod *corev1.Pod) {
+	state := draw[v1alpha1.LifecycleState](c, "state",
+		"Normal", "Normal", "Normal", "Normal",
+		"PreparingDelete", "PreparingUpdate", "PreparingUpdate", "Updating", "Updated", "PreparingNormal")
+
 	// The hooks may have been edited since the pod entered its state.
-	earlier := lifecycle.Hooks{}
-	if c.of("- - heldNotReady") != "" {
+	var earlierHooks lifecycle.Hooks
+	if c.oneIn(3, "heldNotReady") {
 		notReady := &v1alpha1.LifecycleHook{MarkPodNotReady: true}
-		earlier = lifecycle.Hooks{InPlaceUpdate: notReady, PreDelete: notReady}
+		earlierHooks = lifecycle.Hooks{InPlaceUpdate: notReady, PreDelete: notReady}
 	}
-	earlier.Enter(pod, state, w.now)
+	earlierHooks.Enter(pod, state, w.now)
 	if state != v1alpha1.LifecycleStateUpdating {
 		return
 	}
 	gate := podstate.Condition(pod, v1alpha1.InPlaceUpdateReady)
-	if c.of("drained inService") == "drained" {
-		gate.Status = corev1.ConditionFalse
-	} else {
+	if c.oneIn(2, "updatingInService") {
 		gate.Reason = "UpdatingInService"
+	} else {
+		gate.Status = corev1.ConditionFalse
 	}
 }
 
@@ -179,8 +199,10 @@ func undisturbed(pod *corev1.Pod) bool {
 // afterAction returns the pod as the action leaves it, or nil if it stops or disturbs its containers.
 func (w *world) afterAction(action rollout.Action) *corev1.Pod {
 	pod := action.Subject().DeepCopy()
-	disturbs := isDeletion(action)
+	disturbs := false
 	switch action := action.(type) {
+	case rollout.Delete, rollout.Recreate:
+		disturbs = true
 	case Maintain:
 		action.Upkeep.ApplyTo(pod, HooksOf(w.Set), w.now)
 	case rollout.StartUpdate:
@@ -213,24 +235,27 @@ func isConditional(action rollout.Action) bool {
 // flawOf says which promise the plan could break, or "". Any action may fail, so none
 // may rely on another to bring a pod back.
 func (w *world) flawOf(plan *Plan) string {
-	limits := resolveLimits(&w.Set.Spec)
 	after := map[*corev1.Pod]*corev1.Pod{}
 	for _, action := range plan.Actions {
-		if _, repeated := after[action.Subject()]; repeated {
-			return action.Subject().Name + " has two actions"
+		pod := action.Subject()
+		if _, repeated := after[pod]; repeated {
+			return pod.Name + " has two actions"
 		}
 		result := w.afterAction(action)
-		after[action.Subject()] = result
+		after[pod] = result
 
-		takes := undisturbed(action.Subject()) && (result == nil || !undisturbed(result))
-		if takes && !isConditional(action) && !podstate.Is(action.Subject(), corev1.PodReady, corev1.ConditionTrue) {
-			return action.Subject().Name + " is taken even if it has become ready since"
+		takes := undisturbed(pod) && (result == nil || !undisturbed(result))
+		if takes && !isConditional(action) && !isReady(pod) {
+			return pod.Name + " is taken even if it has become ready since"
 		}
 	}
+	return w.brokenLimit(after, len(plan.Creations))
+}
 
-	inService := func(pod *corev1.Pod) bool {
-		return pod != nil && undisturbed(pod) && podstate.Is(pod, corev1.PodReady, corev1.ConditionTrue)
-	}
+// brokenLimit says how the actions and creations exceed maxUnavailable or maxSurge, or "".
+func (w *world) brokenLimit(after map[*corev1.Pod]*corev1.Pod, creations int) string {
+	limits := resolveLimits(&w.Set.Spec)
+	inService := func(pod *corev1.Pod) bool { return pod != nil && undisturbed(pod) && isReady(pod) }
 	available := func(pod *corev1.Pod) bool {
 		return inService(pod) && lifecycle.StateOf(pod) == v1alpha1.LifecycleStateNormal &&
 			w.now.Sub(podstate.Condition(pod, corev1.PodReady).LastTransitionTime.Time) >= limits.MinReady
@@ -242,13 +267,14 @@ func (w *world) flawOf(plan *Plan) string {
 	if left := w.leftAfterTaking(after, available); left < floor {
 		return fmt.Sprintf("%d pods stay available, and %d must", left, floor)
 	}
-	if pods := len(w.Pods) + len(plan.Creations); len(plan.Creations) > 0 && pods > limits.Replicas+limits.MaxSurge {
+	if pods := len(w.Pods) + creations; creations > 0 && pods > limits.Replicas+limits.MaxSurge {
 		return fmt.Sprintf("%d pods would run", pods)
 	}
 	return ""
 }
 
-// leftAfterTaking counts the pods that match before and after their actions. If no action takes one, any number will do.
+// leftAfterTaking counts the pods that match before and after their actions.
+// If no action takes one, any number will do.
 func (w *world) leftAfterTaking(after map[*corev1.Pod]*corev1.Pod, matches func(*corev1.Pod) bool) int {
 	left, taken := 0, 0
 	for _, pod := range w.Pods {
@@ -263,12 +289,4 @@ func (w *world) leftAfterTaking(after map[*corev1.Pod]*corev1.Pod, matches func(
 		return math.MaxInt
 	}
 	return left
-}
-
-func describeActions(plan *Plan) string {
-	text := fmt.Sprint(len(plan.Creations), " creations")
-	for _, action := range plan.Actions {
-		text += fmt.Sprintf("; %T %s", action, action.Subject().Name)
-	}
-	return text
 }

@@ -1,90 +1,137 @@
 package plan
 
 import (
-	"strings"
 	"testing"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
-// after lets time pass, then stores the status and carries out the plan. It returns Progressing's reason.
-func (w *world) after(d time.Duration) string {
-	w.now = w.now.Add(d)
+// syncAfter lets time pass, then carries out a plan and stores its status. It returns Progressing's reason.
+func (w *world) syncAfter(d time.Duration) string {
+	w.wait(d)
 	status := w.status()
 	w.apply()
 	w.Set.Status = status
 	return status.Condition(v1alpha1.CloneSetConditionProgressing).Reason
 }
 
-func withDeadline(w *world, annotations ...string) *world {
-	w.Set.Spec.ProgressDeadlineSeconds, w.Set.Annotations = new(int32(60)), map[string]string{}
-	for _, key := range annotations {
-		w.Set.Annotations[key] = "true"
-	}
-	return w
-}
-
 func TestDeadlineRestartsOnProgressAndStandsWhileHeld(t *testing.T) {
-	w := withDeadline(newWorld("U=1 P=3"+inPlace, "ooo"))
-	expectEqual(t, []string{w.after(0), w.after(time.Hour)}, []string{"ProgressPartitionAvailable", "ProgressPartitionAvailable"})
-	w.configure("P=0")
-	expectEqual(t, []string{w.after(time.Hour), w.after(0), w.after(59 * time.Second)}, []string{"CloneSetUpdated", "CloneSetUpdated", "CloneSetUpdated"})
-	w.setCondition(w.Pods[2], corev1.PodReady, true)
-	expectEqual(t, []string{w.after(0), w.after(0), w.after(59 * time.Second)}, []string{"CloneSetUpdated", "CloneSetUpdated", "CloneSetUpdated"})
-	w.configure("paused")
-	expectEqual(t, w.after(time.Hour), "CloneSetPaused")
-	w.Set.Spec.UpdateStrategy.Paused = false
-	expectEqual(t, []string{w.after(time.Hour), w.after(60 * time.Second), w.after(time.Second)}, []string{"CloneSetUpdated", "CloneSetUpdated", "ProgressDeadlineExceeded"})
-	if got := w.progressing(); !strings.Contains(got, "CloneSet revision web-new has timed out progressing; waiting for pod web-02") {
-		t.Error(got)
-	}
+	w := newWorld(
+		cloneSet().MaxUnavailable(1).Partition(3).InPlace().ProgressDeadlineSeconds(60),
+		readyPods(3, oldRevision),
+	)
+
+	// No time counts at the partition.
+	expectEqual(t, w.syncAfter(0), "ProgressPartitionAvailable")
+	expectEqual(t, w.syncAfter(time.Hour), "ProgressPartitionAvailable")
+
+	// The clock starts with the first update.
+	w.editSet(cloneSet().Partition(0))
+	expectEqual(t, w.syncAfter(time.Hour), "CloneSetUpdated")
+	expectEqual(t, w.syncAfter(0), "CloneSetUpdated")
+	expectEqual(t, w.syncAfter(59*time.Second), "CloneSetUpdated")
+
+	// It starts again when that pod gets ready.
+	w.setReady(w.pod("web-03"), true)
+	expectEqual(t, w.syncAfter(0), "CloneSetUpdated")
+	expectEqual(t, w.syncAfter(0), "CloneSetUpdated")
+	expectEqual(t, w.syncAfter(59*time.Second), "CloneSetUpdated")
+
+	// No time counts during a pause, and the whole deadline runs after it.
+	w.editSet(cloneSet().Paused())
+	expectEqual(t, w.syncAfter(time.Hour), "CloneSetPaused")
+	w.editSet(cloneSet().Resumed())
+	expectEqual(t, w.syncAfter(time.Hour), "CloneSetUpdated")
+	expectEqual(t, w.syncAfter(60*time.Second), "CloneSetUpdated")
+	expectEqual(t, w.syncAfter(time.Second), "ProgressDeadlineExceeded")
+	expectContains(t, w.progressing().Message,
+		"CloneSet revision web-new has timed out progressing; waiting for pod web-02")
 }
 
 func TestPodThatFailsAtRestStartsNoClock(t *testing.T) {
-	w := withDeadline(newWorld("", "nn"))
-	w.after(0)
-	w.setCondition(w.Pods[0], corev1.PodReady, false)
-	expectEqual(t, []string{w.after(0), w.after(time.Hour)}, []string{"CloneSetUpdated", "PodStalled"})
+	w := newWorld(cloneSet().ProgressDeadlineSeconds(60), readyPods(2, newRevision))
+	w.syncAfter(0)
+	w.setReady(w.Pods[0], false)
+	expectEqual(t, w.syncAfter(0), "CloneSetUpdated")
+	expectEqual(t, w.syncAfter(time.Hour), "PodStalled")
 	expectEqual(t, w.Set.Status.LastProgressTime, nil)
 }
 
-func TestAutoRollback(t *testing.T) {
-	for _, spec := range []string{"U=1 P=1" + inPlace, "U=1 ReCreate", "U=0 S=1 ReCreate"} {
-		w := withDeadline(newWorld(spec, "ooo"), v1alpha1.AutoRollbackAnnotation)
-		w.Set.Status.LastAvailableRevision = w.old.Name
-		for range 4 {
-			w.after(0)
-		}
-		expectEqual(t, w.after(time.Hour), "RolledBack")
-		w.waves(t)
-		status := w.status()
-		expectEqual(t, [3]int32{status.Replicas, status.AvailableReplicas, status.UpdatedReplicas}, [3]int32{3, 3, 0})
-		expectEqual(t, [3]string{w.after(time.Hour), status.UpdateRevision, status.CurrentRevision}, [3]string{"RolledBack", "web-new", "web-old"})
+func TestAutoRollbackReturnsAllPodsAndThenTriesTheNextTemplate(t *testing.T) {
+	for name, set := range map[string]setBuilder{
+		"in place, at a partition": cloneSet().MaxUnavailable(1).Partition(1).InPlace(),
+		"by replacing":             cloneSet().MaxUnavailable(1).ReCreate(),
+		"with a surge":             cloneSet().MaxUnavailable(0).MaxSurge(1).ReCreate(),
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(set.ProgressDeadlineSeconds(60).AutoRollback(), readyPods(3, oldRevision))
+			w.Set.Status.LastAvailableRevision = oldRevision
+			for range 4 {
+				w.syncAfter(0)
+			}
+			expectEqual(t, w.syncAfter(time.Hour), "RolledBack")
 
-		w.Update = w.addRevision("third")
-		expectEqual(t, w.after(0), "CloneSetUpdated")
-		if w.wave(t); w.status().UpdatedReplicas != 1 {
-			t.Errorf("%s: the next template is not tried: %+v", spec, w.status())
-		}
+			w.allWaves(t)
+			status := w.status()
+			expectEqual(t, status.Replicas, 3)
+			expectEqual(t, status.AvailableReplicas, 3)
+			expectEqual(t, status.UpdatedReplicas, 0)
+			expectEqual(t, status.UpdateRevision, newRevision)
+			expectEqual(t, status.CurrentRevision, oldRevision)
+			expectEqual(t, w.syncAfter(time.Hour), "RolledBack")
+
+			w.useThirdTemplate()
+			expectEqual(t, w.syncAfter(0), "CloneSetUpdated")
+			w.nextWave(t)
+			expectEqual(t, w.status().UpdatedReplicas, 1)
+		})
 	}
 }
 
-func TestPartitionRollback(t *testing.T) {
-	if got := newWorld("P=4", "oonnn").progressing(); !strings.Contains(got, "2 more pods are updated than the partition allows") {
-		t.Error(got)
-	}
-	for spec, want := range map[string][]string{
-		"U=1" + inPlace:     {"update×1", "update×1"},
-		"U=0 S=1" + inPlace: {"+old×1", "update×1", "update×1", "-old×1"},
-		"U=2 ReCreate":      {"+old×2 -new×2"},
-		"U=0 S=1 ReCreate":  {"+old×1", "+old×1 -new×1", "-new×1"},
+func TestAnOldPodThatFailsAtThePartitionCausesNoRollback(t *testing.T) {
+	w := newWorld(
+		cloneSet().Partition(1).ProgressDeadlineSeconds(60).AutoRollback(),
+		readyPods(1, oldRevision).And(readyPods(1, newRevision)),
+	)
+	w.storeStatusAfter(0)
+	w.setReady(w.Pods[0], false)
+	w.storeStatusAfter(0)
+	expectEqual(t, w.storeStatusAfter(time.Hour), "Failed PodStalled")
+}
+
+func TestPodsBeyondThePartitionAreReported(t *testing.T) {
+	w := newWorld(cloneSet().Partition(4), readyPods(2, oldRevision).And(readyPods(3, newRevision)))
+	expectContains(t, w.progressing().Message, "2 more pods are updated than the partition allows")
+}
+
+func TestPartitionRollbackReturnsThePodsBeyondThePartition(t *testing.T) {
+	for name, c := range map[string]struct {
+		set  setBuilder
+		want []wave
+	}{
+		"in place": {
+			set:  cloneSet().MaxUnavailable(1).InPlace(),
+			want: []wave{{Update: 1}, {Update: 1}},
+		},
+		"in place, with a surge": {
+			set:  cloneSet().MaxUnavailable(0).MaxSurge(1).InPlace(),
+			want: []wave{{CreateOld: 1}, {Update: 1}, {Update: 1}, {DeleteOld: 1}},
+		},
+		"by replacing": {
+			set:  cloneSet().MaxUnavailable(2).ReCreate(),
+			want: []wave{{CreateOld: 2, DeleteNew: 2}},
+		},
+		"by replacing, with a surge": {
+			set:  cloneSet().MaxUnavailable(0).MaxSurge(1).ReCreate(),
+			want: []wave{{CreateOld: 1}, {CreateOld: 1, DeleteNew: 1}, {DeleteNew: 1}},
+		},
 	} {
-		w := newWorld("P=4 "+spec, "oonnn")
-		w.Set.Annotations = map[string]string{v1alpha1.PartitionRollbackAnnotation: "true"}
-		expectEqual(t, w.waves(t), want)
-		expectEqual(t, w.status().UpdatedReplicas, 1)
+		t.Run(name, func(t *testing.T) {
+			pods := readyPods(2, oldRevision).And(readyPods(3, newRevision))
+			w := newWorld(c.set.Partition(4).PartitionRollback(), pods)
+			expectEqual(t, w.allWaves(t), c.want)
+			expectEqual(t, w.status().UpdatedReplicas, 1)
+		})
 	}
 }

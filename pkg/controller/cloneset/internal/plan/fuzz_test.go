@@ -12,25 +12,39 @@ import (
 // Whatever one pod's annotations say, the others are updated.
 func FuzzPodAnnotations(f *testing.F) {
 	keys := []string{
-		v1alpha1.InPlaceUpdateStateAnnotation, v1alpha1.InPlaceUpdateGraceAnnotation, v1alpha1.LifecycleTimestampAnnotation, v1alpha1.SurgeAnnotation,
-		v1alpha1.LaunchProgressAnnotation, v1alpha1.LaunchCompletedAnnotation, v1alpha1.FailedPredecessorsAnnotation, corev1.PodDeletionCost,
+		v1alpha1.InPlaceUpdateStateAnnotation,
+		v1alpha1.InPlaceUpdateGraceAnnotation,
+		v1alpha1.LifecycleTimestampAnnotation,
+		v1alpha1.SurgeAnnotation,
+		v1alpha1.LaunchProgressAnnotation,
+		v1alpha1.LaunchCompletedAnnotation,
+		v1alpha1.FailedPredecessorsAnnotation,
+		corev1.PodDeletionCost,
 	}
-	for _, text := range []string{"", "{", "null", "-9223372036854775808", "9999-12-31T23:59:59Z", `[{"userAgent":"Lifecycle","key":"preDeleteHook"}]`,
-		`{"revision":"web-old","containerImages":{"web":"x"},"graceSeconds":2147483647}`} {
+	for _, text := range []string{
+		"",
+		"{",
+		"null",
+		"-9223372036854775808",
+		"9999-12-31T23:59:59Z",
+		`[{"userAgent":"Lifecycle","key":"preDeleteHook"}]`,
+		`{"revision":"web-old","containerImages":{"web":"x"},"graceSeconds":2147483647}`,
+	} {
 		f.Add(text, true)
 		f.Add(text, false)
 	}
 	f.Fuzz(func(t *testing.T, text string, failed bool) {
-		w := newWorld("U=100% InPlaceIfPossible", "ooo")
-		bad := w.Pods[0]
+		w := newWorld(cloneSet().MaxUnavailable("100%").InPlace(), readyPods(3, oldRevision))
+		bad := w.pod("web-01")
 		for _, key := range keys {
 			bad.Annotations[key] = text
 		}
-		if podstate.Condition(bad, v1alpha1.KruisePodReady).Message = text; failed {
+		podstate.Condition(bad, v1alpha1.KruisePodReady).Message = text
+		if failed {
 			bad.Status.Phase = corev1.PodFailed
 		}
-		others := [2]*corev1.Pod(w.Pods[1:])
 		w.apply()
-		expectEqual(t, side(others[0])+side(others[1]), "newnew")
+		expectEqual(t, revisionOf(w.pod("web-02")), newRevision)
+		expectEqual(t, revisionOf(w.pod("web-03")), newRevision)
 	})
 }

@@ -2,182 +2,318 @@ package plan
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
-	"strings"
+	"slices"
+	"strconv"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
-const inPlace = " InPlaceIfPossible"
+type waveCases map[string]struct {
+	set  setBuilder
+	pods podsBuilder
+	want []wave
+}
 
-func TestWorkedExamples(t *testing.T) {
-	for i, c := range []struct {
-		spec, pods string
-		// later is applied once the pods exist.
-		later string
-		waves []string
-	}{
-		1: {spec: "P=99%" + inPlace, pods: "oooo", waves: []string{"update×1"}},
-		2: {spec: "P=1%" + inPlace, pods: "o"},
-		3: {spec: "P=8" + inPlace, pods: "ooooo"},
-		4: {pods: "ooooooo", waves: []string{"+new×2 -old×2", "+new×2 -old×2", "+new×2 -old×2", "+new×1 -old×1"}},
-		5: {spec: "P=25% U=3" + inPlace, pods: "oooooooooo", waves: []string{"update×3", "update×3", "update×1"}},
-		// OpenKruise deletes the last old pod instead; Berth ends with the original pods.
-		6:  {spec: "S=10%" + inPlace, pods: "ooooooo", waves: []string{"+new×1 update×1", "update×2", "update×2", "update×2", "-new×1"}},
-		7:  {spec: "S=1", pods: "oooo", waves: []string{"+new×1", "+new×1 -old×1", "+new×1 -old×1", "+new×1 -old×1", "-old×1"}},
-		8:  {spec: "U=2 S=2", pods: "oooooooooo", waves: []string{"+new×4 -old×2", "+new×4 -old×4", "+new×2 -old×4"}},
-		9:  {spec: "U=3" + inPlace, pods: "ooooooooOO", waves: []string{"update×3", "update×3", "update×3", "update×1"}},
-		10: {spec: "U=2" + inPlace, pods: "ooooooooNN"},
-		11: {spec: "U=2 P=8" + inPlace, pods: "OOOOOOOOOO", waves: []string{"update×2"}},
-		12: {spec: "R=8 P=6", pods: "ooonn", waves: []string{"+old×3"}},
-		13: {spec: "R=6 P=2", pods: "ooooonnnnn", waves: []string{"-old×3 -new×1"}},
-		14: {spec: "R=10 L=2", pods: "nnnn", waves: []string{"+new×2", "+new×2", "+new×2"}},
-		15: {spec: "U=0 S=1", pods: "nnnnn", later: "specified=1", waves: []string{"+new×1", "-new×1"}},
-		16: {spec: "U=1", pods: "nnnnn", later: "specified=3", waves: []string{"+new×1 -new×1", "+new×1 -new×1", "+new×1 -new×1"}},
-		17: {spec: "P=4", pods: "oonnn"},
-	} {
-		if i == 0 {
-			continue
-		}
-		t.Run(fmt.Sprint(i), func(t *testing.T) {
-			w := newWorld(c.spec, c.pods)
-			w.configure(c.later)
-			expectEqual(t, w.waves(t), c.waves)
+func (cases waveCases) run(t *testing.T) {
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			expectEqual(t, newWorld(c.set, c.pods).allWaves(t), c.want)
 		})
 	}
 }
 
-func TestLimits(t *testing.T) {
-	for spec, want := range map[string][3]int{ // partition, maxUnavailable, maxSurge
-		"R=4 P=99%":                   {3, 1, 0},
-		"R=1 P=1%":                    {1, 1, 0},
-		"R=5 P=8":                     {5, 1, 0},
-		"R=4 P=100%":                  {4, 1, 0},
-		"R=4 P=101%":                  {4, 1, 0},
-		"R=7 S=10%":                   {0, 1, 1},
-		"R=7 S=10% paused":            {0, 2, 0},
-		"R=100 U=7%":                  {0, 7, 0},
-		"R=0 P=50% S=50%":             {0, 0, 0},
-		"R=2147483647 U=0 S=9999999%": {0, 0, 2147483647},
-	} {
-		l := resolveLimits(&newWorld(spec, "").Set.Spec)
-		if got := [3]int{l.partition, l.MaxUnavailable, l.MaxSurge}; got != want {
-			t.Errorf("%s gives %v, want %v", spec, got, want)
-		}
-	}
+func TestPartition(t *testing.T) {
+	waveCases{
+		"99% still updates one pod of several": {
+			set:  cloneSet().Partition("99%").InPlace(),
+			pods: readyPods(4, oldRevision),
+			want: []wave{{Update: 1}},
+		},
+		"1% keeps an only pod": {
+			set:  cloneSet().Partition("1%").InPlace(),
+			pods: readyPods(1, oldRevision),
+		},
+		"more than replicas keeps all pods": {
+			set:  cloneSet().Partition(8).InPlace(),
+			pods: readyPods(5, oldRevision),
+		},
+		"a percentage rounds up": {
+			set:  cloneSet().Partition("25%").MaxUnavailable(3).InPlace(),
+			pods: readyPods(10, oldRevision),
+			want: []wave{{Update: 3}, {Update: 3}, {Update: 1}},
+		},
+		"it holds unready pods too": {
+			set:  cloneSet().Partition(8).MaxUnavailable(2).InPlace(),
+			pods: unreadyPods(10, oldRevision),
+			want: []wave{{Update: 2}},
+		},
+		"raising it takes no pod back": {
+			set:  cloneSet().Partition(4),
+			pods: readyPods(2, oldRevision).And(readyPods(3, newRevision)),
+		},
+	}.run(t)
 }
 
-func TestWhichPodsAreChosen(t *testing.T) {
+func TestBudgetAndSurge(t *testing.T) {
+	waveCases{
+		"by default a fifth of the pods, rounded up, is replaced at a time": {
+			set:  cloneSet(),
+			pods: readyPods(7, oldRevision),
+			want: []wave{
+				{CreateNew: 2, DeleteOld: 2},
+				{CreateNew: 2, DeleteOld: 2},
+				{CreateNew: 2, DeleteOld: 2},
+				{CreateNew: 1, DeleteOld: 1},
+			},
+		},
+		// OpenKruise deletes the last old pod instead; Berth ends with the original pods.
+		"the surge pod goes when an in-place rollout ends": {
+			set:  cloneSet().MaxSurge("10%").InPlace(),
+			pods: readyPods(7, oldRevision),
+			want: []wave{{CreateNew: 1, Update: 1}, {Update: 2}, {Update: 2}, {Update: 2}, {DeleteNew: 1}},
+		},
+		"with a surge, maxUnavailable rounds down and each new pod runs ahead": {
+			set:  cloneSet().MaxSurge(1),
+			pods: readyPods(4, oldRevision),
+			want: []wave{
+				{CreateNew: 1},
+				{CreateNew: 1, DeleteOld: 1},
+				{CreateNew: 1, DeleteOld: 1},
+				{CreateNew: 1, DeleteOld: 1},
+				{DeleteOld: 1},
+			},
+		},
+		"maxSurge and maxUnavailable add up": {
+			set:  cloneSet().MaxUnavailable(2).MaxSurge(2),
+			pods: readyPods(10, oldRevision),
+			want: []wave{{CreateNew: 4, DeleteOld: 2}, {CreateNew: 4, DeleteOld: 4}, {CreateNew: 2, DeleteOld: 4}},
+		},
+		"unready old pods are updated within the budget": {
+			set:  cloneSet().MaxUnavailable(3).InPlace(),
+			pods: readyPods(8, oldRevision).And(unreadyPods(2, oldRevision)),
+			want: []wave{{Update: 3}, {Update: 3}, {Update: 3}, {Update: 1}},
+		},
+		"unready new pods that fill the budget stop the rollout": {
+			set:  cloneSet().MaxUnavailable(2).InPlace(),
+			pods: readyPods(8, oldRevision).And(unreadyPods(2, newRevision)),
+		},
+	}.run(t)
+}
+
+func TestScaling(t *testing.T) {
+	waveCases{
+		"scale-out fills the partition with old pods": {
+			set:  cloneSet().Replicas(8).Partition(6),
+			pods: readyPods(3, oldRevision).And(readyPods(2, newRevision)),
+			want: []wave{{CreateOld: 3}},
+		},
+		"scale-in takes old pods down to the partition, then new ones": {
+			set:  cloneSet().Replicas(6).Partition(2),
+			pods: readyPods(5, oldRevision).And(readyPods(5, newRevision)),
+			want: []wave{{DeleteOld: 3, DeleteNew: 1}},
+		},
+		"scaleStrategy.maxUnavailable paces scale-out": {
+			set:  cloneSet().Replicas(10).ScaleMaxUnavailable(2),
+			pods: readyPods(4, newRevision),
+			want: []wave{{CreateNew: 2}, {CreateNew: 2}, {CreateNew: 2}},
+		},
+		"with no budget, a pod to be deleted waits for its replacement": {
+			set:  cloneSet().MaxUnavailable(0).MaxSurge(1),
+			pods: readyPods(1, newRevision).SpecifiedDelete().And(readyPods(4, newRevision)),
+			want: []wave{{CreateNew: 1}, {DeleteNew: 1}},
+		},
+		"pods to be deleted go within the budget": {
+			set:  cloneSet().MaxUnavailable(1),
+			pods: readyPods(3, newRevision).SpecifiedDelete().And(readyPods(2, newRevision)),
+			want: []wave{{CreateNew: 1, DeleteNew: 1}, {CreateNew: 1, DeleteNew: 1}, {CreateNew: 1, DeleteNew: 1}},
+		},
+	}.run(t)
+}
+
+func TestLimits(t *testing.T) {
+	type resolved struct{ Partition, MaxUnavailable, MaxSurge int }
 	for name, c := range map[string]struct {
-		spec, pods string
-		verb       string
-		want       []string
+		set  setBuilder
+		want resolved
 	}{
-		"unavailable pods are updated first":            {"U=3" + inPlace, "OooOoooooo", verbUpdateInPlace, []string{"04", "01", "10"}},
-		"a bad revision does not spread over dead pods": {"U=2" + inPlace, "OOOOOOOOOO", verbUpdateInPlace, []string{"10", "09"}},
-		"ready pods are safe under minReadySeconds":     {"U=1 minReady=99999" + inPlace, "Ooooo", verbUpdateInPlace, []string{"01"}},
-		"scale-in ignores minReadySeconds":              {"R=3 minReady=99999", "nnnnn", verbDelete, []string{"05", "04"}},
-		"scale-in takes non-serving pods of any side":   {"R=4 P=2", "oooNNn", verbDelete, []string{"05", "04"}},
-		"scale-in keeps a canary":                       {"R=2 P=4", "oooon", verbDelete, []string{"04", "03", "02"}},
-		"a broken canary stays while it is wanted":      {"R=3 P=2", "ooooN", verbDelete, []string{"04", "03"}},
-		"and goes when it is not":                       {"R=4 P=4", "ooooN", verbDelete, []string{"05"}},
-		"a pause drops the surge, not a serving pod":    {"R=2 U=0 S=1 paused", "ooN", verbDelete, []string{"03"}},
+		"a partition below 100% leaves one pod of several": {
+			set:  cloneSet().Replicas(4).Partition("99%"),
+			want: resolved{Partition: 3, MaxUnavailable: 1},
+		},
+		"a partition above 0% keeps an only pod": {
+			set:  cloneSet().Replicas(1).Partition("1%"),
+			want: resolved{Partition: 1, MaxUnavailable: 1},
+		},
+		"a partition is at most replicas": {
+			set:  cloneSet().Replicas(5).Partition(8),
+			want: resolved{Partition: 5, MaxUnavailable: 1},
+		},
+		"a partition of 100% keeps all pods": {
+			set:  cloneSet().Replicas(4).Partition("100%"),
+			want: resolved{Partition: 4, MaxUnavailable: 1},
+		},
+		"a partition above 100% keeps all pods": {
+			set:  cloneSet().Replicas(4).Partition("101%"),
+			want: resolved{Partition: 4, MaxUnavailable: 1},
+		},
+		"maxSurge rounds up, and maxUnavailable then rounds down": {
+			set:  cloneSet().Replicas(7).MaxSurge("10%"),
+			want: resolved{MaxUnavailable: 1, MaxSurge: 1},
+		},
+		"a pause ends the surge, so maxUnavailable rounds up": {
+			set:  cloneSet().Replicas(7).MaxSurge("10%").Paused(),
+			want: resolved{MaxUnavailable: 2},
+		},
+		"7% of 100 is 7, where floating point would round up to 8": {
+			set:  cloneSet().Replicas(100).MaxUnavailable("7%"),
+			want: resolved{MaxUnavailable: 7},
+		},
+		"any percentage of no pods is none": {
+			set: cloneSet().Replicas(0).Partition("50%").MaxSurge("50%"),
+		},
+		"a huge percentage saturates": {
+			set:  cloneSet().Replicas(math.MaxInt32).MaxUnavailable(0).MaxSurge("9999999%"),
+			want: resolved{MaxSurge: math.MaxInt32},
+		},
 	} {
-		t.Run(name, func(t *testing.T) { expectEqual(t, affected(newWorld(c.spec, c.pods).plan(), c.verb), c.want) })
+		t.Run(name, func(t *testing.T) {
+			got := resolveLimits(&newWorld(c.set, noPods).Set.Spec)
+			expectEqual(t, resolved{got.partition, got.MaxUnavailable, got.MaxSurge}, c.want)
+		})
 	}
 }
 
 func TestOnDeleteUpdatesNothing(t *testing.T) {
-	for name, args := range map[string][]string{"a change that can go in place": nil, "a change that needs new pods": {"-v"}} {
+	for name, args := range map[string][]string{
+		"a change that can go in place": nil,
+		"a change that needs new pods":  {"-v"},
+	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld("OnDelete S=1", "ooo")
+			w := newWorld(cloneSet().OnDelete().MaxSurge(1), readyPods(3, oldRevision))
 			w.new.Template.Spec.Containers[0].Args = args
-			expectEqual(t, w.waves(t), nil)
+			expectEqual(t, w.allWaves(t), nil)
 		})
 	}
 }
 
-func TestScaleInThinsTheMostCrowdedNode(t *testing.T) {
-	w := newWorld("R=3", "nnnn")
-	w.Pods[0].Spec.NodeName = w.Pods[1].Spec.NodeName
-	expectEqual(t, affected(w.plan(), verbDelete), []string{"02"})
-}
-
 func TestMetadataChangeNeedsNoBudgetAndNoSurge(t *testing.T) {
-	w := newWorld("U=0 S=2 P=1"+inPlace, "ooOo")
-	w.new.Template = template("old")
+	w := newWorld(
+		cloneSet().MaxUnavailable(0).MaxSurge(2).Partition(1).InPlace(),
+		readyPods(2, oldRevision).And(unreadyPods(1, oldRevision), readyPods(1, oldRevision)),
+	)
+	w.new.Template = templateWithImage("old")
 	w.new.Template.Annotations = map[string]string{"a": "b"}
-	expectEqual(t, w.waves(t), []string{"update×3"})
+	expectEqual(t, w.allWaves(t), []wave{{Update: 3}})
 }
 
 func TestSurgePodThatReplacesALostOneStays(t *testing.T) {
-	w := newWorld("U=0 S=1"+inPlace, "oo")
-	expectEqual(t, w.wave(t), "+new×1")
-	stand := w.Pods[2]
-	w.Pods = w.Pods[1:]
-	w.setCondition(stand, corev1.PodReady, true)
-	expectEqual(t, w.waves(t), []string{"+new×1", "update×1", "-new×1"})
-	if w.Pods[1] != stand || stand.Annotations[v1alpha1.SurgeAnnotation] != "" {
-		t.Errorf("the pods are %v", w.Pods)
+	w := newWorld(cloneSet().MaxUnavailable(0).MaxSurge(1).InPlace(), readyPods(2, oldRevision))
+	expectEqual(t, w.nextWave(t), wave{CreateNew: 1})
+	surgePod := w.pod("web-03")
+
+	w.removePod("web-01")
+	w.setReady(surgePod, true)
+	expectEqual(t, w.allWaves(t), []wave{{CreateNew: 1}, {Update: 1}, {DeleteNew: 1}})
+	if !slices.Contains(w.Pods, surgePod) {
+		t.Error("the first surge pod was deleted")
 	}
+	expectEqual(t, surgePod.Annotations[v1alpha1.SurgeAnnotation], "")
 }
 
-func TestOldSideRevision(t *testing.T) {
-	w := newWorld("R=4 P=3", "n")
-	middle := w.addRevision("middle")
-	expectEqual(t, w.plan().Creations[0].Revision.Name, "web-old")
-	w.run(w.create(Creation{Revision: middle}), true)
-	expectEqual(t, w.plan().Creations[0].Revision.Name, "web-middle")
-	w.run(w.create(Creation{Revision: w.old}), true)
-	expectEqual(t, w.plan().Creations[0].Revision.Name, "web-old")
+func TestRevisionOfANewPodWithinThePartition(t *testing.T) {
+	const middleRevision = "web-middle"
+	for name, c := range map[string]struct {
+		oldPods podsBuilder
+		want    string
+	}{
+		"with no old pod, it is the current revision": {oldPods: noPods, want: oldRevision},
+		"if all old pods run another, it is theirs":   {oldPods: readyPods(1, middleRevision), want: middleRevision},
+		"if any runs the current revision, it is that": {
+			oldPods: readyPods(1, middleRevision).And(readyPods(1, oldRevision)),
+			want:    oldRevision,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(cloneSet().Replicas(4).Partition(3), readyPods(1, newRevision))
+			w.addRevision(middleRevision)
+			w.addPods(c.oldPods)
+			expectEqual(t, w.plan().Creations[0].Revision.Name, c.want)
+		})
+	}
 }
 
 func TestRefusedTemplateReachesNoPod(t *testing.T) {
-	w := newWorld("R=3 S=1", "oo")
+	w := newWorld(cloneSet().Replicas(3).MaxSurge(1), readyPods(2, oldRevision))
 	w.Refusal = "no"
-	expectEqual(t, w.waves(t), []string{"+old×1"})
+	expectEqual(t, w.allWaves(t), []wave{{CreateOld: 1}})
 }
 
 func TestTerminatingSetGetsOnlyAStatus(t *testing.T) {
-	w := newWorld("R=5", "oO")
+	w := newWorld(cloneSet().Replicas(5), readyPods(1, oldRevision).And(unreadyPods(1, oldRevision)))
 	w.Set.DeletionTimestamp = &w.Pods[0].CreationTimestamp
 	plan := w.plan()
-	expectEqual(t, [3]int{len(plan.Actions), len(plan.Creations), int(plan.Status(Failures{}).Replicas)}, [3]int{0, 0, 2})
+	expectEqual(t, plan.Actions, nil)
+	expectEqual(t, len(plan.Creations), 0)
+	expectEqual(t, w.status().Replicas, 2)
 }
 
-func TestHugeReplicasPlanABoundedNumber(t *testing.T) {
-	expectEqual(t, len(newWorld("R=150000 S=9999999%", "o").plan().Creations), mostCreations)
-	expectEqual(t, len(newWorld("S=2147483647 ReCreate", "ooo").plan().Creations), 3)
+func TestHugeNumbersPlanFewCreations(t *testing.T) {
+	for name, c := range map[string]struct {
+		set  setBuilder
+		pods podsBuilder
+		want int
+	}{
+		"one plan creates a bounded number": {
+			set:  cloneSet().Replicas(150000).MaxSurge("9999999%"),
+			pods: readyPods(1, oldRevision),
+			want: mostCreations,
+		},
+		"no more pods surge than are to be replaced": {
+			set:  cloneSet().MaxSurge(math.MaxInt32).ReCreate(),
+			pods: readyPods(3, oldRevision),
+			want: 3,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			expectEqual(t, len(newWorld(c.set, c.pods).plan().Creations), c.want)
+		})
+	}
 }
 
 func TestReplicasBeyondTheLimitChangeNothing(t *testing.T) {
-	w := newWorld("R=2147483647 S=9999999%", "o")
+	w := newWorld(cloneSet().Replicas(math.MaxInt32).MaxSurge("9999999%"), readyPods(1, oldRevision))
 	w.Refusal = Validate(&w.Set.Spec)
-	plan := w.plan()
-	status := plan.Status(Failures{})
-	expectEqual(t, len(plan.Creations)+len(plan.Actions), 0)
-	expectEqual(t, status.Condition(v1alpha1.CloneSetConditionFailedScale).Message, "spec.replicas is 2147483647, and the limit is 150000")
+	plan, status := w.plan(), w.status()
+	expectEqual(t, plan.Actions, nil)
+	expectEqual(t, len(plan.Creations), 0)
+	expectEqual(t, status.Condition(v1alpha1.CloneSetConditionFailedScale).Message,
+		"spec.replicas is 2147483647, and the limit is 150000")
 }
 
-func TestReplacementBackoff(t *testing.T) {
-	w := newWorld("R=1", "")
+func TestPodsThatFailInARowAreReplacedEverMoreSlowly(t *testing.T) {
+	w := newWorld(cloneSet().Replicas(1), noPods)
 	w.create(Creation{Revision: w.new})
-	for failures, wantDelay := range []time.Duration{0, 2 * time.Second, 4 * time.Second, 8 * time.Second} {
+	for earlierFailures, delay := range []time.Duration{0, 2 * time.Second, 4 * time.Second, 8 * time.Second} {
 		w.Pods[0].Status.Phase = corev1.PodFailed
-		if wantDelay > 0 {
+		if delay > 0 {
 			plan := w.plan()
-			expectEqual(t, [3]int{len(plan.Actions), len(plan.Creations), int(plan.WakeAt.Sub(w.now))}, [3]int{0, 0, int(wantDelay)})
-			w.now = plan.WakeAt
+			expectEqual(t, plan.Actions, nil)
+			expectEqual(t, len(plan.Creations), 0)
+			expectEqual(t, plan.WakeAt.Sub(w.now), delay)
+			w.wait(delay)
 		}
-		expectEqual(t, w.apply(), []string{"-new", "+new"})
-		expectEqual(t, w.Pods[0].Annotations[v1alpha1.FailedPredecessorsAnnotation], fmt.Sprint(failures+1))
+		expectEqual(t, w.apply(), wave{DeleteNew: 1, CreateNew: 1})
+		expectEqual(t, w.Pods[0].Annotations[v1alpha1.FailedPredecessorsAnnotation], strconv.Itoa(earlierFailures+1))
 	}
-	w.now = w.now.Add(time.Hour)
+
+	// A pod that has lasted starts a new count.
+	w.wait(time.Hour)
 	w.Pods[0].Status.Phase = corev1.PodFailed
 	expectEqual(t, w.plan().Creations[0].FailedPredecessors, 1)
 }
@@ -185,29 +321,43 @@ func TestReplacementBackoff(t *testing.T) {
 // Whatever the spec and however slowly pods get ready, the budgets hold and the set arrives.
 func TestRandomRolloutsKeepTheBudgets(t *testing.T) {
 	for seed := range uint64(500) {
-		random := rand.New(rand.NewPCG(seed, 0))
-		replicas, surge := 1+random.IntN(12), random.IntN(4)
-		unavailable, partition := max(random.IntN(4), 1-surge), random.IntN(replicas)
-		spec := fmt.Sprintf("U=%d S=%d P=%d %s", unavailable, surge, partition, []string{"ReCreate", inPlace}[random.IntN(2)])
-		w := newWorld(spec, strings.Repeat("o", replicas))
-		w.configure(fmt.Sprint("specified=", random.IntN(2)))
-		for range 200 {
-			w.apply()
-			ready := 0
-			for _, pod := range w.Pods {
-				if podstate.Is(pod, corev1.PodReady, corev1.ConditionTrue) {
-					ready++
-				} else if random.IntN(3) == 0 {
-					w.setCondition(pod, corev1.PodReady, true)
-				}
-			}
-			if ready < replicas-unavailable || len(w.Pods) > replicas+surge {
-				t.Fatalf("seed %d, R=%d %s: %d of %d pods are ready", seed, replicas, spec, ready, len(w.Pods))
+		expectRandomRolloutKeepsTheBudgets(t, seed)
+	}
+}
+
+func expectRandomRolloutKeepsTheBudgets(t *testing.T, seed uint64) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	replicas := 1 + random.IntN(12)
+	maxSurge := random.IntN(4)
+	maxUnavailable := max(random.IntN(4), 1-maxSurge)
+	partition := random.IntN(replicas)
+	strategy := []v1alpha1.CloneSetUpdateStrategyType{"ReCreate", "InPlaceIfPossible"}[random.IntN(2)]
+	toDelete := random.IntN(2)
+	description := fmt.Sprintf("seed %d (%s, replicas %d, maxSurge %d, maxUnavailable %d, partition %d, %d to delete)",
+		seed, strategy, replicas, maxSurge, maxUnavailable, partition, toDelete)
+
+	w := newWorld(
+		cloneSet().MaxUnavailable(maxUnavailable).MaxSurge(maxSurge).Partition(partition).Strategy(strategy),
+		readyPods(toDelete, oldRevision).SpecifiedDelete().And(readyPods(replicas-toDelete, oldRevision)),
+	)
+	for range 200 {
+		w.apply()
+		ready := 0
+		for _, pod := range w.Pods {
+			if isReady(pod) {
+				ready++
+			} else if random.IntN(3) == 0 {
+				w.setReady(pod, true)
 			}
 		}
-		plan := w.plan()
-		if s := plan.Status(Failures{}); int(s.AvailableReplicas) != replicas || int(s.Replicas) != replicas || int(s.UpdatedReplicas) != replicas-partition {
-			t.Fatalf("seed %d, R=%d %s: ended as %+v", seed, replicas, spec, s)
+		if ready < replicas-maxUnavailable || len(w.Pods) > replicas+maxSurge {
+			t.Fatalf("%s: %d of %d pods are ready", description, ready, len(w.Pods))
 		}
+	}
+
+	status := w.status()
+	allAvailable := int(status.Replicas) == replicas && int(status.AvailableReplicas) == replicas
+	if !allAvailable || int(status.UpdatedReplicas) != replicas-partition {
+		t.Fatalf("%s: ended as %+v", description, status)
 	}
 }

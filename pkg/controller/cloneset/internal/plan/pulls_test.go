@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -12,94 +11,50 @@ import (
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
-// withDaemons gives the pods' nodes, in order, a daemon whose answer is the letter:
-// s succeeded, p pulling, f not found, d denied; x is a node without a daemon.
-func (w *world) withDaemons(answers string) *world {
+// daemon is what a node's daemon says of the new image.
+type daemon *v1alpha1.PullResult
+
+var (
+	noDaemon daemon
+	hasImage daemon = &v1alpha1.PullResult{Phase: "Succeeded"}
+	pulling  daemon = &v1alpha1.PullResult{Phase: "Pulling"}
+	denied   daemon = &v1alpha1.PullResult{Phase: "Failed", Reason: v1alpha1.PullDenied}
+	notFound daemon = &v1alpha1.PullResult{Phase: "Failed", Reason: v1alpha1.PullNotFound, Message: "no such tag"}
+)
+
+const pullJobUID = "job"
+
+// startDaemons gives the pods' nodes their daemons, in order, and starts the pull jobs that the next plan asks for.
+func (w *world) startDaemons(daemons ...daemon) {
 	nodeImages := map[string]*v1alpha1.NodeImage{}
-	w.Pulls = &rollout.Pulls{Node: func(name string) (*corev1.Node, *v1alpha1.NodeImage) { return nil, nodeImages[name] }}
-	now := metav1.NewTime(w.now)
-	for i, letter := range answers {
-		if letter == 'x' {
-			continue
+	for i, answer := range daemons {
+		if answer != noDaemon {
+			nodeImages[w.Pods[i].Spec.NodeName] = nodeImageWith(*answer, w.ago(0))
 		}
-		result := map[rune]v1alpha1.PullResult{
-			's': {Phase: "Succeeded"}, 'p': {Phase: "Pulling"}, 'd': {Phase: "Failed", Reason: v1alpha1.PullDenied},
-			'f': {Phase: "Failed", Reason: v1alpha1.PullNotFound, Message: "no such tag"},
-		}[letter]
-		n := &v1alpha1.NodeImage{}
-		n.Spec.Images = map[string]v1alpha1.ImageSpec{"new": {Tags: []v1alpha1.ImageTagSpec{{Tag: "latest", OwnerReferences: []corev1.ObjectReference{{UID: "job"}}}}}}
-		n.Status.ImageStatuses = map[string]v1alpha1.ImageStatus{"new": {Tags: []v1alpha1.ImageTagStatus{{Tag: "latest", StartTime: &now, PullResult: result}}}}
-		n.Status.Daemon = &v1alpha1.DaemonStatus{CanPull: true}
-		nodeImages[w.Pods[i].Spec.NodeName] = n
+	}
+	w.Pulls = &rollout.Pulls{
+		Node: func(name string) (*corev1.Node, *v1alpha1.NodeImage) { return nil, nodeImages[name] },
 	}
 	for _, job := range w.plan().PullJobs.Create {
-		job.UID, job.Status.StartTime = "job", &now
+		job.UID = pullJobUID
+		job.Status.StartTime = w.ago(0)
 		w.Pulls.Jobs = append(w.Pulls.Jobs, job)
 	}
-	return w
 }
 
-func TestPullFirstChoosesPods(t *testing.T) {
-	for name, c := range map[string]struct {
-		spec, pods, answers string
-		want                []string
-	}{
-		"waits for the pull":             {"U=2", "ooo", "ppp", nil},
-		"takes whoever has the image":    {"U=2", "ooo", "spp", []string{"01"}},
-		"also within a partition":        {"U=2 P=2", "ooo", "spp", []string{"01"}},
-		"does not wait without a daemon": {"U=2", "ooo", "pxp", []string{"02"}},
-		"not found touches nothing":      {"U=2", "ooO", "fff", nil},
-		"not even beside a ready pod":    {"U=2", "oon", "ffx", nil},
-		"denied lets one pod try":        {"U=3", "ooo", "ddd", []string{"03"}},
-		"and no second meanwhile":        {"U=3", "ooN", "ddd", nil},
-		"and all once it works":          {"U=3", "oon", "ddd", []string{"02", "01"}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			expectEqual(t, affected(newWorld(c.spec+inPlace, c.pods).withDaemons(c.answers).plan(), verbUpdateInPlace), c.want)
-		})
-	}
+func nodeImageWith(result v1alpha1.PullResult, started *metav1.Time) *v1alpha1.NodeImage {
+	request := v1alpha1.ImageTagSpec{Tag: "latest", OwnerReferences: []corev1.ObjectReference{{UID: pullJobUID}}}
+	answer := v1alpha1.ImageTagStatus{Tag: "latest", StartTime: started, PullResult: result}
+	nodeImage := &v1alpha1.NodeImage{}
+	nodeImage.Spec.Images = map[string]v1alpha1.ImageSpec{"new": {Tags: []v1alpha1.ImageTagSpec{request}}}
+	nodeImage.Status.ImageStatuses = map[string]v1alpha1.ImageStatus{"new": {Tags: []v1alpha1.ImageTagStatus{answer}}}
+	nodeImage.Status.Daemon = &v1alpha1.DaemonStatus{CanPull: true}
+	return nodeImage
 }
 
-func TestSurgeWaitsForTheImageButServesATrial(t *testing.T) {
-	for answers, want := range map[string]int{"pp": 0, "ff": 0, "dd": 1, "sp": 1} {
-		expectEqual(t, len(newWorld("U=0 S=1"+inPlace, "oo").withDaemons(answers).plan().Creations), want)
-	}
-}
+func (w *world) ago(d time.Duration) *metav1.Time { return new(metav1.NewTime(w.now.Add(-d))) }
 
-func TestNotFoundIsInconclusiveIfAdmissionRewritesNames(t *testing.T) {
-	w := newWorld("U=2"+inPlace, "oo").withDaemons("ff")
-	expectEqual(t, w.progressing(), "False ImageNotFound: pod web-02 is not updated because node node-web-02 cannot pull new: no such tag")
-	for _, pod := range w.Pods {
-		pod.Spec.Containers[0].Image = "mirror/old"
-	}
-	expectEqual(t, affected(w.plan(), verbUpdateInPlace), []string{"02"})
-}
-
-func TestPullsGoAheadOnlyOnceEnoughPodsAreReady(t *testing.T) {
-	for pods, want := range map[string]int{"oooo": 1, "ooon": 3} {
-		w := newWorld("U=1"+inPlace, pods)
-		w.Set.Annotations = map[string]string{v1alpha1.ImagePreDownloadMinUpdatedReadyAnnotation: "25%"}
-		expectEqual(t, len(w.withDaemons("pppp").Pulls.Jobs[0].Spec.Selector.Names), want)
-	}
-}
-
-func TestRefusedJobDoesNotBlockTheRollout(t *testing.T) {
-	w := newWorld("U=1"+inPlace, "oo").withDaemons("pp")
-	w.Pulls.Jobs, w.Pulls.Refused = nil, true
-	expectEqual(t, affected(w.plan(), verbUpdateInPlace), []string{"02"})
-}
-
-func TestAnotherJobsPullCountsUnlessThePolicyIsAlways(t *testing.T) {
-	for policy, want := range map[corev1.PullPolicy][2]int{corev1.PullIfNotPresent: {1, 0}, corev1.PullAlways: {0, 1}} {
-		w := newWorld("U=1"+inPlace, "oo").withDaemons("ss")
-		w.Pulls.Jobs = nil
-		w.old.Template.Spec.Containers[0].ImagePullPolicy, w.new.Template.Spec.Containers[0].ImagePullPolicy = policy, policy
-		plan := w.plan()
-		expectEqual(t, [2]int{len(affected(plan, verbUpdateInPlace)), len(plan.PullJobs.Create)}, want)
-	}
-}
-
-// editPulls changes every node's entry and answer.
+// editPulls changes every node's request and answer.
 func (w *world) editPulls(edit func(*v1alpha1.ImageTagSpec, *v1alpha1.ImageTagStatus)) {
 	for _, pod := range w.Pods {
 		_, nodeImage := w.Pulls.Node(pod.Spec.NodeName)
@@ -107,60 +62,226 @@ func (w *world) editPulls(edit func(*v1alpha1.ImageTagSpec, *v1alpha1.ImageTagSt
 	}
 }
 
+func TestPullFirstChoosesPods(t *testing.T) {
+	for name, c := range map[string]struct {
+		set     setBuilder
+		pods    podsBuilder
+		daemons []daemon
+		want    []string
+	}{
+		"all pods wait for their pulls": {
+			set:     cloneSet().MaxUnavailable(2),
+			pods:    readyPods(3, oldRevision),
+			daemons: []daemon{pulling, pulling, pulling},
+		},
+		"a pod whose node has the image goes first": {
+			set:     cloneSet().MaxUnavailable(2),
+			pods:    readyPods(3, oldRevision),
+			daemons: []daemon{hasImage, pulling, pulling},
+			want:    []string{"web-01"},
+		},
+		"the one pod beyond a partition is the one whose node has the image": {
+			set:     cloneSet().MaxUnavailable(2).Partition(2),
+			pods:    readyPods(3, oldRevision),
+			daemons: []daemon{hasImage, pulling, pulling},
+			want:    []string{"web-01"},
+		},
+		"a pod whose node has no daemon does not wait": {
+			set:     cloneSet().MaxUnavailable(2),
+			pods:    readyPods(3, oldRevision),
+			daemons: []daemon{pulling, noDaemon, pulling},
+			want:    []string{"web-02"},
+		},
+		"an image that is not found reaches no pod, not even an unready one": {
+			set:     cloneSet().MaxUnavailable(2),
+			pods:    readyPods(2, oldRevision).And(unreadyPods(1, oldRevision)),
+			daemons: []daemon{notFound, notFound, notFound},
+		},
+		"an image that is not found reaches no pod, although another pod runs it": {
+			set:     cloneSet().MaxUnavailable(2),
+			pods:    readyPods(2, oldRevision).And(readyPods(1, newRevision)),
+			daemons: []daemon{notFound, notFound, noDaemon},
+		},
+		"a denied pull lets one pod try": {
+			set:     cloneSet().MaxUnavailable(3),
+			pods:    readyPods(3, oldRevision),
+			daemons: []daemon{denied, denied, denied},
+			want:    []string{"web-03"},
+		},
+		"a denied pull lets no second pod try meanwhile": {
+			set:     cloneSet().MaxUnavailable(3),
+			pods:    readyPods(2, oldRevision).And(unreadyPods(1, newRevision)),
+			daemons: []daemon{denied, denied, denied},
+		},
+		"a denied pull holds no pod once one is ready": {
+			set:     cloneSet().MaxUnavailable(3),
+			pods:    readyPods(2, oldRevision).And(readyPods(1, newRevision)),
+			daemons: []daemon{denied, denied, denied},
+			want:    []string{"web-02", "web-01"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(c.set.InPlace(), c.pods)
+			w.startDaemons(c.daemons...)
+			expectEqual(t, podsWith[rollout.StartUpdate](w.plan()), c.want)
+		})
+	}
+}
+
+func TestSurgeWaitsForTheImageButServesATrial(t *testing.T) {
+	for name, c := range map[string]struct {
+		daemons       []daemon
+		wantSurgePods int
+	}{
+		"no node has the image yet":          {daemons: []daemon{pulling, pulling}},
+		"the image is not found":             {daemons: []daemon{notFound, notFound}},
+		"the pull is denied, so a pod tries": {daemons: []daemon{denied, denied}, wantSurgePods: 1},
+		"one node has the image":             {daemons: []daemon{hasImage, pulling}, wantSurgePods: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(cloneSet().MaxUnavailable(0).MaxSurge(1).InPlace(), readyPods(2, oldRevision))
+			w.startDaemons(c.daemons...)
+			expectEqual(t, len(w.plan().Creations), c.wantSurgePods)
+		})
+	}
+}
+
+func TestNotFoundIsInconclusiveIfAdmissionRewritesNames(t *testing.T) {
+	w := newWorld(cloneSet().MaxUnavailable(2).InPlace(), readyPods(2, oldRevision))
+	w.startDaemons(notFound, notFound)
+	expectEqual(t, describeCondition(w.progressing()),
+		"False ImageNotFound: pod web-02 is not updated because node node-web-02 cannot pull new: no such tag")
+
+	for _, pod := range w.Pods {
+		pod.Spec.Containers[0].Image = "mirror/old"
+	}
+	expectEqual(t, podsWith[rollout.StartUpdate](w.plan()), []string{"web-02"})
+}
+
+func TestPullsGoAheadOnlyOnceEnoughPodsAreReady(t *testing.T) {
+	set := cloneSet().MaxUnavailable(1).InPlace().Annotation(v1alpha1.ImagePreDownloadMinUpdatedReadyAnnotation, "25%")
+	for name, c := range map[string]struct {
+		pods      podsBuilder
+		wantNodes int
+	}{
+		"until then, only the next wave's nodes pull": {pods: readyPods(4, oldRevision), wantNodes: 1},
+		"from then on, all old pods' nodes pull": {
+			pods:      readyPods(3, oldRevision).And(readyPods(1, newRevision)),
+			wantNodes: 3,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(set, c.pods)
+			w.startDaemons(pulling, pulling, pulling, pulling)
+			expectEqual(t, len(w.Pulls.Jobs[0].Spec.Selector.Names), c.wantNodes)
+		})
+	}
+}
+
+func TestRefusedJobDoesNotBlockTheRollout(t *testing.T) {
+	w := newWorld(cloneSet().MaxUnavailable(1).InPlace(), readyPods(2, oldRevision))
+	w.startDaemons(pulling, pulling)
+	w.Pulls.Jobs = nil
+	w.Pulls.Refused = true
+	expectEqual(t, podsWith[rollout.StartUpdate](w.plan()), []string{"web-02"})
+}
+
+func TestAnotherJobsPullCountsUnlessThePolicyIsAlways(t *testing.T) {
+	for policy, want := range map[corev1.PullPolicy]struct{ updates, jobs int }{
+		corev1.PullIfNotPresent: {updates: 1},
+		corev1.PullAlways:       {jobs: 1},
+	} {
+		t.Run(string(policy), func(t *testing.T) {
+			w := newWorld(cloneSet().MaxUnavailable(1).InPlace(), readyPods(2, oldRevision))
+			w.startDaemons(hasImage, hasImage)
+			w.Pulls.Jobs = nil
+			w.old.Template.Spec.Containers[0].ImagePullPolicy = policy
+			w.new.Template.Spec.Containers[0].ImagePullPolicy = policy
+
+			plan := w.plan()
+			expectEqual(t, len(podsWith[rollout.StartUpdate](plan)), want.updates)
+			expectEqual(t, len(plan.PullJobs.Create), want.jobs)
+		})
+	}
+}
+
 func TestEveryWaitForAPullEnds(t *testing.T) {
-	ago := func(w *world, d time.Duration) *metav1.Time { return new(metav1.NewTime(w.now.Add(-d))) }
 	queuedFor := func(d time.Duration) func(*world) {
 		return func(w *world) {
-			w.editPulls(func(tag *v1alpha1.ImageTagSpec, answer *v1alpha1.ImageTagStatus) {
-				tag.CreatedAt, answer.Phase, answer.StartTime = ago(w, d), v1alpha1.ImagePhaseWaiting, nil
+			w.editPulls(func(request *v1alpha1.ImageTagSpec, answer *v1alpha1.ImageTagStatus) {
+				request.CreatedAt = w.ago(d)
+				answer.Phase = v1alpha1.ImagePhaseWaiting
+				answer.StartTime = nil
 			})
 		}
 	}
 	behindAnotherJob := func(lastError string) func(*world) {
 		return func(w *world) {
-			w.editPulls(func(tag *v1alpha1.ImageTagSpec, answer *v1alpha1.ImageTagStatus) {
-				tag.Claims = []v1alpha1.PullClaim{{UID: "job", Since: *ago(w, time.Minute), Waiting: true}}
+			w.editPulls(func(request *v1alpha1.ImageTagSpec, answer *v1alpha1.ImageTagStatus) {
+				request.Claims = []v1alpha1.PullClaim{{UID: pullJobUID, Since: *w.ago(time.Minute), Waiting: true}}
 				answer.Message = lastError
 			})
 		}
 	}
-	neverAsked := func(w *world) {
-		w.editPulls(func(tag *v1alpha1.ImageTagSpec, _ *v1alpha1.ImageTagStatus) { tag.OwnerReferences = nil })
-	}
-	cases := map[string]struct {
-		edit        func(*world)
+	neverAsked := func(request *v1alpha1.ImageTagSpec, _ *v1alpha1.ImageTagStatus) { request.OwnerReferences = nil }
+
+	for name, c := range map[string]struct {
+		given       func(*world)
 		wantUpdates int
-		wantReason  string
+		wantMessage string
 	}{
-		"a queued pull is named":                {edit: queuedFor(time.Minute), wantReason: "still in the daemon's queue"},
-		"and waited for no longer than a pull":  {edit: queuedFor(6 * time.Minute), wantUpdates: 1},
-		"another job's pull is named":           {edit: behindAnotherJob(""), wantReason: "another job's pull"},
-		"and not waited for once it is failing": {edit: behindAnotherJob("denied"), wantUpdates: 1},
-		"the job has ended": {wantUpdates: 1, edit: func(w *world) {
-			neverAsked(w)
-			w.Pulls.Jobs[0].Status.CompletionTime = ago(w, 0)
-		}},
-		"a finalizer holds the deleted job": {wantUpdates: 1, edit: func(w *world) {
-			w.Pulls.Jobs[0].DeletionTimestamp = ago(w, time.Minute)
-		}},
-		"the job cannot be given the nodes": {wantUpdates: 2, edit: func(w *world) {
-			neverAsked(w)
-			w.Pulls.Jobs[0].Spec.Selector.Names, w.Pulls.Refused = []string{}, true
-		}},
-		"not found is unconfirmed": {wantUpdates: 1, edit: func(w *world) {
-			w.editPulls(func(_ *v1alpha1.ImageTagSpec, answer *v1alpha1.ImageTagStatus) {
-				answer.PullResult = v1alpha1.PullResult{Phase: "Failed", Reason: v1alpha1.PullNotFound, Unconfirmed: true}
-			})
-		}},
-	}
-	for name, c := range cases {
+		"a queued pull is named": {
+			given:       queuedFor(time.Minute),
+			wantMessage: "still in the daemon's queue",
+		},
+		"a queued pull is waited for no longer than a running one": {
+			given:       queuedFor(6 * time.Minute),
+			wantUpdates: 1,
+		},
+		"another job's pull is named": {
+			given:       behindAnotherJob(""),
+			wantMessage: "another job's pull",
+		},
+		"another job's pull is not waited for once it is failing": {
+			given:       behindAnotherJob("denied"),
+			wantUpdates: 1,
+		},
+		"the job has ended": {
+			given: func(w *world) {
+				w.editPulls(neverAsked)
+				w.Pulls.Jobs[0].Status.CompletionTime = w.ago(0)
+			},
+			wantUpdates: 1,
+		},
+		"a finalizer holds the deleted job": {
+			given:       func(w *world) { w.Pulls.Jobs[0].DeletionTimestamp = w.ago(time.Minute) },
+			wantUpdates: 1,
+		},
+		"the job cannot be given the nodes": {
+			given: func(w *world) {
+				w.editPulls(neverAsked)
+				w.Pulls.Jobs[0].Spec.Selector.Names = []string{}
+				w.Pulls.Refused = true
+			},
+			wantUpdates: 2,
+		},
+		"not found is unconfirmed": {
+			given: func(w *world) {
+				w.editPulls(func(_ *v1alpha1.ImageTagSpec, answer *v1alpha1.ImageTagStatus) {
+					answer.Phase = v1alpha1.ImagePhaseFailed
+					answer.Reason = v1alpha1.PullNotFound
+					answer.Unconfirmed = true
+				})
+			},
+			wantUpdates: 1,
+		},
+	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld("U=2"+inPlace, "ooo").withDaemons("ppp")
-			c.edit(w)
-			expectEqual(t, len(affected(w.plan(), verbUpdateInPlace)), c.wantUpdates)
-			if got := w.progressing(); !strings.Contains(got, c.wantReason) {
-				t.Errorf("%q lacks %q", got, c.wantReason)
-			}
+			w := newWorld(cloneSet().MaxUnavailable(2).InPlace(), readyPods(3, oldRevision))
+			w.startDaemons(pulling, pulling, pulling)
+			c.given(w)
+			expectEqual(t, len(podsWith[rollout.StartUpdate](w.plan())), c.wantUpdates)
+			expectContains(t, w.progressing().Message, c.wantMessage)
 		})
 	}
 }

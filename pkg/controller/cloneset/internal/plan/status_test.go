@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -11,75 +10,119 @@ import (
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
-func (w *world) status() v1alpha1.CloneSetStatus {
-	plan := w.plan()
-	return plan.Status(Failures{})
-}
-
-func (w *world) progressing() string {
-	status := w.status()
-	c := status.Condition(v1alpha1.CloneSetConditionProgressing)
+func describeCondition(c *v1alpha1.CloneSetCondition) string {
 	return fmt.Sprintf("%s %s: %s", c.Status, c.Reason, c.Message)
 }
 
 func TestCounts(t *testing.T) {
-	w := newWorld("R=6 P=2 minReady=2", "oOnNnn")
+	// The two youngest pods have been ready for less than minReadySeconds.
+	w := newWorld(
+		cloneSet().Replicas(6).Partition(2).MinReadySeconds(2),
+		readyPods(1, oldRevision).And(unreadyPods(1, oldRevision)).
+			And(readyPods(1, newRevision), unreadyPods(1, newRevision), readyPods(2, newRevision)),
+	)
 	status := w.status()
-	status.Conditions, status.LastProgressTime = nil, nil
+	status.Conditions = nil
+	status.LastProgressTime = nil
 	expectEqual(t, status, v1alpha1.CloneSetStatus{
-		Replicas: 6, ReadyReplicas: 4, AvailableReplicas: 2,
-		UpdatedReplicas: 4, UpdatedReadyReplicas: 3, UpdatedAvailableReplicas: 1, ExpectedUpdatedReplicas: 4,
-		CurrentRevision: "web-old", UpdateRevision: "web-new", LabelSelector: "app=web",
+		Replicas:                 6,
+		ReadyReplicas:            4,
+		AvailableReplicas:        2,
+		UpdatedReplicas:          4,
+		UpdatedReadyReplicas:     3,
+		UpdatedAvailableReplicas: 1,
+		ExpectedUpdatedReplicas:  4,
+		CurrentRevision:          oldRevision,
+		UpdateRevision:           newRevision,
+		LabelSelector:            "app=web",
 	})
 	expectEqual(t, w.plan().WakeAt, w.now.Add(time.Second))
 }
 
-func TestProgressing(t *testing.T) {
-	for _, c := range [][3]string{
-		{"", "nn", "True CloneSetAvailable: CloneSet is available"},
-		{"R=0", "", "True CloneSetAvailable: CloneSet is available"},
-		{"paused", "nn", "True CloneSetAvailable: CloneSet is available"},
-		{"paused", "on", "True CloneSetPaused: CloneSet is paused"},
-		{"P=1", "on", "True ProgressPartitionAvailable: CloneSet has been paused due to partition ready"},
-		{"P=1", "oN", "True CloneSetUpdated: CloneSet is progressing"},
-		{"R=3", "nn", "True CloneSetUpdated: CloneSet is progressing"},
-		{"R=3 L=0", "nn", "False ScaleUpLimited: scaleStrategy.maxUnavailable is 0, so no pod is created now"},
+func TestProgressingCondition(t *testing.T) {
+	for name, c := range map[string]struct {
+		set  setBuilder
+		pods podsBuilder
+		want string
+	}{
+		"all pods are updated": {
+			set:  cloneSet(),
+			pods: readyPods(2, newRevision),
+			want: "True CloneSetAvailable: CloneSet is available",
+		},
+		"no pod is wanted": {
+			set:  cloneSet().Replicas(0),
+			pods: noPods,
+			want: "True CloneSetAvailable: CloneSet is available",
+		},
+		"a pause holds nothing back": {
+			set:  cloneSet().Paused(),
+			pods: readyPods(2, newRevision),
+			want: "True CloneSetAvailable: CloneSet is available",
+		},
+		"a pause holds an old pod": {
+			set:  cloneSet().Paused(),
+			pods: readyPods(1, oldRevision).And(readyPods(1, newRevision)),
+			want: "True CloneSetPaused: CloneSet is paused",
+		},
+		"the partition is reached": {
+			set:  cloneSet().Partition(1),
+			pods: readyPods(1, oldRevision).And(readyPods(1, newRevision)),
+			want: "True ProgressPartitionAvailable: CloneSet has been paused due to partition ready",
+		},
+		"the canary is not ready": {
+			set:  cloneSet().Partition(1),
+			pods: readyPods(1, oldRevision).And(unreadyPods(1, newRevision)),
+			want: "True CloneSetUpdated: CloneSet is progressing",
+		},
+		"a pod is missing": {
+			set:  cloneSet().Replicas(3),
+			pods: readyPods(2, newRevision),
+			want: "True CloneSetUpdated: CloneSet is progressing",
+		},
+		"a pod is missing, and none may be created": {
+			set:  cloneSet().Replicas(3).ScaleMaxUnavailable(0),
+			pods: readyPods(2, newRevision),
+			want: "False ScaleUpLimited: scaleStrategy.maxUnavailable is 0, so no pod is created now",
+		},
 	} {
-		expectEqual(t, newWorld(c[0], c[1]).progressing(), c[2])
+		t.Run(name, func(t *testing.T) {
+			expectEqual(t, describeCondition(newWorld(c.set, c.pods).progressing()), c.want)
+		})
 	}
 }
 
 func TestBackoffAfterAFailedPullIsNoCrashLoop(t *testing.T) {
-	w := newWorld("U=1", "oN")
-	w.setCondition(w.Pods[1], v1alpha1.InPlaceUpdateReady, false)
-	w.Pods[1].Status.ContainerStatuses = []corev1.ContainerStatus{{
-		Name:                 "web",
-		State:                corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
-		LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{StartedAt: w.Pods[0].CreationTimestamp}},
-	}}
-	if got := w.progressing(); !strings.Contains(got, "waiting for pod web-02: container web has not started with image new") {
-		t.Error(got)
-	}
+	w := newWorld(cloneSet().MaxUnavailable(1), readyPods(1, oldRevision).And(unreadyPods(1, newRevision)))
+	pod := w.pod("web-02")
+	w.setCondition(pod, v1alpha1.InPlaceUpdateReady, false)
+	keepWaiting(pod, "CrashLoopBackOff")
+	// The last instance started before the update did.
+	lastInstance := &corev1.ContainerStateTerminated{StartedAt: *w.ago(time.Second)}
+	pod.Status.ContainerStatuses[0].LastTerminationState.Terminated = lastInstance
+
+	expectContains(t, w.progressing().Message, "waiting for pod web-02: container web has not started with image new")
 }
 
 func TestStatusStaysStillAndFailuresClear(t *testing.T) {
-	w := newWorld("R=3", "nn")
-	plan := w.plan()
-	w.Set.Status = plan.Status(Failures{Scale: Failure{"FailedCreate", "quota"}})
+	w := newWorld(cloneSet().Replicas(3), readyPods(2, newRevision))
+	w.storeFailuresAfter(0, Failures{Scale: Failure{Reason: "FailedCreate", Message: "quota"}})
 	expectEqual(t, w.Set.Status.Condition(v1alpha1.CloneSetConditionFailedScale).Message, "quota")
 
-	w.waves(t)
-	w.Set.Status = w.status()
-	expectEqual(t, len(w.Set.Status.Conditions), 2)
-	w.now = w.now.Add(time.Hour)
+	w.allWaves(t)
+	w.storeStatusAfter(0)
+	expectEqual(t, len(w.Set.Status.Conditions), 2) // Available and Progressing
+
+	w.wait(time.Hour)
 	expectEqual(t, w.status(), w.Set.Status)
 	expectEqual(t, w.plan().WakeAt, time.Time{})
 }
 
 func TestFirstTemplateIsNotCurrentWhileItGivesNoPod(t *testing.T) {
-	w := newWorld("R=2", "")
+	w := newWorld(cloneSet().Replicas(2), noPods)
 	w.Set.Status.CurrentRevision = ""
 	plan := w.plan()
-	expectEqual(t, plan.Status(Failures{Scale: Failure{"FailedCreate", "refused"}}).CurrentRevision, "")
-	expectEqual(t, plan.Status(Failures{}).CurrentRevision, "web-new")
+	refused := Failures{Scale: Failure{Reason: "FailedCreate", Message: "refused"}}
+	expectEqual(t, plan.Status(refused).CurrentRevision, "")
+	expectEqual(t, plan.Status(Failures{}).CurrentRevision, newRevision)
 }

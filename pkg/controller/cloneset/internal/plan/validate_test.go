@@ -34,9 +34,10 @@ func TestASpecBeyondTheLimitsIsRefusedAndStillScales(t *testing.T) {
 		},
 	} {
 		t.Run(field, func(t *testing.T) {
-			w := newWorld("R=3", "oo")
+			w := newWorld(cloneSet().Replicas(3), readyPods(2, oldRevision))
 			enlarge(&w.Set.Spec)
-			w.Update, w.Refusal = nil, Validate(&w.Set.Spec)
+			w.Update = nil
+			w.Refusal = Validate(&w.Set.Spec)
 
 			limit := mostTerms
 			if field == "updateStrategy.priorityStrategy.weightPriority[*].matchSelector" {
