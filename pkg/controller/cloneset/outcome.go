@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -52,6 +53,9 @@ func eventFor(action rollout.Action) event {
 	case rollout.StartUpdate:
 		return event{"SuccessfulUpdatePodInPlace", "Updating", " in place to revision " + action.Target.Revision}
 	case rollout.AbandonUpdate:
+		if action.Target.Revision == action.Pod.Labels[appsv1.ControllerRevisionHashLabelKey] {
+			return event{reasonAbandoned, "Returning", " to service in mid-update: " + action.Cause}
+		}
 		return event{reasonAbandoned, "Returning", " to revision " + action.Target.Revision + ": " + action.Cause}
 	case rollout.Recreate:
 		return event{"SuccessfulUpdatePodReCreate", "Recreating", ": " + action.Cause}

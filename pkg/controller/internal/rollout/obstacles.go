@@ -68,6 +68,13 @@ func (r *Rollout) abandonUpdate(b *Builder, pod *Pod, cause string) {
 		return
 	}
 	if len(target.EffectOn(pod.Pod).Restarts) > 0 {
+		if mayStayWithoutResize(pod, target.Change) && r.workload.askAboutWayBack(pod, target).Final {
+			// Admission takes the old image only in a new pod. So this one stays, and serves without its resize.
+			stay := r.workload.ownTarget(pod)
+			stay.Abandon = true
+			b.Do(AbandonUpdate{Pod: pod.Pod, Target: stay, Cause: cause})
+			return
+		}
 		if !b.MayTake(pod) {
 			return
 		}
@@ -98,6 +105,28 @@ func (w *Workload) wayBack(pod *Pod) (target inplace.Target, found bool) {
 		target = withRewrittenImages(target, pod.Pod)
 	}
 	return target, true
+}
+
+// mayStayWithoutResize reports whether the pod waits for a resize, and can owe no restart for its metadata.
+// To abandon an update drops such restarts.
+func mayStayWithoutResize(pod *Pod, back inplace.Change) bool {
+	awaitsResize := podstate.Is(pod.Pod, corev1.PodResizePending, corev1.ConditionTrue) ||
+		podstate.Is(pod.Pod, corev1.PodResizeInProgress, corev1.ConditionTrue)
+	mayOweRestart := len(back.Labels)+len(back.Annotations) > 0 || pod.Labels[v1alpha1.RestartingLabel] != ""
+	return awaitsResize && !mayOweRestart
+}
+
+// askAboutWayBack returns what stands against undoing the pod's update.
+func (w *Workload) askAboutWayBack(pod *Pod, back inplace.Target) Objection {
+	subject := PodSubject(pod.Pod, back.Revision) + " again"
+	w.Inquiry.trials[subject] = Trial{
+		Subject:         subject,
+		RevisionSubject: subject,
+		Pod:             pod.Pod,
+		Target:          back,
+		NewPodKnown:     w.Inquiry.answers.NewPods[back.Revision] != nil,
+	}
+	return w.Inquiry.answers.Updates[subject]
 }
 
 // withRewrittenImages stands in for a dry run: an image that resembles the target's is what admission made of it.
