@@ -1,0 +1,38 @@
+package v1alpha1
+
+import corev1 "k8s.io/api/core/v1"
+
+// InPlaceLabel set to "true" in the pod template of a Deployment, StatefulSet or DaemonSet opts it in.
+const InPlaceLabel = "berth.dev/in-place"
+
+// InPlacePending is the value of InPlaceLabel that Berth gives to the pods from before their workload opted in.
+// It brings them into Berth's cache until they are replaced.
+const InPlacePending = "pending"
+
+// OptsIn reports whether a pod template has InPlaceLabel.
+func OptsIn(template *corev1.PodTemplateSpec) bool { return template.Labels[InPlaceLabel] == "true" }
+
+// Annotations that users set on a workload that has opted in.
+const (
+	// MaxUnavailableAnnotation is the budget: a count, or a percentage that is rounded up.
+	// The default is a Deployment's own maxUnavailable, and 1 for the other kinds.
+	MaxUnavailableAnnotation = "berth.dev/max-unavailable"
+	// GracePeriodAnnotation is the seconds for which a pod is out of service before a container restarts.
+	GracePeriodAnnotation = "berth.dev/grace-period-seconds"
+	// ProgressDeadlineAnnotation is the seconds without progress after which a rollout has failed.
+	// The default is a Deployment's own progressDeadlineSeconds, and 600 for the other kinds.
+	ProgressDeadlineAnnotation = "berth.dev/progress-deadline-seconds"
+	// PausedAnnotation set to "true" starts no further update.
+	PausedAnnotation = "berth.dev/paused"
+)
+
+// Keys that Berth sets.
+const (
+	// HeldAnnotation set to "true" on a paused Deployment says that the pause is Berth's, and not a user's.
+	HeldAnnotation = "berth.dev/held"
+	// RevisionLabel names the ControllerRevision of a Deployment's pod that was updated in place. A pod of another
+	// kind has it only during an update.
+	RevisionLabel = "berth.dev/revision"
+	// SupersededAtAnnotation is when a ReplicaSet last gave up the template of this ControllerRevision, in RFC 3339.
+	SupersededAtAnnotation = "berth.dev/superseded-at"
+)
