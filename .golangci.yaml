@@ -68,6 +68,8 @@ linters:
             desc: Imports point down the layout in docs/architecture.md.
           - pkg: github.com/berth-project/berth/pkg/controller/image
             desc: Imports point down the layout in docs/architecture.md.
+          - pkg: github.com/berth-project/berth/pkg/controller/workload
+            desc: Imports point down the layout in docs/architecture.md.
           - pkg: github.com/berth-project/berth/pkg/controller/nodeimage
             desc: Imports point down the layout in docs/architecture.md.
         # The API types may use only the guard against huge quantities, which imports nothing of Berth's.
@@ -87,6 +89,7 @@ linters:
           files:
           - "${base-path}/pkg/controller/cloneset/internal/plan/**"
           - "${base-path}/pkg/controller/cloneset/internal/lifecycle/**"
+          - "${base-path}/pkg/controller/workload/internal/plan/**"
           - "${base-path}/pkg/controller/internal/rollout/**"
           - "${base-path}/internal/pod/**"
           - "${base-path}/internal/image/**"

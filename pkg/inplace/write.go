@@ -1,12 +1,10 @@
 package inplace
 
 import (
-	"encoding/json"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
+	"github.com/berth-project/berth/internal/kube/jsonpatch"
 	"github.com/berth-project/berth/internal/pod/podedit"
 )
 
@@ -39,25 +37,9 @@ func (w *write) subresources() []string {
 // encode returns a JSON patch, or a strategic merge patch for fields that podedit does not know.
 func (w *write) encode(before *corev1.Pod) (types.PatchType, []byte, error) {
 	if w.freeForm {
-		data, err := strategicMergePatch(before, w.Pod)
+		data, err := jsonpatch.StrategicAtVersion(before.DeepCopy(), w.Pod)
 		return types.StrategicMergePatchType, data, err
 	}
 	data, err := w.JSONPatch()
 	return types.JSONPatchType, data, err
-}
-
-func strategicMergePatch(before, after *corev1.Pod) ([]byte, error) {
-	// Left out of the original, the UID and the version enter the patch as preconditions.
-	original := *before
-	original.UID = ""
-	original.ResourceVersion = ""
-	from, err := json.Marshal(&original)
-	if err != nil {
-		return nil, err
-	}
-	to, err := json.Marshal(after)
-	if err != nil {
-		return nil, err
-	}
-	return strategicpatch.CreateTwoWayMergePatch(from, to, corev1.Pod{})
 }

@@ -3,8 +3,10 @@ package apiobject
 import (
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
@@ -15,7 +17,7 @@ type Object interface {
 	metav1.Object
 }
 
-// Kind is a kind of the apps.kruise.io group.
+// Kind is a kind of the groups apps.kruise.io and apps.
 type Kind string
 
 // The kinds that own other objects.
@@ -23,11 +25,28 @@ const (
 	CloneSet         Kind = "CloneSet"
 	ImagePullJob     Kind = "ImagePullJob"
 	ImageListPullJob Kind = "ImageListPullJob"
+
+	Deployment  Kind = "Deployment"
+	ReplicaSet  Kind = "ReplicaSet"
+	StatefulSet Kind = "StatefulSet"
+	DaemonSet   Kind = "DaemonSet"
 )
+
+// IsBuiltIn reports whether the kind is one of Kubernetes' own.
+func (k Kind) IsBuiltIn() bool {
+	return k == Deployment || k == ReplicaSet || k == StatefulSet || k == DaemonSet
+}
+
+func (k Kind) groupVersion() schema.GroupVersion {
+	if k.IsBuiltIn() {
+		return appsv1.SchemeGroupVersion
+	}
+	return v1alpha1.SchemeGroupVersion
+}
 
 // Is reports whether a reference names this kind, in any version.
 func (k Kind) Is(apiVersion, kind string) bool {
-	return kind == string(k) && strings.HasPrefix(apiVersion, v1alpha1.GroupName+"/")
+	return kind == string(k) && strings.HasPrefix(apiVersion, k.groupVersion().Group+"/")
 }
 
 // ControllerOf returns the object's controller reference if it is of this kind, else nil.
@@ -40,5 +59,5 @@ func (k Kind) ControllerOf(object metav1.Object) *metav1.OwnerReference {
 
 // ControllerRef is the reference that an owner of this kind gives its objects.
 func (k Kind) ControllerRef(owner metav1.Object) metav1.OwnerReference {
-	return *metav1.NewControllerRef(owner, v1alpha1.SchemeGroupVersion.WithKind(string(k)))
+	return *metav1.NewControllerRef(owner, k.groupVersion().WithKind(string(k)))
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strconv"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -37,7 +38,8 @@ type Source struct {
 // During records events for as long as run takes.
 func (r *Recorder) During(ctx context.Context, source Source, run func(context.Context) error) error {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(v1alpha1.AddToScheme(scheme), corev1.AddToScheme(scheme)); err != nil {
+	err := errors.Join(v1alpha1.AddToScheme(scheme), corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme))
+	if err != nil {
 		return err
 	}
 	recorder, stop := source.Executor.StartRecorder(ctx, executor.Events{

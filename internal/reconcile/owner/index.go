@@ -40,3 +40,8 @@ func AddOrphanIndex[T Object](informer cache.TypedSharedIndexInformer[T], label 
 		return nil
 	})
 }
+
+// Controlled returns the cached objects whose controller has this kind and name. It needs AddIndex.
+func Controlled[T Object](indexer cache.TypedIndexer[T], kind apiobject.Kind, namespace, name string) ([]T, error) {
+	return indexer.ByTypedIndex(controllerIndex(kind), indexKey(namespace, name))
+}

@@ -12,11 +12,20 @@ import (
 	"github.com/berth-project/berth/internal/reconcile/loop"
 )
 
+// Key is an owner's key in its controller's queue. The built-in kinds share one queue, so theirs are like
+// Deployment/web.
+func Key(kind apiobject.Kind, namespace, name string) cache.ObjectName {
+	if kind.IsBuiltIn() {
+		name = string(kind) + "/" + name
+	}
+	return cache.NewObjectName(namespace, name)
+}
+
 // Enqueue queues the object's controller, after a moment in which other events can join this one.
 func Enqueue(queue loop.Queue, kind apiobject.Kind, object metav1.Object) {
 	const batch = 20 * time.Millisecond
 	if ref := kind.ControllerOf(object); ref != nil {
-		queue.AddAfter(cache.NewObjectName(object.GetNamespace(), ref.Name), batch)
+		queue.AddAfter(Key(kind, object.GetNamespace(), ref.Name), batch)
 	}
 }
 

@@ -1,6 +1,7 @@
 package owner
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -35,7 +36,7 @@ func (s Scope[T]) holds(object T) bool {
 }
 
 func (s Scope[T]) cached(indexer cache.TypedIndexer[T]) ([]T, error) {
-	objects, err := indexer.ByTypedIndex(controllerIndex(s.Kind), indexKey(s.Parent.GetNamespace(), s.Parent.GetName()))
+	objects, err := Controlled(indexer, s.Kind, s.Parent.GetNamespace(), s.Parent.GetName())
 	if err != nil {
 		return nil, err
 	}
@@ -59,20 +60,24 @@ func (s Scope[T]) cached(indexer cache.TypedIndexer[T]) ([]T, error) {
 func ReaderOf[T Object, L runtime.Object](
 	indexer cache.TypedIndexer[T], list ListFunc[L], scope Scope[T],
 ) ownwrites.Reader[T] {
+	cached := func() ([]T, error) { return scope.cached(indexer) }
+	return ReaderWhere(indexer, cached, list, cmp.Or(scope.Selector, scope.Label), scope.holds)
+}
+
+// ReaderWhere reads the objects that holds accepts: through cached, or out of those that a label selector lists.
+func ReaderWhere[T Object, L runtime.Object](
+	indexer cache.TypedIndexer[T], cached func() ([]T, error), list ListFunc[L], selector string, holds func(T) bool,
+) ownwrites.Reader[T] {
 	return ownwrites.Reader[T]{
 		CacheVersion: indexer.LastStoreSyncResourceVersion,
-		Cached:       func() ([]T, error) { return scope.cached(indexer) },
+		Cached:       cached,
 		Live: func(ctx context.Context) ([]T, string, error) {
-			options := metav1.ListOptions{LabelSelector: scope.Label}
-			if scope.Selector != "" {
-				options.LabelSelector = scope.Selector
-			}
-			return List(ctx, list, options, scope.holds)
+			return List(ctx, list, metav1.ListOptions{LabelSelector: selector}, holds)
 		},
 		Lookup: func(ctx context.Context, name string) ([]T, string, error) {
 			var none T
 			object, version, err := Lookup[T](ctx, list, name)
-			if object == none || !scope.holds(object) {
+			if object == none || !holds(object) {
 				return nil, version, err
 			}
 			return []T{object}, version, nil
@@ -90,7 +95,7 @@ func Reader[T Object, L runtime.Object](
 // ShowsPredecessor reports whether the cache holds an object of an earlier parent of the same name.
 func ShowsPredecessor[T Object](indexer cache.TypedIndexer[T], kind apiobject.Kind, parent metav1.Object) bool {
 	// Only a missing index is an error, and the reader reports that.
-	objects, _ := indexer.ByTypedIndex(controllerIndex(kind), indexKey(parent.GetNamespace(), parent.GetName()))
+	objects, _ := Controlled(indexer, kind, parent.GetNamespace(), parent.GetName())
 	return slices.ContainsFunc(objects, func(object T) bool {
 		return !metav1.IsControlledBy(object, parent) && object.GetDeletionTimestamp() == nil
 	})

@@ -2,8 +2,12 @@
 package pace
 
 import (
+	"errors"
+	"math/bits"
 	"sync"
 	"time"
+
+	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 )
 
 const longestRest = 5 * time.Second
@@ -43,5 +47,15 @@ func (t *Turns) Take(now time.Time, rest time.Duration) time.Duration {
 	defer t.mu.Unlock()
 	rest = min(max(t.ends.Sub(now), 0)+rest, longestRest)
 	t.ends = now.Add(rest)
+	return rest
+}
+
+// RestAfter spaces a workload's syncs by what they cost, which is mostly to sort the pods.
+// For 1,000 pods it gives 1,000 × 10 bits × 10µs = 100ms. A sync that only finds its cache behind costs a fifth.
+func RestAfter(pods int, syncErr error) time.Duration {
+	rest := time.Duration(pods*bits.Len(uint(pods))) * 10 * time.Microsecond
+	if errors.Is(syncErr, ownwrites.ErrCacheBehind) {
+		return rest / 5
+	}
 	return rest
 }

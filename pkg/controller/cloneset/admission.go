@@ -3,17 +3,17 @@ package cloneset
 import (
 	"context"
 
-	"github.com/berth-project/berth/pkg/controller/cloneset/internal/admission"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/pkg/controller/internal/admission"
 )
 
 // newDryRuns starts with what earlier syncs have learned of this update revision.
 func (s *setSync) newDryRuns(snapshot plan.Snapshot) *admission.Check {
-	isNew := s.memory.admission.Follow(snapshot.Update)
+	isNew := s.memory.admission.Follow(snapshot.Update, snapshot.ClaimTemplates())
 	if isNew && snapshot.Update != nil {
 		s.memory.revisions.invalid.Delete(snapshot.Update.Name) // its claim templates may have changed
 	}
-	return s.memory.admission.NewCheck(s.kube.CoreV1(), s.clock, snapshot)
+	return s.memory.admission.NewCheck(s.kube.CoreV1(), s.clock, plan.TrialPods{Set: snapshot.Set}, snapshot.Update)
 }
 
 // checkAdmission has the API server judge what a plan would do, before any old pod depends on it.

@@ -180,8 +180,8 @@ func (s *setSync) serveWithoutAdopting(ctx context.Context, snapshot plan.Snapsh
 	s.wake.At(p.WakeAt)
 
 	result := &outcome{}
-	result.failed(&result.failures.Scale, reasonFailedAdopt, failure.Error(), failure)
+	result.FailedToScale(reasonFailedAdopt, failure.Error(), failure)
 	s.apply(ctx, &p, result)
-	result.keep(s.updateStatus(ctx, p.Status(result.failures)))
-	return result.err()
+	result.Keep(s.updateStatus(ctx, p.Status(result.Failures())))
+	return result.Err()
 }

@@ -21,9 +21,8 @@ import (
 )
 
 const (
-	parallelWrites = 100
-	// mostActions ends a sync early, so that other sets get their turn. The events of its writes bring the next one.
-	mostActions = 500
+	parallelWrites = podwriter.ParallelWrites
+	mostActions    = podwriter.MostActions
 )
 
 func atMost[T any](n int, items []T) []T { return items[:min(n, len(items))] }
@@ -34,7 +33,7 @@ func (s *setSync) apply(ctx context.Context, p *plan.Plan, result *outcome) {
 	s.createPods(ctx, p.Creations, result)
 	s.changeClaims(ctx, p.Claims, result)
 
-	result.recordEvents(s.events, s.set)
+	result.RecordEvents(s.events, s.set)
 	if message := p.ScaleLimited(); message != "" {
 		s.events.Warning(s.set, v1alpha1.ReasonScaleUpLimited, message)
 	}
@@ -49,11 +48,7 @@ func (s *setSync) changePods(ctx context.Context, p *plan.Plan, result *outcome)
 		Metrics:            s.metrics,
 		ClearManagedFields: s.clearManagedFields && !p.KeepManagedFields,
 	}
-	actions := atMost(mostActions, p.Actions)
-	s.executor.Parallel(ctx, parallelWrites, len(actions), func(i int) {
-		err := writer.Do(ctx, actions[i])
-		result.acted(actions[i], err)
-	})
+	writer.DoAll(ctx, s.executor, p.Actions, &result.Outcome)
 }
 
 // podWrites is what a CloneSet adds to the writes of one plan: lifecycle states, and marks on claims.

@@ -49,7 +49,7 @@ func (s *setSync) createPods(ctx context.Context, creations []plan.Creation, res
 	s.memory.unusedIDs = unusedIDs{ids: sets.New(result.unusedIDs...), generation: s.set.Generation}
 	if s.memory.disowned.cause != nil {
 		s.postpone(&s.memory.disowned.retry)
-		result.keep(s.deleteDisowned(ctx))
+		result.Keep(s.deleteDisowned(ctx))
 	}
 	if result.invalid != nil {
 		s.rememberInvalid(result.invalid)

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
-	"github.com/berth-project/berth/pkg/controller/cloneset/internal/admission"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/pkg/controller/internal/admission"
 )
 
 // disowned remembers that admission changed a new pod or claim so that the set would not count it, and would

@@ -8,7 +8,7 @@ import (
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 	"github.com/berth-project/berth/internal/reconcile/pace"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
-	"github.com/berth-project/berth/pkg/controller/cloneset/internal/admission"
+	"github.com/berth-project/berth/pkg/controller/internal/admission"
 	"github.com/berth-project/berth/pkg/controller/internal/podwriter"
 	"github.com/berth-project/berth/pkg/controller/internal/prepull"
 )

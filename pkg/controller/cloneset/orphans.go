@@ -90,7 +90,7 @@ func (c *Controller) syncOrphan(ctx context.Context, key cache.ObjectName) (time
 	var alarm timing.Alarm
 	alarm.At(p.WakeAt)
 	if unwatched {
-		alarm.At(now.Add(pollDelay(pod, now)))
+		alarm.At(now.Add(rollout.PollDelay(pod, now)))
 	}
 	err = c.serveOrphan(ctx, adapter, p.Action)
 	return alarm.After(c.clock.Now()), apierror.IgnoreNotFound(err)
@@ -98,30 +98,14 @@ func (c *Controller) syncOrphan(ctx context.Context, key cache.ObjectName) (time
 
 // serveOrphan carries out an action, if there is one. With no set, there is no ledger, hook or metric to keep up.
 func (c *Controller) serveOrphan(ctx context.Context, pods inplace.PodAdapter, action rollout.Action) error {
-	updater := inplace.Updater{Pods: pods, Clock: c.clock}
 	switch action := action.(type) {
-	case rollout.AdvanceUpdate:
-		return finishUpdate(ctx, updater, action)
-	case rollout.AbandonUpdate:
-		_, err := updater.Start(ctx, action.Pod, action.Target)
-		return err
 	case rollout.Launch:
 		return podwriter.Launch(ctx, pods, c.kube.CoreV1(), action)
 	case plan.Maintain:
 		return maintain(ctx, pods, action, lifecycle.Hooks{}, c.clock.Now())
 	default:
-		return nil
+		return podwriter.UpdateOrphan(ctx, inplace.Updater{Pods: pods, Clock: c.clock}, action)
 	}
-}
-
-// finishUpdate abandons an update whose write is refused, since nobody can replace the pod.
-func finishUpdate(ctx context.Context, updater inplace.Updater, action rollout.AdvanceUpdate) error {
-	result, err := updater.Advance(ctx, action.Pod, action.Target)
-	if !apierror.Persistent(err) || apierrors.IsNotFound(err) {
-		return err
-	}
-	_, err = updater.Start(ctx, result.Pod, plan.Abandonment(action.Target, result.Progress))
-	return err
 }
 
 func (c *Controller) willBeAdopted(pod *corev1.Pod) bool {
@@ -130,13 +114,4 @@ func (c *Controller) willBeAdopted(pod *corev1.Pod) bool {
 	}
 	sets, _ := c.sets.CloneSets(pod.Namespace).List(labels.Everything()) // a lister does not fail
 	return slices.ContainsFunc(sets, func(set *v1alpha1.CloneSet) bool { return plan.AdoptsPod(set, pod) })
-}
-
-// pollDelay grows with the time for which the pod has stood still.
-func pollDelay(pod *corev1.Pod, now time.Time) time.Duration {
-	still := now.Sub(pod.CreationTimestamp.Time)
-	for _, condition := range pod.Status.Conditions {
-		still = min(still, now.Sub(condition.LastTransitionTime.Time))
-	}
-	return min(max(still/4, time.Second), time.Minute)
 }

@@ -3,7 +3,6 @@ package cloneset
 import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-project/berth/internal/pod/podtemplate"
@@ -15,7 +14,7 @@ import (
 
 // revisionCache keeps what is costly to work out from a set's template and revisions.
 type revisionCache struct {
-	decoded map[types.UID]*revision.Revision
+	decoder revision.Decoder
 	diffs   rollout.Diffs
 	// invalid names the revisions from which no pod can be made.
 	invalid sets.Set[string]
@@ -30,25 +29,17 @@ func newRevisionCache() revisionCache {
 	return revisionCache{diffs: rollout.Diffs{}, invalid: sets.New[string]()}
 }
 
-// decode decodes each version of a revision once.
+// decode drops what was worked out from revisions that have changed.
 func (c *revisionCache) decode(set *v1alpha1.CloneSet, objects []*appsv1.ControllerRevision) revision.History {
-	decoded := make(map[types.UID]*revision.Revision, len(objects))
-	history := make([]*revision.Revision, 0, len(objects))
-	for _, object := range objects {
-		r := c.decoded[object.UID]
-		if r == nil || r.ResourceVersion != object.ResourceVersion {
-			r = revision.Decode(object)
-			clear(c.diffs)
-			// An adopted revision may be from before the selector changed. Its pods would be released at once.
-			if r.Template != nil && set.Spec.Selector != nil && !plan.Selects(set, r.Template.Labels) {
-				c.invalid.Insert(r.Name)
-			}
+	history, fresh := c.decoder.History(objects)
+	for _, r := range fresh {
+		clear(c.diffs)
+		// An adopted revision may be from before the selector changed. Its pods would be released at once.
+		if r.Template != nil && set.Spec.Selector != nil && !plan.Selects(set, r.Template.Labels) {
+			c.invalid.Insert(r.Name)
 		}
-		decoded[object.UID] = r
-		history = append(history, r)
 	}
-	c.decoded = decoded
-	return revision.NewHistory(history...)
+	return history
 }
 
 // findTemplate returns the set's defaulted template, and the revision that holds it or nil.

@@ -14,10 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/berth-project/berth/internal/kube/apierror"
-	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/kube/jsonpatch"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/pkg/controller/internal/podwriter"
 )
 
 const (
@@ -51,7 +51,7 @@ func (s *setSync) ensureRevision(ctx context.Context, snapshot *plan.Snapshot) e
 	default:
 		update, err = s.createRevision(ctx, template, number)
 	}
-	if refusesRevision(err) {
+	if podwriter.RefusesRevision(err) {
 		snapshot.Refusal = "spec.template: the API server refuses its revision: " + err.Error()
 		if !apierror.FailsValidation(err) {
 			s.wake.At(s.clock.Now().Add(refusedRevisionDelay))
@@ -64,11 +64,6 @@ func (s *setSync) ensureRevision(ctx context.Context, snapshot *plan.Snapshot) e
 	snapshot.Update = update
 	snapshot.History = snapshot.History.With(update)
 	return nil
-}
-
-// refusesRevision takes in a full quota and missing rights too: whatever the cause, there is no revision to roll out.
-func refusesRevision(err error) bool {
-	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsRequestEntityTooLargeError(err)
 }
 
 // createRevision stores the template under the first name that no other template has.
@@ -158,17 +153,4 @@ func (s *setSync) renewRevision(ctx context.Context, r *revision.Revision, numbe
 		return nil, err
 	}
 	return revision.Decode(renewed), nil
-}
-
-func (s *setSync) pruneRevisions(ctx context.Context, obsolete []*revision.Revision) error {
-	for _, r := range obsolete {
-		if r.DeletionTimestamp != nil {
-			continue
-		}
-		err := s.revisionClient().Delete(ctx, r.ControllerRevision, apiobject.IfUnchanged(r))
-		if apierror.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("deleting revision %s: %w", r.Name, err)
-		}
-	}
-	return nil
 }

@@ -2,8 +2,6 @@ package cloneset
 
 import (
 	"context"
-	"errors"
-	"math/bits"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,9 +9,11 @@ import (
 
 	"github.com/berth-project/berth/internal/reconcile/loop"
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
+	"github.com/berth-project/berth/internal/reconcile/pace"
 	"github.com/berth-project/berth/internal/reconcile/timing"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/pkg/controller/internal/podwriter"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -53,20 +53,20 @@ func (s *setSync) run(ctx context.Context) error {
 
 	// Only a plan can tell which dry runs it needs, so plan again for as long as they bring news.
 	dryRuns := s.newDryRuns(snapshot)
-	p := plan.Make(dryRuns.Snapshot(), s.clock.Now())
+	p := plan.Make(snapshot.With(dryRuns), s.clock.Now())
 	for s.checkAdmission(ctx, dryRuns, &p) {
-		p = plan.Make(dryRuns.Snapshot(), s.clock.Now())
+		p = plan.Make(snapshot.With(dryRuns), s.clock.Now())
 	}
 	s.wake.At(p.WakeAt)
 
 	// One failed write stops no other. The status reports it, and the queue retries.
 	result := &outcome{}
 	s.apply(ctx, &p, result)
-	result.keep(s.pullJobs().Apply(ctx, p.PullJobs))
-	result.keep(s.pruneRevisions(ctx, p.ObsoleteRevisions))
-	result.keep(s.updateStatus(ctx, p.Status(result.failures)))
-	result.keep(s.updatePodsToDelete(ctx, p.PodsToDelete))
-	return result.err()
+	result.Keep(s.pullJobs().Apply(ctx, p.PullJobs))
+	result.Keep(podwriter.PruneRevisions(ctx, s.revisionClient(), p.ObsoleteRevisions))
+	result.Keep(s.updateStatus(ctx, p.Status(result.Failures())))
+	result.Keep(s.updatePodsToDelete(ctx, p.PodsToDelete))
+	return result.Err()
 }
 
 // syncSet runs one sync unless the set is resting from its last, and returns when to run the next.
@@ -88,19 +88,9 @@ func (c *Controller) syncSet(ctx context.Context, key cache.ObjectName) (time.Du
 		return wait, loop.ErrLater
 	}
 	err = s.run(ctx)
-	m.pace.syncs.Rest(generation, began, restAfter(m.pace.podCount, err))
+	m.pace.syncs.Rest(generation, began, pace.RestAfter(m.pace.podCount, err))
 	if m.writes.behind() {
 		s.wake.At(c.clock.Now().Add(ownwrites.Patience))
 	}
 	return s.wake.After(c.clock.Now()), err
-}
-
-// restAfter spaces a set's syncs by what they cost, which is mostly to sort the pods.
-// For 1,000 pods it gives 1,000 × 10 bits × 10µs = 100ms. A sync that only finds its cache behind costs a fifth.
-func restAfter(pods int, syncErr error) time.Duration {
-	rest := time.Duration(pods*bits.Len(uint(pods))) * 10 * time.Microsecond
-	if errors.Is(syncErr, ownwrites.ErrCacheBehind) {
-		return rest / 5
-	}
-	return rest
 }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/berth-project/berth/internal/pod/podtemplate"
 	"github.com/berth-project/berth/internal/pod/revision"
-	"github.com/berth-project/berth/pkg/controller/cloneset/internal/admission"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/pkg/controller/internal/admission"
 )
 
 // Rollout is what the controller would do to bring a set's pods to its spec.
@@ -102,10 +102,17 @@ func askAdmission(
 	ctx context.Context, client corev1client.CoreV1Interface, input plan.Snapshot,
 ) (informed plan.Snapshot, unchecked string) {
 	var answers admission.Memory
-	answers.Follow(input.Update)
-	check := answers.NewCheck(client, clock.RealClock{}, input)
-	check.AskAll(ctx)
-	informed = check.Snapshot()
+	answers.Follow(input.Update, input.ClaimTemplates())
+	check := answers.NewCheck(client, clock.RealClock{}, plan.TrialPods{Set: input.Set}, input.Update)
+
+	// A rollout that is paused, or at its partition, would ask nothing.
+	unheld := input
+	unheld.Set = input.Set.DeepCopy()
+	unheld.Set.Spec.UpdateStrategy.Paused = false
+	unheld.Set.Spec.UpdateStrategy.Partition = nil
+	check.AskAll(ctx, func() admission.Plan { return new(plan.Make(unheld.With(check), time.Now())) })
+
+	informed = input.With(check)
 
 	if lacksObject.MatchString(informed.Refusal) {
 		return input, informed.Refusal

@@ -12,7 +12,7 @@ import (
 )
 
 func (w *Writer) updater() inplace.Updater {
-	return inplace.Updater{Pods: w.Pods, Clock: w.Clock}
+	return inplace.Updater{Pods: w.Pods, Policy: w.Policy, Clock: w.Clock}
 }
 
 func (w *Writer) startUpdate(ctx context.Context, action rollout.StartUpdate) error {

@@ -11,9 +11,17 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/reconcile/executor"
 	"github.com/berth-project/berth/internal/reconcile/loop"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 	"github.com/berth-project/berth/pkg/inplace"
+)
+
+const (
+	// ParallelWrites bounds the writes of one sync that are in flight.
+	ParallelWrites = 100
+	// MostActions ends a sync early, so that other workloads get their turn. The events of its writes bring the next.
+	MostActions = 500
 )
 
 // Kind is what one kind of workload adds to the writes. Its methods are called from many goroutines.
@@ -34,13 +42,22 @@ type Writer struct {
 	Pods       Pods
 	ConfigMaps corev1client.ConfigMapsGetter
 	Clock      clock.PassiveClock
+	Policy     inplace.Policy
 	Metrics    Metrics
 	// ClearManagedFields lets an update clear the managedFields that nothing depends on.
 	ClearManagedFields bool
 }
 
-// Do carries out one action. A panic comes back as its error.
-func (w *Writer) Do(ctx context.Context, action rollout.Action) error {
+// DoAll carries out the first MostActions of the actions, in parallel.
+func (w *Writer) DoAll(ctx context.Context, run executor.Executor, actions []rollout.Action, outcome *Outcome) {
+	run.Parallel(ctx, ParallelWrites, min(len(actions), MostActions), func(i int) {
+		err := w.do(ctx, actions[i])
+		outcome.acted(actions[i], err)
+	})
+}
+
+// do carries out one action. A panic comes back as its error.
+func (w *Writer) do(ctx context.Context, action rollout.Action) error {
 	err := loop.Confine(func() error { return w.dispatch(ctx, action) })
 	if _, recreates := action.(rollout.Recreate); recreates {
 		w.Metrics.count(methodRecreate, outcomeStarted, err)

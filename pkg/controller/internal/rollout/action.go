@@ -30,6 +30,8 @@ type AbandonUpdate struct {
 	Pod    *corev1.Pod
 	Target inplace.Target
 	Cause  string
+	// KeepsRevision says that the pod cannot go back, and so serves with a part of its update.
+	KeepsRevision bool
 	// Note, if set, is stored in v1alpha1.AbandonedUpdateAnnotation.
 	Note string
 }
@@ -68,3 +70,13 @@ func (a Delete) Subject() *corev1.Pod { return a.Pod }
 
 // Subject implements Action.
 func (a Recreate) Subject() *corev1.Pod { return a.Pod }
+
+// ChangesRevision reports whether the action sends its pod to another revision, in place or not.
+func ChangesRevision(action Action) bool {
+	switch action.(type) {
+	case StartUpdate, AbandonUpdate, Recreate:
+		return true
+	default:
+		return false
+	}
+}

@@ -3,16 +3,27 @@ package rollout
 import (
 	"maps"
 	"slices"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/pod/revision"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
 // TrialID is the instance ID of the pod in a dry run. No real ID has a vowel.
 const TrialID = "trial"
+
+// InstanceID returns what tells the pod's name from those of its workload's other pods.
+func InstanceID(pod *corev1.Pod) string {
+	if id, found := pod.Labels[v1alpha1.InstanceIDLabel]; found {
+		return id
+	}
+	return pod.Name[strings.LastIndex(pod.Name, "-")+1:]
+}
 
 // Admission is what dry runs and failed writes have shown. The zero value knows nothing.
 type Admission struct {
@@ -24,6 +35,14 @@ type Admission struct {
 	Creations map[string]Objection
 	// Updates are the objections to an in-place update, by Trial.Subject.
 	Updates map[string]Objection
+}
+
+// Answerer has made dry runs.
+type Answerer interface {
+	// Answers reports an objection as a failure once it has lasted for patience.
+	Answers(patience time.Duration) Admission
+	// Refusal says why the template cannot be rolled out, or "".
+	Refusal() string
 }
 
 // Objection is why the API server did not take a write. The zero value is none.

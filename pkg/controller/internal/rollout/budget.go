@@ -18,7 +18,7 @@ type budget struct {
 
 func newBudget(goal *Goal, active Pods) budget {
 	mustStay := goal.Limits.Replicas - goal.Limits.MaxUnavailable
-	b := budget{spareAvailable: -mustStay, spareReady: -mustStay, updates: -mustStay}
+	b := budget{spareAvailable: -mustStay, spareReady: -mustStay, updates: goal.Limits.Vacant - mustStay}
 	for _, pod := range active {
 		// A pod that this plan takes back from its preDelete hook counts once that is stored.
 		// That write may fail, or land after the one that spent its share.

@@ -87,3 +87,35 @@ func resembles(live, written string) bool {
 	repository, _, _ := strings.Cut(written, ":")
 	return pinned && (name == written || name == repository)
 }
+
+// MadeFromOlder returns a test for the pods that show a trait of the older of two templates.
+func MadeFromOlder(older, newer *corev1.PodTemplateSpec) func(*corev1.Pod) bool {
+	change, err := inplace.DefaultChange(older, newer)
+	return func(pod *corev1.Pod) bool {
+		if err != nil {
+			return false
+		}
+		hasOldMetadata := keepsAny(pod.Labels, older.Labels, change.Labels) ||
+			keepsAny(pod.Annotations, older.Annotations, change.Annotations)
+		return hasOldMetadata || keepsAnyImage(pod, older, change) || change.EffectOn(pod, newer).Resizes
+	}
+}
+
+func keepsAny(live, older map[string]string, changes map[string]*string) bool {
+	for key := range changes {
+		if live[key] == older[key] {
+			return true
+		}
+	}
+	return false
+}
+
+func keepsAnyImage(pod *corev1.Pod, older *corev1.PodTemplateSpec, change inplace.Change) bool {
+	for name, image := range change.Images {
+		live := podstate.Container(&pod.Spec, name)
+		if live != nil && live.Image != image && resembles(live.Image, imageIn(older, name)) {
+			return true
+		}
+	}
+	return false
+}

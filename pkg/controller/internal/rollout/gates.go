@@ -46,7 +46,7 @@ func (r *Rollout) newWave(b *Builder, queue Queue) *wave {
 
 // gatesForAnyRoute decide whether a pod may be updated at all.
 func (w *wave) gatesForAnyRoute() Gates {
-	shared := Gates{strategyGate, w.admissionGate, w.stopGate, w.imageHoldGate, w.partitionGate}
+	shared := Gates{w.strategyGate, w.admissionGate, w.stopGate, w.imageHoldGate, w.partitionGate}
 	return slices.Concat(w.kind.Gates(), shared)
 }
 
@@ -56,15 +56,15 @@ func (w *wave) gatesForDisruption() Gates {
 }
 
 // strategyGate stops a pod that would have to be replaced under InPlaceOnly.
-func strategyGate(pod *Pod, route *Route) *Wait {
+func (r *Rollout) strategyGate(pod *Pod, route *Route) *Wait {
 	if route.Method != Blocked {
 		return nil
 	}
-	return notPossibleInPlace(pod, cmp.Or(pod.Progress.Obstacle, route.Cause))
+	return r.notPossibleInPlace(pod, cmp.Or(pod.Progress.Obstacle, route.Cause))
 }
 
-func notPossibleInPlace(pod *Pod, cause string) *Wait {
-	message := fmt.Sprintf("pod %s cannot be updated and updateStrategy.type is InPlaceOnly: %s", pod.Name, cause)
+func (r *Rollout) notPossibleInPlace(pod *Pod, cause string) *Wait {
+	message := fmt.Sprintf("pod %s cannot be updated and %s: %s", pod.Name, r.workload.InPlaceOnlyBecause, cause)
 	return failure(v1alpha1.ReasonInPlaceUpdateNotPossible, message)
 }
 
@@ -93,7 +93,7 @@ func (w *wave) stopGate(pod *Pod, route *Route) *Wait {
 		return nil
 	}
 	// That pod may be within the partition, and so not say so itself.
-	return notPossibleInPlace(w.stoppedBy, w.failureOnNode(w.stoppedBy))
+	return w.notPossibleInPlace(w.stoppedBy, w.failureOnNode(w.stoppedBy))
 }
 
 // failureOnNode says why the pod's node cannot complete, or did not complete, its update; or "".
@@ -128,7 +128,7 @@ func (w *wave) orderGate(pod *Pod, _ *Route) *Wait {
 
 // imageGate is pull first: a pod restarts only when its node has the new images.
 func (w *wave) imageGate(pod *Pod, route *Route) *Wait {
-	if route.Method != Restart {
+	if len(route.containers) == 0 {
 		return nil
 	}
 	switch state := w.Images.StateOf(pod); {

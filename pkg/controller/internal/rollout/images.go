@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +26,17 @@ type Pulls struct {
 	Node func(name string) (*corev1.Node, *v1alpha1.NodeImage)
 	// Refused says that the API server would not store a job.
 	Refused bool
+	// Foreign says that the jobs may be served by someone else, whose daemons do not describe themselves.
+	Foreign bool
+}
+
+// pullsOn reports whether a job can be expected to pull on the node.
+func (p *Pulls) pullsOn(node string) bool {
+	if p != nil && p.Foreign {
+		_, nodeImage := p.Node(node)
+		return nodeImage != nil
+	}
+	return p.daemonOn(node) != nil
 }
 
 // daemonOn returns nil if the node has no daemon, or if p is nil.
@@ -114,6 +126,21 @@ func (i *Images) statusOf(pod *Pod) *imageStatus {
 	return worst
 }
 
+// Await records the waits of the old pods whose images are missing or pending, and returns the worst state.
+// It serves a workload whose pods someone else is about to replace.
+func (i *Images) Await(b *Builder, pods Pods) (worst ImageState) {
+	if !i.goal.CanUpdate() {
+		return ImageReady
+	}
+	for _, pod := range slices.SortedFunc(slices.Values(pods.Filter(i.goal.IsOld)), ByName) {
+		if i.StateOf(pod) >= ImagePending {
+			b.Wait(pod, *i.waitOf(pod))
+		}
+		worst = max(worst, i.StateOf(pod))
+	}
+	return worst
+}
+
 // waitOf describes the wait of a pod whose image is missing or pending.
 func (i *Images) waitOf(pod *Pod) *Wait {
 	status, node := i.statusOf(pod), pod.Spec.NodeName
@@ -132,17 +159,23 @@ func (i *Images) waitOf(pod *Pod) *Wait {
 func (i *Images) toPull(pod *Pod) iter.Seq[*corev1.Container] {
 	return func(yield func(*corev1.Container) bool) {
 		node := pod.Spec.NodeName
-		if !i.workload.Options.PullFirst || node == "" || i.workload.Pulls.daemonOn(node) == nil {
+		if !i.workload.Options.PullFirst || node == "" || !i.workload.Pulls.pullsOn(node) {
 			return
 		}
 		for _, container := range i.routes.Of(pod).containers {
-			live := podstate.Container(&pod.Spec, container.Name)
-			mayPull := live != nil && live.ImagePullPolicy != corev1.PullNever
-			if mayPull && !yield(container) {
+			if i.mayPull(pod, container) && !yield(container) {
 				return
 			}
 		}
 	}
+}
+
+// mayPull goes by the pull policy of the pod that is to run the container.
+func (i *Images) mayPull(pod *Pod, container *corev1.Container) bool {
+	if i.routes.Of(pod).Method != Replace {
+		container = podstate.Container(&pod.Spec, container.Name)
+	}
+	return container != nil && container.ImagePullPolicy != corev1.PullNever
 }
 
 // pullsFirst reports whether a daemon fetches any image for this old pod.
@@ -164,11 +197,16 @@ func (i *Images) statusFor(pod *Pod, container *corev1.Container) *imageStatus {
 		return status
 	}
 	// Where admission rewrites names, the kubelet may be given one that exists.
-	live := podstate.Container(&pod.Spec, container.Name)
-	if status.image != container.Image || live.Image != imageIn(pod.Revision.Template, container.Name) {
+	if status.image != container.Image || hasRewrittenImage(pod, container.Name) {
 		return &imageStatus{state: ImageDoubtful, image: status.image, cause: status.cause}
 	}
 	return status
+}
+
+// hasRewrittenImage reports whether the pod's container is known to differ from its revision's in its image.
+func hasRewrittenImage(pod *Pod, name string) bool {
+	live := podstate.Container(&pod.Spec, name)
+	return live != nil && hasTemplate(pod.Revision) && live.Image != imageIn(pod.Revision.Template, name)
 }
 
 // imageOf returns the image that a new pod would get for one of the target's containers.

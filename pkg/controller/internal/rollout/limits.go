@@ -14,7 +14,9 @@ type Limits struct {
 	Replicas       int
 	MaxSurge       int
 	MaxUnavailable int
-	MinReady       time.Duration
+	// Vacant is how many of Replicas have no pod, if the workload may wait for a broken pod before it makes them.
+	Vacant   int
+	MinReady time.Duration
 	// GracePeriod is how long a pod is out of service before a container restarts.
 	GracePeriod time.Duration
 }

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/berth-project/berth/internal/pod/podstate"
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -132,7 +131,7 @@ func (r *Router) containerDifference(pod *Pod, wanted *corev1.Container) string 
 		return fmt.Sprintf("container %s would have the image %s", wanted.Name, wanted.Image)
 	case r.rewrittenUnseen(pod, live):
 		return fmt.Sprintf("it gave container %s the image %s, which a dry run does not show", live.Name, live.Image)
-	case steady && !sameVariables(live.Env, wanted.Env, pod.Labels[v1alpha1.InstanceIDLabel]):
+	case steady && !sameVariables(live.Env, wanted.Env, InstanceID(pod.Pod)):
 		return fmt.Sprintf("container %s would have other variables", wanted.Name)
 	default:
 		return ""

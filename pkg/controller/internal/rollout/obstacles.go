@@ -18,7 +18,7 @@ import (
 // allowed now, and otherwise goes back to its previous revision and into service.
 func (r *Rollout) resolveObstacles(b *Builder, pods Pods) {
 	for _, pod := range b.Undecided(pods.Filter((*Pod).Updating)) {
-		obstacle := r.obstacleOf(pod)
+		obstacle := r.ObstacleOf(pod)
 		if obstacle.Cause == "" {
 			continue
 		}
@@ -32,7 +32,8 @@ func (r *Rollout) resolveObstacles(b *Builder, pods Pods) {
 	}
 }
 
-func (r *Rollout) obstacleOf(pod *Pod) Objection {
+// ObstacleOf says what keeps the update that is under way on a pod from completing.
+func (r *Rollout) ObstacleOf(pod *Pod) Objection {
 	if pod.Progress.Obstacle != "" {
 		return Objection{Cause: pod.Progress.Obstacle, Final: true}
 	}
@@ -44,7 +45,7 @@ func (r *Rollout) obstacleOf(pod *Pod) Objection {
 
 func (r *Rollout) replaceIfAllowed(b *Builder, pod *Pod, cause string) {
 	route := r.Routes.notInPlace(cause)
-	if wait := strategyGate(pod, route); wait != nil {
+	if wait := r.strategyGate(pod, route); wait != nil {
 		b.Wait(pod, *wait)
 		return
 	}
@@ -72,7 +73,7 @@ func (r *Rollout) abandonUpdate(b *Builder, pod *Pod, cause string) {
 			// Admission takes the old image only in a new pod. So this one stays, and serves without its resize.
 			stay := r.workload.ownTarget(pod)
 			stay.Abandon = true
-			b.Do(AbandonUpdate{Pod: pod.Pod, Target: stay, Cause: cause})
+			b.Do(AbandonUpdate{Pod: pod.Pod, Target: stay, Cause: cause, KeepsRevision: true})
 			return
 		}
 		if !b.MayTake(pod) {
@@ -99,7 +100,7 @@ func (w *Workload) wayBack(pod *Pod) (target inplace.Target, found bool) {
 	if err != nil {
 		return target, false
 	}
-	target = w.target(previous, change)
+	target = w.target(pod, previous, change)
 	target.Abandon = true
 	if w.Inquiry.askNewPod(previous) == nil {
 		target = withRewrittenImages(target, pod.Pod)

@@ -41,13 +41,41 @@ func (r *OptionReader) ReadOptions(limits Limits, spec *corev1.PodSpec) Options 
 
 	var o Options
 	o.PullFirst = r.ReadBool(v1alpha1.PullFirstAnnotation, true)
-	parallelism := r.readCount(v1alpha1.ImagePreDownloadParallelismAnnotation, 1, &limits.Replicas, twoWaves)
+	parallelism := r.ReadCount(v1alpha1.ImagePreDownloadParallelismAnnotation, 1, &limits.Replicas, twoWaves)
 	o.PullParallelism = max(parallelism, 1)
-	o.PullTimeoutSeconds = r.readCount(v1alpha1.ImagePreDownloadTimeoutAnnotation, 1, nil, defaultPullTimeoutSeconds)
-	o.PullAheadAfter = r.readCount(v1alpha1.ImagePreDownloadMinUpdatedReadyAnnotation, 0, &limits.Replicas, 0)
+	o.PullTimeoutSeconds = r.ReadCount(v1alpha1.ImagePreDownloadTimeoutAnnotation, 1, nil, defaultPullTimeoutSeconds)
+	o.PullAheadAfter = r.ReadCount(v1alpha1.ImagePreDownloadMinUpdatedReadyAnnotation, 0, &limits.Replicas, 0)
 	o.NoDrain = r.readContainers(v1alpha1.NoDrainContainersAnnotation, spec)
 	o.RestartOn = r.readKeys(v1alpha1.RestartOnAnnotation)
 	return o
+}
+
+// TryCount reads a whole number or, if there is a total, a percentage of that, rounded up.
+// It returns false for a bad value, which adds nothing to Problems.
+func (r *OptionReader) TryCount(key string, least int64, total *int, fallback int) (count int, valid bool) {
+	text, found := r.Annotations[key]
+	if !found {
+		return fallback, true
+	}
+	digits, isPercentage := strings.CutSuffix(text, "%")
+	number, err := strconv.ParseInt(digits, 10, 32)
+	misplacedPercentage := isPercentage && total == nil
+	if err != nil || number < least || misplacedPercentage {
+		return fallback, false
+	}
+	if isPercentage {
+		return Scale(intstr.FromString(text), *total, RoundUp), true
+	}
+	return int(number), true
+}
+
+// ReadCount is TryCount for an option that can do with its default.
+func (r *OptionReader) ReadCount(key string, least int64, total *int, fallback int) int {
+	count, valid := r.TryCount(key, least, total, fallback)
+	if !valid {
+		r.refuse(key, fmt.Sprintf("a whole number of %d or more", least))
+	}
+	return count
 }
 
 // ReadBool reads "true" or "false".
@@ -84,25 +112,6 @@ func (r *OptionReader) readContainers(key string, spec *corev1.PodSpec) []string
 		return nil
 	}
 	return names
-}
-
-// readCount reads a whole number or, if there is a total, a percentage of that.
-func (r *OptionReader) readCount(key string, least int64, total *int, fallback int) int {
-	text, found := r.Annotations[key]
-	if !found {
-		return fallback
-	}
-	digits, isPercentage := strings.CutSuffix(text, "%")
-	number, err := strconv.ParseInt(digits, 10, 32)
-	misplacedPercentage := isPercentage && total == nil
-	if err != nil || number < least || misplacedPercentage {
-		r.refuse(key, fmt.Sprintf("a whole number of %d or more", least))
-		return fallback
-	}
-	if isPercentage {
-		return Scale(intstr.FromString(text), *total, RoundUp)
-	}
-	return int(number)
 }
 
 func (r *OptionReader) list(key string) []string {

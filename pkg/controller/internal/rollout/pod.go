@@ -11,6 +11,7 @@ import (
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -66,7 +67,12 @@ func (p *Pod) RevisionName() string {
 	if p.Revision != nil {
 		return p.Revision.Name
 	}
-	return p.Labels[appsv1.ControllerRevisionHashLabelKey]
+	return RevisionLabel(p.Pod)
+}
+
+// RevisionLabel returns the name or the hash of the revision that the pod's labels name, or "".
+func RevisionLabel(pod *corev1.Pod) string {
+	return cmp.Or(pod.Labels[berthv1alpha1.RevisionLabel], pod.Labels[appsv1.ControllerRevisionHashLabelKey])
 }
 
 // Pods is a list of pods. Its methods do not change it.
@@ -117,14 +123,14 @@ func (w Workload) Classify(active []*corev1.Pod) Pods {
 func (w *Workload) classify(object *corev1.Pod, index int) *Pod {
 	pod := &Pod{
 		Pod:       object,
-		Revision:  w.Revisions.History.Named(object.Labels[appsv1.ControllerRevisionHashLabelKey]),
+		Revision:  w.revisionOf(object),
 		State:     v1alpha1.LifecycleState(object.Labels[v1alpha1.LifecycleStateLabel]),
 		startRank: startRank(object),
 		index:     index,
 	}
-	pod.Progress = inplace.Policy{}.Inspect(object, w.ownTarget(pod), w.Now)
+	pod.Progress = w.Policy.Inspect(object, w.ownTarget(pod), w.Now)
 	if pod.Progress.Phase == inplace.PhaseDraining {
-		pod.Progress = inplace.Policy{}.Inspect(object, w.resumeTarget(pod), w.Now)
+		pod.Progress = w.Policy.Inspect(object, w.resumeTarget(pod), w.Now)
 		// Should its annotations be lost, only a dry run can tell which images the pod is to get.
 		w.Inquiry.restOn(pod.Revision)
 		w.Inquiry.insist()
@@ -134,6 +140,13 @@ func (w *Workload) classify(object *corev1.Pod, index int) *Pod {
 	}
 	pod.Health, pod.readySince = w.healthOf(pod)
 	return pod
+}
+
+func (w *Workload) revisionOf(pod *corev1.Pod) *revision.Revision {
+	if w.RevisionOf != nil {
+		return w.RevisionOf(pod)
+	}
+	return w.Revisions.History.Named(RevisionLabel(pod))
 }
 
 func (w *Workload) healthOf(pod *Pod) (health Health, readySince time.Time) {

@@ -81,7 +81,11 @@ func (i *Images) addDemand(all map[*corev1.Container]demand, container *corev1.C
 	if node := pod.Spec.NodeName; needsNode && !d.nodes.Has(node) && !i.nodeHas(node, container) {
 		d.nodes.Insert(node)
 	}
-	for _, secret := range pod.Spec.ImagePullSecrets {
+	secrets := pod.Spec.ImagePullSecrets
+	if i.routes.Of(pod).Method == Replace {
+		secrets = slices.Concat(secrets, i.goal.Target.Template.Spec.ImagePullSecrets)
+	}
+	for _, secret := range secrets {
 		if secret.Name != "" {
 			d.secrets.Insert(secret.Name)
 		}

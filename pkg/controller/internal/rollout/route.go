@@ -11,6 +11,7 @@ import (
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/pod/podtemplate"
 	"github.com/berth-project/berth/internal/pod/revision"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -79,17 +80,20 @@ func (r *Router) Of(pod *Pod) *Route {
 	if route.Method == Restart {
 		route = r.fitToPod(*route, pod)
 	}
+	if route.Method == Replace && r.workload.PullsBeforeReplacing {
+		route = &Route{Method: Replace, Cause: route.Cause, containers: r.newImagesFor(pod)}
+	}
 	r.byPod[pod.index] = route
 	return route
 }
 
 // Effect is what a route in place does to the pod's containers.
 func (r *Router) Effect(pod *Pod, route *Route) inplace.Effect {
-	return r.target(route).EffectOn(pod.Pod)
+	return r.target(pod, route).EffectOn(pod.Pod)
 }
 
-func (r *Router) target(route *Route) inplace.Target {
-	return r.workload.target(r.goal.Target, route.Change)
+func (r *Router) target(pod *Pod, route *Route) inplace.Target {
+	return r.workload.target(pod, r.goal.Target, route.Change)
 }
 
 // fromRevision returns the route of a revision's pods, before any of them is looked at.
@@ -161,7 +165,7 @@ func (r *Router) fitToPod(route Route, pod *Pod) *Route {
 
 	if !effect.Disturbs() {
 		route.Method = Metadata
-	} else if cause := r.restartObstacle(pod, r.target(&route), effect); cause != "" {
+	} else if cause := r.obstacleTo(pod, r.target(pod, &route), effect); cause != "" {
 		return r.notInPlace(cause)
 	}
 	objection := r.askAboutUpdate(pod, &route)
@@ -170,6 +174,19 @@ func (r *Router) fitToPod(route Route, pod *Pod) *Route {
 	}
 	route.objection = cmp.Or(route.objection, objection)
 	return &route
+}
+
+// obstacleTo says why a change that disturbs the pod should not be made in place, or "".
+func (r *Router) obstacleTo(pod *Pod, target inplace.Target, effect inplace.Effect) string {
+	if len(effect.Restarts) > 0 && r.workload.goesUndrained(pod) && r.newPodHasGate() {
+		return "it has no readiness gate to be drained by, and a new pod gets one"
+	}
+	return r.restartObstacle(pod, target, effect)
+}
+
+func (r *Router) newPodHasGate() bool {
+	newPod := cmp.Or(r.workload.Inquiry.askNewPod(r.goal.Target), r.goal.Target.Template)
+	return podstate.HasGate(&corev1.Pod{Spec: newPod.Spec}, v1alpha1.InPlaceUpdateReady)
 }
 
 // restartObstacle says why the pod's containers should not be restarted or resized where they are, or "".
@@ -232,7 +249,7 @@ func (r *Router) proposeTrial(subject string, pod *Pod, route *Route) {
 		Subject:         subject,
 		RevisionSubject: route.subject,
 		Pod:             pod.Pod,
-		Target:          r.target(route),
+		Target:          r.target(pod, route),
 		NewPodKnown:     inquiry.answers.NewPods[r.goal.Target.Name] != nil,
 		Rewritten:       !pod.Updating() && slices.ContainsFunc(written, isRewritten),
 	}
@@ -241,6 +258,20 @@ func (r *Router) proposeTrial(subject string, pod *Pod, route *Route) {
 func (r *Router) containersOf(change inplace.Change) (containers []*corev1.Container) {
 	for _, name := range slices.Sorted(maps.Keys(change.Images)) {
 		containers = append(containers, podstate.Container(&r.goal.Target.Template.Spec, name))
+	}
+	return containers
+}
+
+// newImagesFor returns the target's containers whose images the pod does not have.
+func (r *Router) newImagesFor(pod *Pod) (containers []*corev1.Container) {
+	spec := &r.goal.Target.Template.Spec
+	for _, list := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range list {
+			live := podstate.Container(&pod.Spec, list[i].Name)
+			if live == nil || live.Image != cmp.Or(r.targetImages[live.Name], list[i].Image) {
+				containers = append(containers, &list[i])
+			}
+		}
 	}
 	return containers
 }

@@ -99,7 +99,7 @@ func (r *Rollout) update(b *Builder, pod *Pod, route *Route) {
 	if len(route.Change.Resources) > 0 && len(r.Routes.Effect(pod, route).Restarts) > 0 {
 		r.Routes.proposeTrial(PodSubject(pod.Pod, r.Goal.Target.Name), pod, route)
 	}
-	target := r.Routes.target(route)
+	target := r.Routes.target(pod, route)
 	target.From = pod.Revision.Name
 	b.Do(StartUpdate{Pod: pod.Pod, Target: target})
 }

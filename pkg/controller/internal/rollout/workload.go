@@ -7,7 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/pod/revision"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -19,6 +21,15 @@ type Workload struct {
 	Options   Options
 	// ReplacingLosesData says that a pod's claims are deleted with it.
 	ReplacingLosesData bool
+	// RevisionOf returns a pod's revision or nil, and Policy labels a pod with one. Both default to a CloneSet's way.
+	RevisionOf func(*corev1.Pod) *revision.Revision
+	Policy     inplace.Policy
+	// MayLackGate lets a pod with no readiness gate restart in service, unless a new pod would have the gate.
+	MayLackGate bool
+	// PullsBeforeReplacing extends pull first to the pods that are replaced.
+	PullsBeforeReplacing bool
+	// InPlaceOnlyBecause completes "the pod cannot be updated and …" under the strategy InPlaceOnly.
+	InPlaceOnlyBecause string
 	// Pulls is nil if the image controllers do not run.
 	Pulls   *Pulls
 	Inquiry *Inquiry
@@ -59,29 +70,49 @@ func (r Revisions) previousOf(pod *Pod) *revision.Revision {
 func hasTemplate(r *revision.Revision) bool { return r != nil && r.Template != nil }
 
 // target is what the in-place updater needs to take a pod to a revision.
-func (w *Workload) target(to *revision.Revision, change inplace.Change) inplace.Target {
-	target := w.bareTarget(to.Name)
+func (w *Workload) target(pod *Pod, to *revision.Revision, change inplace.Change) inplace.Target {
+	target := w.bareTarget(pod, to.Name)
 	target.Template = to.Template
 	target.Change = change
 	target.AdmittedImages = w.Inquiry.admittedImages(to)
 	return target
 }
 
-func (w *Workload) bareTarget(revisionName string) inplace.Target {
+func (w *Workload) bareTarget(pod *Pod, revisionName string) inplace.Target {
 	return inplace.Target{
 		Revision:    revisionName,
 		GracePeriod: w.Limits.GracePeriod,
-		NoDrain:     w.Options.NoDrain,
+		NoDrain:     w.noDrain(pod),
 		RestartOn:   w.Options.RestartOn,
 	}
+}
+
+// noDrain names the containers that may restart while the pod serves.
+func (w *Workload) noDrain(pod *Pod) (names []string) {
+	if !w.goesUndrained(pod) {
+		return w.Options.NoDrain
+	}
+	return ContainerNames(&pod.Spec)
+}
+
+func (w *Workload) goesUndrained(pod *Pod) bool {
+	return w.MayLackGate && !podstate.HasGate(pod.Pod, v1alpha1.InPlaceUpdateReady)
+}
+
+// ContainerNames names the containers that can restart.
+func ContainerNames(spec *corev1.PodSpec) (names []string) {
+	for _, container := range podstate.LongRunning(spec) {
+		names = append(names, container.Name)
+	}
+	return names
 }
 
 // ownTarget is the revision that the pod's label names.
 func (w *Workload) ownTarget(pod *Pod) inplace.Target {
 	if pod.Revision == nil {
-		return w.bareTarget(pod.RevisionName())
+		return w.bareTarget(pod, pod.RevisionName())
 	}
-	return w.target(pod.Revision, inplace.Change{})
+	return w.target(pod, pod.Revision, inplace.Change{})
 }
 
 // resumeTarget adds what a pod whose annotations were lost was most likely doing: the

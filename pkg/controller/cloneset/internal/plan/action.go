@@ -25,16 +25,6 @@ func (a Maintain) Subject() *corev1.Pod { return a.Pod }
 // Subject implements rollout.Action.
 func (a Release) Subject() *corev1.Pod { return a.Pod }
 
-// changesRevision reports whether the action sends its pod to another revision, in place or not.
-func changesRevision(action rollout.Action) bool {
-	switch action.(type) {
-	case rollout.StartUpdate, rollout.AbandonUpdate, rollout.Recreate:
-		return true
-	default:
-		return false
-	}
-}
-
 // movesPod reports whether the action deletes or updates its pod, or has it enter the hook before that.
 func movesPod(action rollout.Action) bool {
 	switch action := action.(type) {
@@ -43,6 +33,6 @@ func movesPod(action rollout.Action) bool {
 	case Maintain:
 		return action.Upkeep.entersHook()
 	default:
-		return changesRevision(action)
+		return rollout.ChangesRevision(action)
 	}
 }

@@ -9,30 +9,17 @@ import (
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
-// Failure is why something cannot be done. The zero value is none.
-type Failure struct {
-	Reason, Message string
-}
-
-func (f Failure) exists() bool { return f != Failure{} }
-
-// Failures are the outcome of a plan's actions. Conflicts are not among them.
-type Failures struct {
-	Scale, Update Failure
-	// Definite is one of them that trying again will not cure. The others get the set's patience.
-	Definite Failure
-}
-
 // Status returns the status to store, given how the actions went.
-func (p *Plan) Status(failures Failures) v1alpha1.CloneSetStatus {
+func (p *Plan) Status(failures rollout.Failures) v1alpha1.CloneSetStatus {
 	s := &p.summary
 	failures = p.withPlannedFailures(failures)
 	status := s.status
 
 	// A template that has never given a pod is nothing to go back to.
-	if s.set.Status.CurrentRevision == "" && status.Replicas == 0 && failures.Scale.exists() {
+	if s.set.Status.CurrentRevision == "" && status.Replicas == 0 && failures.Scale.Exists() {
 		status.CurrentRevision = ""
 	}
 	for _, condition := range s.conditions(failures) {
@@ -45,14 +32,14 @@ func (p *Plan) Status(failures Failures) v1alpha1.CloneSetStatus {
 func (p *Plan) ScaleLimited() string { return p.summary.scaleLimited }
 
 // withPlannedFailures adds what the plan knew would fail, and so did not try.
-func (p *Plan) withPlannedFailures(failures Failures) Failures {
+func (p *Plan) withPlannedFailures(failures rollout.Failures) rollout.Failures {
 	s := &p.summary
 	failures.Update = cmp.Or(failures.Update, s.blocked)
 	failures.Definite = cmp.Or(failures.Definite, s.blocked)
 	if s.set.snapshot.Refusal == "" {
 		return failures
 	}
-	failures.Definite = Failure{Reason: v1alpha1.ReasonInvalidSpec, Message: s.set.snapshot.Refusal}
+	failures.Definite = rollout.Failure{Reason: v1alpha1.ReasonInvalidSpec, Message: s.set.snapshot.Refusal}
 	if int(s.status.Replicas) < s.set.limits.Replicas && len(p.Creations) == 0 {
 		failures.Scale = failures.Definite
 	} else {
@@ -63,7 +50,7 @@ func (p *Plan) withPlannedFailures(failures Failures) Failures {
 
 type condition = v1alpha1.CloneSetCondition
 
-func (s *summary) conditions(failures Failures) []condition {
+func (s *summary) conditions(failures rollout.Failures) []condition {
 	progress := s.progress(failures)
 	progressing := trueCondition(v1alpha1.CloneSetConditionProgressing, progress.reason, progress.message)
 	if progress.state == stateStalled {
@@ -81,10 +68,10 @@ func (s *summary) conditions(failures Failures) []condition {
 	if progress.state == stateStalled {
 		add(v1alpha1.CloneSetConditionStalled, progress.reason, progress.message)
 	}
-	if failures.Scale.exists() {
+	if failures.Scale.Exists() {
 		add(v1alpha1.CloneSetConditionFailedScale, failures.Scale.Reason, failures.Scale.Message)
 	}
-	if failures.Update.exists() {
+	if failures.Update.Exists() {
 		add(v1alpha1.CloneSetConditionFailedUpdate, failures.Update.Reason, failures.Update.Message)
 	}
 	if problems := s.set.options.problems; len(problems) > 0 {

@@ -126,22 +126,14 @@ func (s *summary) specEdited() bool {
 
 // progressed reports whether the set has come closer to its spec since the stored status.
 func (s *summary) progressed() bool {
-	stored, next := &s.set.Status, &s.status
-	switch {
-	case next.UpdatedAvailableReplicas > stored.UpdatedAvailableReplicas:
-		return true
-	case next.UpdatedReplicas > stored.UpdatedReplicas:
-		// Pods that are evicted and replaced over and over get the set nowhere.
-		return !s.pods.active.Any(func(pod *rollout.Pod) bool {
-			return pod.IsUnavailable() && pod.Annotations[v1alpha1.FailedPredecessorsAnnotation] != ""
-		})
-	case next.Replicas-next.UpdatedReplicas < stored.Replicas-stored.UpdatedReplicas:
-		return true
-	case next.UpdatedAvailableReplicas < next.UpdatedReplicas && next.UpdatedReplicas < next.Replicas:
-		// While the set waits for an updated pod, old ones that come and go must not put off a rollback.
-		return false
-	default:
-		scaledIn := next.Replicas < stored.Replicas && int(stored.Replicas) > s.set.limits.Replicas
-		return scaledIn || next.AvailableReplicas > stored.AvailableReplicas
+	return countsIn(&s.status).ProgressedSince(countsIn(&s.set.Status), s.pods.active, s.set.limits.Replicas)
+}
+
+func countsIn(status *v1alpha1.CloneSetStatus) rollout.Counts {
+	return rollout.Counts{
+		Replicas:         status.Replicas,
+		Available:        status.AvailableReplicas,
+		Updated:          status.UpdatedReplicas,
+		UpdatedAvailable: status.UpdatedAvailableReplicas,
 	}
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"strings"
 	"time"
 
@@ -47,11 +46,8 @@ func PlanOrphan(pod *corev1.Pod, now time.Time) OrphanPlan {
 	target := inplace.Target{Revision: pod.Labels[appsv1.ControllerRevisionHashLabelKey]}
 	progress := inplace.Policy{}.Inspect(pod, target, now)
 	updating := progress.Phase != inplace.PhaseIdle
-	if progress.Obstacle != "" && !progress.Abandoned {
-		return OrphanPlan{Action: rollout.AbandonUpdate{Pod: pod, Target: Abandonment(target, progress)}}
-	}
-	if updating && progress.Due {
-		return OrphanPlan{Action: rollout.AdvanceUpdate{Pod: pod, Target: target}}
+	if action := rollout.StepOfOrphan(pod, target, progress); action != nil {
+		return OrphanPlan{Action: action}
 	}
 	if step := launchorder.Next(pod); step != nil {
 		return OrphanPlan{Action: rollout.Launch{Pod: pod, Step: step}}
@@ -72,12 +68,6 @@ func PlanOrphan(pod *corev1.Pod, now time.Time) OrphanPlan {
 	launching := pod.Annotations[v1alpha1.LaunchProgressAnnotation] != "" &&
 		pod.Annotations[v1alpha1.LaunchCompletedAnnotation] != "true"
 	return OrphanPlan{Done: !launching}
-}
-
-// Abandonment ends an orphan's update as it is. The pod gets its previous revision's labels
-// back, so that a set which adopts it does not take it for updated.
-func Abandonment(own inplace.Target, progress inplace.Progress) inplace.Target {
-	return inplace.Target{Revision: cmp.Or(progress.From, own.Revision), Abandon: true}
 }
 
 // stateAfterLeaving tells a hook's controller to take the pod back into service. It stops

@@ -149,7 +149,7 @@ func (p *Plan) Questions() rollout.Questions {
 // TouchesOldPods reports whether the plan relies on the update revision to make good what
 // it does to other pods. The API server should have accepted that revision's pod first.
 func (p *Plan) TouchesOldPods() bool {
-	if slices.ContainsFunc(p.Actions, changesRevision) {
+	if slices.ContainsFunc(p.Actions, rollout.ChangesRevision) {
 		return true
 	}
 	hasOldPods := p.summary.status.UpdatedReplicas < p.summary.status.Replicas

@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
 // progressState is what kstatus calls Current, InProgress and Failed.
@@ -25,9 +26,9 @@ type progress struct {
 	reason, message string
 }
 
-func (s *summary) progress(failures Failures) progress {
+func (s *summary) progress(failures rollout.Failures) progress {
 	failure := cmp.Or(failures.Definite, failures.Update, failures.Scale)
-	failing := failure.exists()
+	failing := failure.Exists()
 	cause := s.waitingFor()
 	if failing {
 		cause = "; " + failure.Message
@@ -40,7 +41,7 @@ func (s *summary) progress(failures Failures) progress {
 		return progress{stateStalled, v1alpha1.ReasonRolledBack, timedOut + rollback + cause}
 	case s.deadline.exceeded:
 		return progress{stateStalled, v1alpha1.ReasonProgressDeadlineExceeded, timedOut + cause}
-	case failures.Definite.exists(), failing && (s.deadline.stalled || s.failedForTooLong(failures)):
+	case failures.Definite.Exists(), failing && (s.deadline.stalled || s.failedForTooLong(failures)):
 		return progress{stateStalled, failure.Reason, failure.Message}
 	case failing:
 		retry := "CloneSet is progressing; waiting for another attempt at " + failure.Message
@@ -120,8 +121,8 @@ func (s *summary) alsoWaitingFor() string {
 }
 
 // failedForTooLong times a failing write by its condition, since no rollout need be under way: a claim may be growing.
-func (s *summary) failedForTooLong(failures Failures) bool {
-	lasted := func(conditionType v1alpha1.CloneSetConditionType, failure Failure) bool {
+func (s *summary) failedForTooLong(failures rollout.Failures) bool {
+	lasted := func(conditionType v1alpha1.CloneSetConditionType, failure rollout.Failure) bool {
 		stored := s.set.Status.Condition(conditionType)
 		if stored == nil || failure.Reason == "" || stored.Reason != failure.Reason {
 			return false

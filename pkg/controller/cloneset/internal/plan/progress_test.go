@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
 // slowAfter is how long a pod may be unavailable before the status names it.
@@ -33,9 +34,11 @@ func kstatusOf(status v1alpha1.CloneSetStatus) string {
 }
 
 // storeStatusAfter lets time pass, stores the status and returns its kstatus. No action takes effect.
-func (w *world) storeStatusAfter(d time.Duration) string { return w.storeFailuresAfter(d, Failures{}) }
+func (w *world) storeStatusAfter(d time.Duration) string {
+	return w.storeFailuresAfter(d, rollout.Failures{})
+}
 
-func (w *world) storeFailuresAfter(d time.Duration, failures Failures) string {
+func (w *world) storeFailuresAfter(d time.Duration, failures rollout.Failures) string {
 	w.wait(d)
 	plan := w.plan()
 	w.Set.Status = plan.Status(failures)
@@ -300,28 +303,28 @@ func TestAPullIsNamedBesideASlowPod(t *testing.T) {
 }
 
 func TestAFailedWrite(t *testing.T) {
-	create := Failure{Reason: v1alpha1.ReasonFailedCreate, Message: "creating a pod: timeout"}
-	grow := Failure{Reason: v1alpha1.ReasonFailedUpdate, Message: "growing claim data: timeout"}
+	create := rollout.Failure{Reason: v1alpha1.ReasonFailedCreate, Message: "creating a pod: timeout"}
+	grow := rollout.Failure{Reason: v1alpha1.ReasonFailedUpdate, Message: "growing claim data: timeout"}
 	for name, c := range map[string]struct {
 		set                            setBuilder
-		failures                       Failures
+		failures                       rollout.Failures
 		wantAtFirst, wantAfterPatience string
 	}{
 		"one that may pass fails the set after the patience": {
 			set:               cloneSet().Replicas(3),
-			failures:          Failures{Scale: create},
+			failures:          rollout.Failures{Scale: create},
 			wantAtFirst:       "InProgress CloneSetUpdated",
 			wantAfterPatience: "Failed FailedCreate",
 		},
 		"one with no rollout under way gets the same patience": {
 			set:               cloneSet(),
-			failures:          Failures{Update: grow},
+			failures:          rollout.Failures{Update: grow},
 			wantAtFirst:       "InProgress CloneSetUpdated",
 			wantAfterPatience: "Failed FailedUpdate",
 		},
 		"one that is refused fails the set at once": {
 			set:               cloneSet().Replicas(3),
-			failures:          Failures{Scale: create, Definite: create},
+			failures:          rollout.Failures{Scale: create, Definite: create},
 			wantAtFirst:       "Failed FailedCreate",
 			wantAfterPatience: "Failed FailedCreate",
 		},

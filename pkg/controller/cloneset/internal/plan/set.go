@@ -41,6 +41,7 @@ func readSet(snapshot Snapshot, now time.Time) set {
 		Limits:             s.limits.Limits,
 		Options:            s.options.Options,
 		ReplacingLosesData: len(spec.VolumeClaimTemplates) > 0 && !s.options.retainClaims,
+		InPlaceOnlyBecause: "updateStrategy.type is InPlaceOnly",
 		Pulls:              snapshot.Pulls,
 		Inquiry:            rollout.NewInquiry(snapshot.Admission),
 		Diffs:              snapshot.Diffs,

@@ -50,21 +50,16 @@ func summarize(set *set, goal *rollout.Goal, pods pods, waits []rollout.Wait, wo
 // countPods counts against the template, also during a rollback.
 func countPods(set *set, active rollout.Pods) v1alpha1.CloneSetStatus {
 	template := set.revisions().Template
-	updated := active.Filter(func(pod *rollout.Pod) bool {
-		return template != nil && pod.Revision == template && pod.Edit == ""
-	})
-	atLeast := func(health rollout.Health, pods rollout.Pods) int32 {
-		return int32(pods.Count(func(pod *rollout.Pod) bool { return pod.Health >= health }))
-	}
+	counts := rollout.CountPods(active, template)
 	status := v1alpha1.CloneSetStatus{
 		ObservedGeneration:       set.Generation,
 		CollisionCount:           set.Status.CollisionCount,
-		Replicas:                 int32(len(active)),
-		ReadyReplicas:            atLeast(rollout.Serving, active), // a pod that is updated in service counts
-		AvailableReplicas:        atLeast(rollout.Available, active),
-		UpdatedReplicas:          int32(len(updated)),
-		UpdatedReadyReplicas:     atLeast(rollout.Ready, updated),
-		UpdatedAvailableReplicas: atLeast(rollout.Available, updated),
+		Replicas:                 counts.Replicas,
+		ReadyReplicas:            counts.Ready,
+		AvailableReplicas:        counts.Available,
+		UpdatedReplicas:          counts.Updated,
+		UpdatedReadyReplicas:     counts.UpdatedReady,
+		UpdatedAvailableReplicas: counts.UpdatedAvailable,
 		ExpectedUpdatedReplicas:  int32(set.limits.Replicas - set.limits.partition),
 	}
 	if set.selector != nil {

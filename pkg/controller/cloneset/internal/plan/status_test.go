@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
 func describeCondition(c *v1alpha1.CloneSetCondition) string {
@@ -106,7 +107,7 @@ func TestBackoffAfterAFailedPullIsNoCrashLoop(t *testing.T) {
 
 func TestStatusStaysStillAndFailuresClear(t *testing.T) {
 	w := newWorld(cloneSet().Replicas(3), readyPods(2, newRevision))
-	w.storeFailuresAfter(0, Failures{Scale: Failure{Reason: "FailedCreate", Message: "quota"}})
+	w.storeFailuresAfter(0, rollout.Failures{Scale: rollout.Failure{Reason: "FailedCreate", Message: "quota"}})
 	expectEqual(t, w.Set.Status.Condition(v1alpha1.CloneSetConditionFailedScale).Message, "quota")
 
 	w.allWaves(t)
@@ -122,7 +123,7 @@ func TestFirstTemplateIsNotCurrentWhileItGivesNoPod(t *testing.T) {
 	w := newWorld(cloneSet().Replicas(2), noPods)
 	w.Set.Status.CurrentRevision = ""
 	plan := w.plan()
-	refused := Failures{Scale: Failure{Reason: "FailedCreate", Message: "refused"}}
+	refused := rollout.Failures{Scale: rollout.Failure{Reason: "FailedCreate", Message: "refused"}}
 	expectEqual(t, plan.Status(refused).CurrentRevision, "")
-	expectEqual(t, plan.Status(Failures{}).CurrentRevision, newRevision)
+	expectEqual(t, plan.Status(rollout.Failures{}).CurrentRevision, newRevision)
 }

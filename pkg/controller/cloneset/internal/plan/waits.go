@@ -17,7 +17,7 @@ const (
 // obstacles are what the status says of a plan's waits.
 type obstacles struct {
 	// blocked is the first wait, in update order, that will not end by itself.
-	blocked Failure
+	blocked rollout.Failure
 	// pending is something other than a pod that the set waits for.
 	pending string
 	// backingOff says why a failed pod is not replaced yet, and scaleLimited why no pod is created.
@@ -28,7 +28,7 @@ func obstaclesIn(waits []rollout.Wait) (o obstacles) {
 	for _, wait := range waits {
 		switch {
 		case wait.Failed:
-			o.blocked = cmp.Or(o.blocked, Failure{Reason: wait.Reason, Message: wait.Message})
+			o.blocked = cmp.Or(o.blocked, rollout.Failure{Reason: wait.Reason, Message: wait.Message})
 		case wait.Reason == waitForBackoff:
 			o.backingOff = wait.Message
 		case wait.Reason == waitForScaleLimit:

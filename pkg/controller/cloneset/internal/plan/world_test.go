@@ -175,7 +175,7 @@ func (w *world) plan() Plan { return Make(w.Snapshot, w.now) }
 // status is the one that a sync would store now, if none of its writes failed.
 func (w *world) status() v1alpha1.CloneSetStatus {
 	plan := w.plan()
-	return plan.Status(Failures{})
+	return plan.Status(rollout.Failures{})
 }
 
 // progressing is that status's Progressing condition.

@@ -15,15 +15,14 @@ import (
 
 	"github.com/berth-project/berth/internal/kube/apierror"
 	"github.com/berth-project/berth/internal/pod/revision"
-	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
-// Memory holds the answers for one set's rollout. The zero value is ready for Follow.
+// Memory holds the answers for one workload's rollout. The zero value is ready for Follow.
 // Wrote may be called from several goroutines at once; nothing else may.
 type Memory struct {
-	// subject identifies the update revision that the answers are for.
-	subject string
+	// subject identifies the update revision that the answers are for, and claims the claim templates beside it.
+	subject, claims string
 	// reliedOn says that a plan has touched old pods, so that a refusal of the template matters.
 	reliedOn bool
 	// unsteady says that admission builds a different pod each time.
@@ -36,22 +35,22 @@ type Memory struct {
 	failingSince map[string]time.Time
 }
 
-// subjectOf identifies a template, with the claim templates that its revision remembers.
 func subjectOf(r *revision.Revision) string {
 	if r == nil {
 		return "no revision"
 	}
-	return r.Name + string(r.UID) + r.Annotations[plan.ClaimTemplatesAnnotation]
+	return r.Name + string(r.UID)
 }
 
-// Follow forgets all answers if the update revision is a new one, and reports whether it is.
-// That revision is nil if the template could not be stored.
-func (m *Memory) Follow(update *revision.Revision) (changed bool) {
-	if m.subject == subjectOf(update) {
+// Follow forgets all answers if the update revision or the text of the claim templates is new, and reports whether
+// one is. That revision is nil if the template could not be stored.
+func (m *Memory) Follow(update *revision.Revision, claimTemplates string) (changed bool) {
+	if m.subject == subjectOf(update) && m.claims == claimTemplates {
 		return false
 	}
 	*m = Memory{
 		subject:      subjectOf(update),
+		claims:       claimTemplates,
 		creations:    answers{},
 		updates:      answers{},
 		failingSince: map[string]time.Time{},
@@ -116,8 +115,8 @@ func (m *Memory) newPodOf(r *revision.Revision) *corev1.PodTemplateSpec {
 
 // creation is the outcome of an attempt to create a pod.
 type creation struct {
-	revision   *revision.Revision
-	instanceID string
+	revision *revision.Revision
+	sent     *corev1.Pod
 	// newPod is the pod as admission leaves it, or nil.
 	newPod *corev1.PodTemplateSpec
 	err    error
@@ -125,7 +124,7 @@ type creation struct {
 
 func (m *Memory) recordCreation(c creation, now time.Time) {
 	a := m.creations.at(c.revision.Name)
-	a.record(c.err, creationCause(c.instanceID, c.err), now)
+	a.record(c.err, creationCause(c.sent, c.err), now)
 	// An update that was tried without knowing the new pod may have been let off too lightly.
 	if a.newPod == nil && c.newPod != nil {
 		maps.DeleteFunc(m.updates, func(_ string, update *answer) bool { return update.err == nil })

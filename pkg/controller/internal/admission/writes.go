@@ -8,7 +8,6 @@ import (
 	"github.com/berth-project/berth/internal/kube/apierror"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/internal/reconcile/timing"
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
@@ -24,7 +23,7 @@ func (m *Memory) CreationRefused(r *revision.Revision, pod *corev1.Pod, err erro
 		return
 	}
 	m.reliedOn = true
-	m.recordCreation(creation{revision: r, instanceID: pod.Labels[v1alpha1.InstanceIDLabel], err: err}, now)
+	m.recordCreation(creation{revision: r, sent: pod, err: err}, now)
 }
 
 // Wrote takes the outcome of a real step of a pod's update. Once that is refused, or has failed for a

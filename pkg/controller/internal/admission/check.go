@@ -1,17 +1,16 @@
 package admission
 
 import (
-	"cmp"
 	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/clock"
 
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/internal/reconcile/timing"
-	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 	"github.com/berth-project/berth/pkg/inplace"
 )
@@ -19,59 +18,69 @@ import (
 // mostRounds bounds the plans for which one sync makes dry runs.
 const mostRounds = 8
 
+// Workload is what dry runs need to know of a workload.
+type Workload interface {
+	// TrialPod returns a pod of the revision as the workload would make it, with the claims that it needs.
+	TrialPod(r *revision.Revision, now time.Time) (*corev1.Pod, []*corev1.PersistentVolumeClaim)
+	// Disowned says how admission has changed a pod so that the workload would not count it, or "".
+	Disowned(sent, admitted *corev1.Pod) string
+	// RevisionLabels are those that an update to the revision gives a pod.
+	RevisionLabels(revision string) map[string]string
+}
+
+// Plan is a plan of any kind.
+type Plan interface {
+	Questions() rollout.Questions
+	// TouchesOldPods reports whether the plan relies on the API server taking the update revision's pod.
+	TouchesOldPods() bool
+}
+
 // Check makes the dry runs of one sync.
 type Check struct {
 	memory   *Memory
 	client   corev1client.CoreV1Interface
 	clock    clock.PassiveClock
-	snapshot plan.Snapshot
-	rounds   int
+	workload Workload
+	// update is the revision that the memory follows; it may be nil.
+	update *revision.Revision
+	rounds int
 }
 
-// NewCheck starts a check of a snapshot. Call Follow with its update revision first.
+// NewCheck starts a check of a workload. Call Follow with its update revision first.
 func (m *Memory) NewCheck(
-	client corev1client.CoreV1Interface, clock clock.PassiveClock, snapshot plan.Snapshot,
+	client corev1client.CoreV1Interface, clock clock.PassiveClock, workload Workload, update *revision.Revision,
 ) *Check {
-	return &Check{memory: m, client: client, clock: clock, snapshot: snapshot}
+	return &Check{memory: m, client: client, clock: clock, workload: workload, update: update}
 }
 
-// Snapshot returns the snapshot with the answers so far.
-func (c *Check) Snapshot() plan.Snapshot {
-	snapshot := c.snapshot
-	snapshot.Admission = c.memory.known(plan.Patience(&snapshot.Set.Spec), c.clock.Now())
-	snapshot.Refusal = c.refusal()
-	return snapshot
+// Answers returns the answers so far. An objection that has lasted for patience is reported as a failure.
+func (c *Check) Answers(patience time.Duration) rollout.Admission {
+	return c.memory.known(patience, c.clock.Now())
 }
 
-func (c *Check) refusal() string {
-	return cmp.Or(c.snapshot.Refusal, c.memory.refusalOf(c.snapshot.Update))
-}
+// Refusal says why the update revision cannot be rolled out, or "".
+func (c *Check) Refusal() string { return c.memory.refusalOf(c.update) }
 
 // Ask makes the dry runs that a plan rests on. If it has news, that plan must be dropped, and another one made.
-func (c *Check) Ask(ctx context.Context, p *plan.Plan) (news bool) {
+func (c *Check) Ask(ctx context.Context, p Plan) (news bool) {
 	c.rounds++
-	refusalBefore := c.refusal()
+	refusalBefore := c.Refusal()
 	if p.TouchesOldPods() {
 		c.memory.reliedOn = true
 	}
 	if c.rounds < mostRounds {
 		news = c.ask(ctx, p.Questions())
 	}
-	return news || c.refusal() != refusalBefore
+	return news || c.Refusal() != refusalBefore
 }
 
-// AskAll gets the answers that a rollout would need, even one that is paused or waits for its budget.
-func (c *Check) AskAll(ctx context.Context) {
+// AskAll gets all answers that the plans of makePlan look for, even those that they could do without for now.
+func (c *Check) AskAll(ctx context.Context, makePlan func() Plan) {
 	c.memory.reliedOn = true
-	unheld := *c
-	unheld.snapshot.Set = c.snapshot.Set.DeepCopy()
-	unheld.snapshot.Set.Spec.UpdateStrategy.Paused = false
-	unheld.snapshot.Set.Spec.UpdateStrategy.Partition = nil
 	for range mostRounds {
-		p := plan.Make(unheld.Snapshot(), c.clock.Now())
-		questions := p.Questions()
+		questions := makePlan().Questions()
 		questions.Due = true
-		asked := unheld.ask(ctx, questions)
+		asked := c.ask(ctx, questions)
 		if !asked {
 			return
 		}
@@ -79,7 +88,7 @@ func (c *Check) AskAll(ctx context.Context) {
 }
 
 // RenewAt returns when one of the answers that a plan rests on must be asked for again; zero for never.
-func (c *Check) RenewAt(p *plan.Plan) time.Time {
+func (c *Check) RenewAt(p Plan) time.Time {
 	questions := p.Questions()
 	var next timing.Alarm
 	for _, r := range questions.Revisions {
@@ -101,7 +110,7 @@ func (c *Check) RenewAt(p *plan.Plan) time.Time {
 // isSettled reports whether an old revision's pod was refused. That only takes away a comparison,
 // so it is not followed up until a plan needs it.
 func (c *Check) isSettled(r *revision.Revision) bool {
-	return r != c.snapshot.Update && c.memory.creationOf(r).isRefusal()
+	return r != c.update && c.memory.creationOf(r).isRefusal()
 }
 
 // ask makes the dry runs that are due, and reports whether there were any.
@@ -121,8 +130,7 @@ func (c *Check) askCreations(ctx context.Context, questions rollout.Questions) (
 			continue
 		}
 		if c.memory.creationOf(r).isDue(questions.Due, c.clock.Now()) {
-			tried := creation{revision: r, instanceID: rollout.TrialID}
-			tried.newPod, tried.err = tryCreation(ctx, c.client, c.snapshot.Set, r, c.clock.Now())
+			tried := c.tryCreation(ctx, r)
 			c.memory.recordCreation(tried, c.clock.Now())
 			asked = true
 		}
@@ -133,7 +141,7 @@ func (c *Check) askCreations(ctx context.Context, questions rollout.Questions) (
 func (c *Check) askUpdates(ctx context.Context, questions rollout.Questions) (asked bool) {
 	for _, trial := range questions.Trials {
 		if c.memory.updates[trial.Subject].isDue(questions.Due, c.clock.Now()) {
-			err := tryUpdate(ctx, c.client, c.snapshot.Set, trial)
+			err := c.tryUpdate(ctx, trial)
 			c.memory.recordTrial(trial, err, c.clock.Now())
 			asked = true
 		}
@@ -143,7 +151,7 @@ func (c *Check) askUpdates(ctx context.Context, questions rollout.Questions) (as
 
 // checkSteadiness builds the update revision's pod once more if admission seems to tell two revisions apart.
 func (c *Check) checkSteadiness(ctx context.Context, revisions []*revision.Revision) {
-	update := c.snapshot.Update
+	update := c.update
 	newPod := c.memory.newPodOf(update)
 	if newPod == nil {
 		return
@@ -154,7 +162,7 @@ func (c *Check) checkSteadiness(ctx context.Context, revisions []*revision.Revis
 			continue
 		}
 		if _, err := inplace.DefaultChange(oldPod, newPod); err != nil {
-			again, _ := tryCreation(ctx, c.client, c.snapshot.Set, update, c.clock.Now()) // a failure proves nothing
+			again := c.tryCreation(ctx, update).newPod // a failure proves nothing
 			c.memory.unsteady = again != nil && !equality.Semantic.DeepEqual(again.Spec, newPod.Spec)
 			return
 		}

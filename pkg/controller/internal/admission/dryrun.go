@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,35 +20,43 @@ import (
 	"github.com/berth-project/berth/internal/pod/podtemplate"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
-	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
 var dryRun = []string{metav1.DryRunAll}
 
-// tryCreation returns the revision's pod as admission leaves it. A full quota is no error: it is the last
+// tryCreation finds out how admission leaves the revision's pod.
+func (c *Check) tryCreation(ctx context.Context, r *revision.Revision) creation {
+	sent, claims := c.workload.TrialPod(r, c.clock.Now())
+	tried := creation{revision: r, sent: sent}
+	admitted, err := c.create(ctx, sent, claims)
+	tried.err = err
+	if admitted != nil {
+		tried.newPod = forComparison(admitted, c.workload.RevisionLabels(r.Name))
+	}
+	return tried
+}
+
+// create returns the pod as admission leaves it. A full quota is no error: it is the last
 // check, and no obstacle to updating in place or to deleting first. The result is then nil.
-func tryCreation(
-	ctx context.Context, client corev1client.CoreV1Interface,
-	set *v1alpha1.CloneSet, r *revision.Revision, now time.Time,
-) (*corev1.PodTemplateSpec, error) {
-	planned := plan.Creation{Revision: r}
+func (c *Check) create(
+	ctx context.Context, sent *corev1.Pod, claims []*corev1.PersistentVolumeClaim,
+) (*corev1.Pod, error) {
 	options := metav1.CreateOptions{DryRun: dryRun}
-	for _, claim := range planned.Claims(set, rollout.TrialID) {
-		_, err := client.PersistentVolumeClaims(set.Namespace).Create(ctx, claim, options)
+	for _, claim := range claims {
+		_, err := c.client.PersistentVolumeClaims(sent.Namespace).Create(ctx, claim, options)
 		if !acceptable(err) {
 			return nil, err
 		}
 	}
-	sent := planned.Pod(set, rollout.TrialID, now)
-	pod, err := client.Pods(set.Namespace).Create(ctx, sent, options)
+	pod, err := c.client.Pods(sent.Namespace).Create(ctx, sent, options)
 	switch {
 	case err == nil:
-		if cause := plan.Disowned(set, sent, pod); cause != "" {
+		if cause := c.workload.Disowned(sent, pod); cause != "" {
 			return nil, apierror.Overruled(cause)
 		}
-		return forComparison(pod, r), nil
+		return pod, nil
 	case acceptable(err):
 		return nil, nil
 	default:
@@ -62,8 +69,8 @@ func acceptable(err error) bool {
 }
 
 // forComparison drops what differs between two pods for reasons other than their templates.
-func forComparison(pod *corev1.Pod, r *revision.Revision) *corev1.PodTemplateSpec {
-	for key := range inplace.DefaultRevisionLabels(r.Name) {
+func forComparison(pod *corev1.Pod, revisionLabels map[string]string) *corev1.PodTemplateSpec {
+	for key := range revisionLabels {
 		delete(pod.Labels, key)
 	}
 	delete(pod.Annotations, v1alpha1.LifecycleTimestampAnnotation)
@@ -95,25 +102,23 @@ func withoutRandomSuffix(volume string) string {
 }
 
 // tryUpdate makes the writes that change a pod's spec and metadata, and checks what admission leaves of them.
-func tryUpdate(
-	ctx context.Context, client corev1client.CoreV1Interface, set *v1alpha1.CloneSet, trial rollout.Trial,
-) error {
+func (c *Check) tryUpdate(ctx context.Context, trial rollout.Trial) error {
 	change := trial.Target.Change
 	if trial.Target.EffectOn(trial.Pod).Resizes {
-		if err := tryResize(ctx, client, trial.Pod, change); err != nil {
+		if err := tryResize(ctx, c.client, trial.Pod, change); err != nil {
 			return err
 		}
 	}
 
 	edit := podedit.New(trial.Pod)
 	change.ApplyTo(edit.Pod)
-	maps.Copy(edit.Pod.Labels, inplace.DefaultRevisionLabels(trial.Target.Revision))
+	maps.Copy(edit.Pod.Labels, c.workload.RevisionLabels(trial.Target.Revision))
 	metav1.SetMetaDataAnnotation(&edit.Pod.ObjectMeta, v1alpha1.InPlaceUpdateStateAnnotation, "{}")
-	patched, err := tryPatch(ctx, client, edit)
+	patched, err := tryPatch(ctx, c.client, edit)
 	if err != nil {
 		return err
 	}
-	if cause := plan.Disowned(set, edit.Pod, patched); cause != "" {
+	if cause := c.workload.Disowned(edit.Pod, patched); cause != "" {
 		return apierror.Overruled(cause)
 	}
 	return checkImages(trial, edit.Pod, patched)
