@@ -1,0 +1,133 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/internal/pod/revision"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
+)
+
+// facts are a snapshot, resolved. They do not change once gatherFacts has returned them.
+type facts struct {
+	Snapshot
+	now      time.Time
+	options  options
+	workload rollout.Workload
+	// desired is the number of pods that the workload should have.
+	desired     int
+	replicaSets replicaSets
+	// active are the pods that run. Staying leaves out those that their own controller is about to delete.
+	active, staying rollout.Pods
+	// counts are of the staying pods.
+	counts rollout.Counts
+}
+
+func gatherFacts(snapshot Snapshot, now time.Time) *facts {
+	f := &facts{
+		Snapshot:    snapshot,
+		now:         now,
+		options:     readOptions(snapshot.Workload),
+		desired:     int(snapshot.Workload.replicas),
+		replicaSets: surveyReplicaSets(snapshot),
+	}
+	f.workload = rollout.Workload{
+		Now:                  now,
+		Revisions:            f.revisions(),
+		Limits:               f.options.limits,
+		Options:              f.options.Options,
+		RevisionOf:           f.revisionOf,
+		Policy:               Policy(),
+		MayLackGate:          snapshot.Workload.Kind != apiobject.Deployment,
+		PullsBeforeReplacing: true,
+		InPlaceOnlyBecause:   "a new pod would get the template that timed out, so revert that",
+		Pulls:                snapshot.Pulls,
+		Inquiry:              rollout.NewInquiry(snapshot.Admission),
+		Diffs:                snapshot.Diffs,
+	}
+	if f.workload.Diffs == nil {
+		f.workload.Diffs = rollout.Diffs{}
+	}
+	f.workload.Options.RestartOn = annotationKeys(snapshot.History)
+
+	isInactive := func(pod *corev1.Pod) bool { return !podstate.Active(pod) }
+	f.active = f.workload.Classify(slices.DeleteFunc(slices.Clone(snapshot.Pods), isInactive))
+	f.staying = f.active.Filter(f.stays)
+	f.counts = rollout.CountPods(f.staying, f.workload.Revisions.Template)
+	return f
+}
+
+func (f *facts) revisions() rollout.Revisions {
+	revisions := rollout.Revisions{History: f.History, Template: f.Update()}
+	revisions.LastAvailable = f.History.Named(f.Status.LastAvailableRevision)
+	revisions.Stable = revisions.LastAvailable
+	if len(f.replicaSets) == 1 {
+		revisions.Stable = f.replicaSets[0].revision
+	}
+	return revisions
+}
+
+func (f *facts) revisionOf(pod *corev1.Pod) *revision.Revision {
+	if labelled := f.History.Named(rollout.RevisionLabel(pod)); labelled != nil {
+		return labelled
+	}
+	return f.replicaSets.madeFrom(pod)
+}
+
+// annotationKeys lists those of all templates. A change of any restarts the containers, as a new pod would have.
+func annotationKeys(history revision.History) []string {
+	keys := sets.New[string]()
+	for _, r := range history {
+		if r.Template != nil {
+			keys = keys.Union(sets.KeySet(r.Template.Annotations))
+		}
+	}
+	return sets.List(keys)
+}
+
+func (f *facts) stays(pod *rollout.Pod) bool {
+	switch kind := f.Workload.kind.(type) {
+	case deployment:
+		return f.replicaSets.of(pod.Pod) != nil
+	case statefulSet:
+		return kind.keeps(pod)
+	default:
+		return true
+	}
+}
+
+func (f *facts) isOld(pod *rollout.Pod) bool {
+	return pod.Revision == nil || pod.Revision != f.workload.Revisions.Template
+}
+
+func (f *facts) hasOldPods() bool { return f.staying.Any(f.isOld) }
+
+// paused reports whether a user has paused the rollout.
+func (f *facts) paused() bool {
+	return f.options.paused || (f.Workload.hasPausedSpec() && !f.Workload.Held())
+}
+
+// rolling reports whether a Deployment's own controller is replacing the pods.
+func (f *facts) rolling() bool {
+	d, isDeployment := f.Workload.kind.(deployment)
+	return isDeployment && !d.Spec.Paused && (d.reportsOldPods() || f.hasOldReplicaSet())
+}
+
+// hasOldReplicaSet reports whether an active one has another template than its Deployment.
+func (f *facts) hasOldReplicaSet() bool {
+	return slices.ContainsFunc(f.replicaSets, func(rs replicaSet) bool {
+		return !SameTemplate(&rs.Spec.Template, f.Workload.Template)
+	})
+}
+
+// complete reports whether the workload has its pods, all updated and available, and nothing else is to come.
+func (f *facts) complete() bool {
+	hasItsPods := len(f.active) == f.desired && int(f.counts.UpdatedAvailable) == f.desired
+	settled := f.Workload.Observed && !f.Workload.Held() && !f.rolling() && !f.hasOldReplicaSet()
+	return hasItsPods && settled && f.workload.Revisions.Template != nil
+}

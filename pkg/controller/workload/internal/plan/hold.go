@@ -1,0 +1,117 @@
+package plan
+
+import (
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
+)
+
+// whyNotInPlace says why a held Deployment should go to an ordinary rolling update, or "".
+func whyNotInPlace(f *facts, r *rollout.Rollout, deadline deadline) string {
+	d, isDeployment := f.Workload.kind.(deployment)
+	if !isDeployment || !f.Workload.Held() || f.paused() || deadline.returningTo != nil {
+		return ""
+	}
+	switch {
+	case f.desired == 0, len(f.replicaSets) == 0:
+		return "it has no pods"
+	case len(f.replicaSets) > 1:
+		return "an earlier rolling update has not finished"
+	case !berthv1alpha1.OptsIn(&f.replicaSets[0].Spec.Template):
+		return "its pods are from before it opted in"
+	case d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
+		return "its strategy is Recreate, so two versions must not run at once"
+	case f.options.badBudget != "":
+		return f.options.badBudget
+	case f.Refusal != "":
+		return f.Refusal
+	case deadline.exceeded:
+		return rollout.WithDetail("the update in place has timed out progressing", deadline.stall.Message)
+	case !r.Goal.CanUpdate():
+		return ""
+	default:
+		return podNotInPlace(f, r)
+	}
+}
+
+// podNotInPlace names the first pod that needs replacing. Its ReplicaSet would replace it by another old one.
+func podNotInPlace(f *facts, r *rollout.Rollout) string {
+	pod := f.staying.FirstByName(func(pod *rollout.Pod) bool { return causeAgainst(f, r, pod) != "" })
+	if pod != nil {
+		return "pod " + pod.Name + ": " + causeAgainst(f, r, pod)
+	}
+	if r.Goal.Limits.MaxUnavailable > 0 {
+		return ""
+	}
+	disturbs := func(pod *rollout.Pod) bool { return r.Goal.IsOld(pod) && r.Routes.Of(pod).Method != rollout.Metadata }
+	if !f.staying.Any(disturbs) {
+		return ""
+	}
+	return fmt.Sprintf("its maxUnavailable lets none of %d pods be out of service; set %s to update them in place",
+		f.desired, berthv1alpha1.MaxUnavailableAnnotation)
+}
+
+func causeAgainst(f *facts, r *rollout.Rollout, pod *rollout.Pod) string {
+	if obstacle := r.ObstacleOf(pod); pod.Updating() && obstacle.Final {
+		return obstacle.Cause
+	}
+	if r.Goal.IsUpdated(pod) || f.kubeletGate(pod, nil) != nil {
+		return ""
+	}
+	return r.Routes.Of(pod).Cause
+}
+
+// handOver prepares an ordinary rolling update, and reports whether it may begin now.
+func handOver(b *rollout.Builder, f *facts, r *rollout.Rollout, deadline deadline) (release bool) {
+	// Under a pause no update starts, and one that cannot complete is taken back.
+	paused := *r.Goal
+	paused.Paused = true
+	rollout.New(f.workload, rules{f}, &paused, f.active).UpdatePods(b, rollout.Queue{All: f.staying})
+	takesPodsBack := len(b.Actions()) > 0
+
+	worst := r.Images.Await(b, f.staying)
+	if worst == rollout.ImageMissing {
+		return false
+	}
+	return deadline.exceeded || (worst != rollout.ImagePending && !takesPodsBack && f.controllerSeesDrains())
+}
+
+// controllerSeesDrains reports whether the Deployment's controller counts no drained pod as available.
+// If it did, it would take that pod's share of the budget a second time.
+func (f *facts) controllerSeesDrains() bool {
+	if !f.active.Any((*rollout.Pod).Updating) {
+		return true
+	}
+	serving := f.active.Count(func(pod *rollout.Pod) bool { return pod.Health >= rollout.Serving })
+	for _, rs := range f.replicaSets {
+		if !HasInPlaceLabel(rs) {
+			serving += int(rs.Status.AvailableReplicas)
+		}
+	}
+	return int(f.Workload.kind.(deployment).Status.AvailableReplicas) <= serving
+}
+
+// finishHold ends a Deployment's update in place once all its pods are updated and available: first the commit,
+// and then the release. It also releases a Deployment that has the mark and is not paused.
+func finishHold(b *rollout.Builder, f *facts) (commit *Commit, release bool) {
+	if !f.Workload.Held() {
+		return nil, f.Workload.Marked()
+	}
+	unfinished := func(pod *rollout.Pod) bool { return f.isOld(pod) || pod.IsUnavailable() }
+	if f.paused() || !f.Workload.Observed || len(f.replicaSets) != 1 || f.staying.Any(unfinished) {
+		return nil, false
+	}
+	// Pods that are on their way back prove nothing about the template.
+	if len(b.Actions()) > 0 || f.workload.Revisions.Template == nil || f.Status.RolledBackRevision != "" {
+		return nil, false
+	}
+	d := f.Workload.kind.(deployment)
+	if f.hasOldReplicaSet() {
+		return planCommit(b, f, d), false
+	}
+	// Until its controller has seen the commit, it would make a new ReplicaSet.
+	return nil, !d.reportsOldPods() && d.Status.Replicas > 0
+}
