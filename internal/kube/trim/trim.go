@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
 // Object drops from an object, in place, what no controller reads.
@@ -24,16 +25,50 @@ func Object(object any) (any, error) {
 		trimPod(object)
 	case *corev1.Node:
 		return trimNode(object), nil
+	case *appsv1.Deployment:
+		if !concernsBerth(&object.ObjectMeta, &object.Spec.Template) {
+			return &appsv1.Deployment{ObjectMeta: identity(&object.ObjectMeta)}, nil
+		}
+	case *appsv1.StatefulSet:
+		if !concernsBerth(&object.ObjectMeta, &object.Spec.Template) {
+			return &appsv1.StatefulSet{ObjectMeta: identity(&object.ObjectMeta)}, nil
+		}
+	case *appsv1.DaemonSet:
+		if !concernsBerth(&object.ObjectMeta, &object.Spec.Template) {
+			return &appsv1.DaemonSet{ObjectMeta: identity(&object.ObjectMeta)}, nil
+		}
 	}
 	return object, nil
 }
 
-// trimRevision drops the content of a revision that is not a CloneSet's.
+// concernsBerth reports whether a workload has opted in, or has opted out while Berth held it.
+func concernsBerth(workload *metav1.ObjectMeta, template *corev1.PodTemplateSpec) bool {
+	return berthv1alpha1.OptsIn(template) || metav1.HasAnnotation(*workload, berthv1alpha1.HeldAnnotation)
+}
+
+// identity is enough of a workload to tell that it exists, and that the cache has seen a write to it.
+func identity(meta *metav1.ObjectMeta) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Name:            meta.Name,
+		Namespace:       meta.Namespace,
+		UID:             meta.UID,
+		ResourceVersion: meta.ResourceVersion,
+		Generation:      meta.Generation,
+	}
+}
+
+// trimRevision drops the content of a revision that is neither a CloneSet's nor an opted-in workload's.
 func trimRevision(revision *appsv1.ControllerRevision) {
-	if apiobject.CloneSet.ControllerOf(revision) == nil {
+	if apiobject.CloneSet.ControllerOf(revision) == nil && !isOfOptedInWorkload(revision) {
 		revision.Data = runtime.RawExtension{}
 		revision.Annotations = nil
 	}
+}
+
+func isOfOptedInWorkload(revision *appsv1.ControllerRevision) bool {
+	controls := func(kind apiobject.Kind) bool { return kind.ControllerOf(revision) != nil }
+	kinds := []apiobject.Kind{apiobject.Deployment, apiobject.StatefulSet, apiobject.DaemonSet}
+	return metav1.HasLabel(revision.ObjectMeta, berthv1alpha1.InPlaceLabel) && slices.ContainsFunc(kinds, controls)
 }
 
 // trimPod drops the bulk that no decision reads. Berth only patches single fields, so it cannot write the loss back.

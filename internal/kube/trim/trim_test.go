@@ -1,6 +1,7 @@
 package trim
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -92,11 +93,74 @@ status:
 	wantTrimmed[corev1.Node](t, given, want)
 }
 
-func TestOnlyACloneSetsRevisionKeepsItsContent(t *testing.T) {
+func TestACloneSetsRevisionKeepsItsContent(t *testing.T) {
 	const ofCloneSet = `
 metadata: {ownerReferences: [{apiVersion: apps.kruise.io/v1alpha1, kind: CloneSet, controller: true}]}
 data: {spec: {}}
 `
 	wantTrimmed[appsv1.ControllerRevision](t, ofCloneSet, ofCloneSet)
 	wantTrimmed[appsv1.ControllerRevision](t, `{metadata: {annotations: {a: b}}, data: {spec: {}}}`, `{}`)
+}
+
+func TestAWorkloadsRevisionKeepsItsContentOnlyWithTheLabel(t *testing.T) {
+	const optedIn = `{berth.dev/in-place: "true"}`
+	cases := map[string]struct {
+		apiVersion, kind, labels string
+		kept                     bool
+	}{
+		"a Deployment's":              {"apps/v1", "Deployment", optedIn, true},
+		"a StatefulSet's":             {"apps/v1", "StatefulSet", optedIn, true},
+		"a DaemonSet's":               {"apps/v1", "DaemonSet", optedIn, true},
+		"from before the opt-in":      {"apps/v1", "StatefulSet", "{app: web}", false},
+		"of another group's namesake": {"apps.kruise.io/v1beta1", "StatefulSet", optedIn, false},
+	}
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			meta := fmt.Sprintf("labels: %s, ownerReferences: [{apiVersion: %s, kind: %s, controller: true}]",
+				c.labels, c.apiVersion, c.kind)
+			whole := "{metadata: {" + meta + ", annotations: {a: b}}, data: {spec: {}}}"
+			want := whole
+			if !c.kept {
+				want = "{metadata: {" + meta + "}}"
+			}
+			wantTrimmed[appsv1.ControllerRevision](t, whole, want)
+		})
+	}
+}
+
+func TestWorkloadsKeepTheirContentOnlyIfTheyConcernBerth(t *testing.T) {
+	const identity = `name: web, namespace: shop, uid: "1", resourceVersion: "2", generation: 3`
+	manifest := func(moreMetadata, podLabels string) string {
+		return fmt.Sprintf(`
+metadata: {%s, labels: {a: b}, %s}
+spec: {template: {metadata: {labels: {%s}}, spec: {containers: [{image: web, args: [fast]}]}}}
+status: {observedGeneration: 3}`, identity, moreMetadata, podLabels)
+	}
+	const managed = "managedFields: [{manager: kubectl}]"
+	const held = `annotations: {berth.dev/held: "true"}`
+	const stub = "metadata: {" + identity + "}"
+	cases := map[string]struct{ given, want string }{
+		"not opted in": {given: manifest(managed+", annotations: {a: b}", "app: web"), want: stub},
+		"opted out":    {given: manifest(managed, `berth.dev/in-place: "false"`), want: stub},
+		"trimmed":      {given: stub, want: stub},
+		"opted in": {
+			given: manifest(managed, `berth.dev/in-place: "true"`),
+			want:  manifest("", `berth.dev/in-place: "true"`),
+		},
+		"held without the label": {given: manifest(managed+", "+held, "app: web"), want: manifest(held, "app: web")},
+	}
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			wantTrimmed[appsv1.Deployment](t, c.given, c.want)
+			wantTrimmed[appsv1.StatefulSet](t, c.given, c.want)
+			wantTrimmed[appsv1.DaemonSet](t, c.given, c.want)
+		})
+	}
+}
+
+func TestReplicaSetLosesOnlyItsManagedFields(t *testing.T) {
+	const spec = "\nspec: {template: {spec: {containers: [{image: web, args: [fast]}]}}}"
+	wantTrimmed[appsv1.ReplicaSet](t,
+		"metadata: {annotations: {a: b}, managedFields: [{manager: kubectl}]}"+spec,
+		"metadata: {annotations: {a: b}}"+spec)
 }
