@@ -7,6 +7,7 @@ import (
 	"github.com/berth-project/berth/pkg/controller/imagelistpulljob"
 	"github.com/berth-project/berth/pkg/controller/imagepulljob"
 	"github.com/berth-project/berth/pkg/controller/nodeimage"
+	"github.com/berth-project/berth/pkg/controller/workload"
 )
 
 // builder gives each controller its part of the host's Config.
@@ -14,7 +15,7 @@ type builder struct {
 	Config
 	// requests connects the ImagePullJob and NodeImage controllers.
 	requests *nodeimage.Requests
-	// pullsImages says that the ImagePullJob controller is selected, so that a CloneSet can pull first.
+	// pullsImages says that the ImagePullJob controller is selected, so that a rollout can pull first.
 	pullsImages bool
 }
 
@@ -28,6 +29,8 @@ func (b builder) build(name string) (Controller, error) {
 		return imagelistpulljob.New(b.imageListPullJobConfig())
 	case nodeimage.Name:
 		return nodeimage.New(b.nodeImageConfig())
+	case workload.Name:
+		return workload.New(b.workloadConfig())
 	default:
 		return nil, fmt.Errorf("unknown controller %q", name)
 	}
@@ -94,4 +97,37 @@ func (b builder) nodeImageConfig() nodeimage.Config {
 		Registerer:    b.Registerer,
 		Workers:       b.Workers,
 	}
+}
+
+func (b builder) workloadConfig() workload.Config {
+	kube := b.Workloads.KubeInformers
+	if kube == nil {
+		kube = b.KubeInformers
+	}
+	apps := kube.Apps().V1()
+	config := workload.Config{
+		KubeClient:         b.KubeClient,
+		Client:             b.Workloads.Client,
+		States:             b.Workloads.Informers.Berth().V1alpha1().RolloutStates(),
+		Deployments:        apps.Deployments(),
+		StatefulSets:       apps.StatefulSets(),
+		DaemonSets:         apps.DaemonSets(),
+		Pods:               kube.Core().V1().Pods(),
+		ReplicaSets:        apps.ReplicaSets(),
+		Revisions:          apps.ControllerRevisions(),
+		ClearManagedFields: b.ClearManagedFields,
+		Registerer:         b.Registerer,
+		Workers:            b.Workers,
+	}
+	if b.pullsImages || b.Workloads.ForeignPulls {
+		berth := b.Informers.Apps().V1alpha1()
+		config.Images = &workload.Images{
+			Client:     b.Client,
+			Nodes:      b.KubeInformers.Core().V1().Nodes(),
+			NodeImages: berth.NodeImages(),
+			Jobs:       berth.ImagePullJobs(),
+			Foreign:    b.Workloads.ForeignPulls,
+		}
+	}
+	return config
 }

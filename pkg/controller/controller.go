@@ -14,20 +14,15 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"github.com/berth-project/berth/internal/process/metrics"
 	"github.com/berth-project/berth/internal/process/preflight"
-	"github.com/berth-project/berth/pkg/client/clientset/versioned"
-	"github.com/berth-project/berth/pkg/client/informers/externalversions"
 	"github.com/berth-project/berth/pkg/controller/imagepulljob"
 	"github.com/berth-project/berth/pkg/controller/nodeimage"
 )
@@ -39,37 +34,13 @@ type Controller interface {
 	Run(ctx context.Context) error
 }
 
-// Config is what the controllers need from their host.
-type Config struct {
-	KubeClient    kubernetes.Interface
-	Client        versioned.Interface
-	KubeInformers informers.SharedInformerFactory
-	Informers     externalversions.SharedInformerFactory
-
-	// Registerer takes the metrics; nil means none.
-	Registerer prometheus.Registerer
-	// Controllers selects by name, as Select describes; empty means all.
-	Controllers []string
-	// Workers is how many objects each controller syncs at once; 0 means 8.
-	Workers int
-
-	// DaemonNamespace holds the copies of pull secrets; empty means v1alpha1.DefaultDaemonNamespace.
-	DaemonNamespace string
-	// NodeImageCreationDelay is how long a node must be Ready before it gets a NodeImage.
-	NodeImageCreationDelay time.Duration
-	// ClearManagedFields is passed on as cloneset.Config.ClearManagedFields.
-	ClearManagedFields bool
-}
-
 // New builds the selected controllers. It starts nothing and touches no global.
 func New(config Config) ([]Controller, error) {
-	hasClients := config.KubeClient != nil && config.Client != nil
-	hasInformers := config.KubeInformers != nil && config.Informers != nil
-	if !hasClients || !hasInformers {
-		return nil, errors.New("controller: Config needs both clients and both informer factories")
-	}
-	names, err := Select(config.Controllers)
+	names, err := config.selected()
 	if err != nil {
+		return nil, err
+	}
+	if err := config.validate(names); err != nil {
 		return nil, err
 	}
 
@@ -99,7 +70,7 @@ func Run(ctx context.Context, controllers []Controller) error {
 
 // AfterOpenKruise calls work once OpenKruise's manager has stopped renewing its lease, and logs
 // why it waits. If the manager comes back, it ends work's context and returns an error.
-// Start the informers inside work.
+// Start the informers inside work. The workload controller does not overlap with OpenKruise, and may run outside.
 func AfterOpenKruise(ctx context.Context, client kubernetes.Interface, work func(context.Context) error) error {
 	return preflight.GuardAgainstOpenKruise(ctx, client.CoordinationV1(), work)
 }

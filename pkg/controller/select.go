@@ -10,28 +10,39 @@ import (
 	"github.com/berth-project/berth/pkg/controller/imagelistpulljob"
 	"github.com/berth-project/berth/pkg/controller/imagepulljob"
 	"github.com/berth-project/berth/pkg/controller/nodeimage"
+	"github.com/berth-project/berth/pkg/controller/workload"
 )
 
-// Names lists all controllers.
+// Names lists the controllers of OpenKruise's kinds, which are all but the workload controller.
 func Names() []string {
 	return []string{cloneset.Name, imagepulljob.Name, imagelistpulljob.Name, nodeimage.Name}
 }
 
-// Select resolves a list in which "*" means all controllers, "name" adds one and "-name"
-// removes one. A list with nothing but removals starts from all.
-func Select(list []string) ([]string, error) {
+func allNames() []string { return append(Names(), workload.Name) }
+
+// Select resolves a list in which "*" means those of Names, "name" adds one and "-name"
+// removes one. A list with nothing but removals starts from "*". The workload controller must be named.
+func Select(list []string) ([]string, error) { return resolve(list, Names()) }
+
+// SelectWithWorkloads is Select for a host that sets Config.Workloads: "*" includes the workload controller.
+func SelectWithWorkloads(list []string) ([]string, error) { return resolve(list, allNames()) }
+
+// resolve is Select, with the names that "*" stands for.
+func resolve(list, defaults []string) ([]string, error) {
 	for _, item := range list {
-		if name := strings.TrimPrefix(item, "-"); item != "*" && !slices.Contains(Names(), name) {
-			return nil, fmt.Errorf("unknown controller %q: choose from %s", name, strings.Join(Names(), ", "))
+		if name := strings.TrimPrefix(item, "-"); item != "*" && !slices.Contains(allNames(), name) {
+			return nil, fmt.Errorf("unknown controller %q: choose from %s", name, strings.Join(allNames(), ", "))
 		}
 	}
 
 	isAddition := func(item string) bool { return !strings.HasPrefix(item, "-") }
-	startsFromAll := slices.Contains(list, "*") || !slices.ContainsFunc(list, isAddition)
+	added := list
+	if slices.Contains(list, "*") || !slices.ContainsFunc(list, isAddition) {
+		added = slices.Concat(list, defaults)
+	}
 	var selected []string
-	for _, name := range Names() {
-		added := startsFromAll || slices.Contains(list, name)
-		if added && !slices.Contains(list, "-"+name) {
+	for _, name := range allNames() {
+		if slices.Contains(added, name) && !slices.Contains(list, "-"+name) {
 			selected = append(selected, name)
 		}
 	}

@@ -75,12 +75,37 @@ func TestTwoHostsInOneProcess(t *testing.T) {
 	_, applyErr := testCluster.Kubectl(ctx, "", "apply", "-f", "examples/cloneset.yaml")
 	const allAvailable = "--for=jsonpath={.status.availableReplicas}=6"
 	_, waitErr := testCluster.Kubectl(ctx, "", "wait", allAvailable, "--timeout=2m", "clone/web")
+	workloadErr := awaitStateOfDeployment(ctx)
 	cancel()
-	if err := errors.Join(applyErr, waitErr, hosts.Wait()); err != nil {
+	if err := errors.Join(applyErr, waitErr, workloadErr, hosts.Wait()); err != nil {
 		t.Fatal(err)
 	}
 	if count := watches.count.Load(); count != 1 {
 		t.Errorf("pods were watched %d times, want once", count)
 	}
 	goleak.VerifyNone(t, before)
+}
+
+// awaitStateOfDeployment creates a Deployment that has opted in, and waits until a host has counted its pod.
+func awaitStateOfDeployment(ctx context.Context) error {
+	const deployment = `
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: api}
+spec:
+  selector: {matchLabels: {app: api}}
+  template:
+    metadata: {labels: {app: api, berth.dev/in-place: "true"}}
+    spec: {containers: [{name: api, image: "web:v1"}]}
+`
+	if _, err := testCluster.Kubectl(ctx, deployment, "create", "-f", "-"); err != nil {
+		return err
+	}
+	for _, condition := range []string{"--for=create", "--for=jsonpath={.status.availableReplicas}=1"} {
+		_, err := testCluster.Kubectl(ctx, "", "wait", condition, "--timeout=2m", "rolloutstate/deployment-api")
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

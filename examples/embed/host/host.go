@@ -19,6 +19,8 @@ import (
 
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	"github.com/berth-project/berth/pkg/client/informers/externalversions"
+	rolloutsversioned "github.com/berth-project/berth/pkg/client/rollouts/clientset/versioned"
+	rolloutsinformers "github.com/berth-project/berth/pkg/client/rollouts/informers/externalversions"
 	"github.com/berth-project/berth/pkg/controller"
 )
 
@@ -42,23 +44,32 @@ func Run(ctx context.Context, config *rest.Config, registry *prometheus.Registry
 	if err != nil {
 		return err
 	}
+	rollouts, err := rolloutsversioned.NewForConfig(config)
+	if err != nil {
+		return err
+	}
 	berthInformers := externalversions.NewSharedInformerFactory(berth, 0)
+	rolloutInformers := rolloutsinformers.NewSharedInformerFactory(rollouts, 0)
 	controllers, err := controller.New(controller.Config{
 		KubeClient:    kube,
 		KubeInformers: kubeInformers,
 		Client:        berth,
 		Informers:     berthInformers,
 		Registerer:    registry,
+		// Leave this out to do without Deployments, StatefulSets and DaemonSets.
+		Workloads: &controller.WorkloadConfig{Client: rollouts, Informers: rolloutInformers},
 	})
 	if err != nil {
 		return err
 	}
 	defer kubeInformers.Shutdown()
 	defer berthInformers.Shutdown()
+	defer rolloutInformers.Shutdown()
 	return whileLeading(ctx, kube, func(ctx context.Context) error {
 		return controller.AfterOpenKruise(ctx, kube, func(ctx context.Context) error {
 			kubeInformers.StartWithContext(ctx)
 			berthInformers.StartWithContext(ctx)
+			rolloutInformers.StartWithContext(ctx)
 			return controller.Run(ctx, append(controllers, own))
 		})
 	})
