@@ -16,26 +16,32 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/berth-project/berth/cmd/controller/internal/caches"
 	"github.com/berth-project/berth/internal/process/metrics"
 	"github.com/berth-project/berth/internal/process/preflight"
 	"github.com/berth-project/berth/internal/process/server"
 	"github.com/berth-project/berth/internal/process/version"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
+	rolloutsversioned "github.com/berth-project/berth/pkg/client/rollouts/clientset/versioned"
 	"github.com/berth-project/berth/pkg/controller"
-	"github.com/berth-project/berth/pkg/controller/cloneset"
+	"github.com/berth-project/berth/pkg/controller/workload"
 )
 
 type process struct {
 	*server.Command
 	election *server.Election
-	config   controller.Config
-	qps      float32
-	burst    int
+	// config has the flags and the clients. Each group adds its own caches.
+	config           controller.Config
+	rollouts         rolloutsversioned.Interface
+	qps              float32
+	burst            int
+	releaseWorkloads bool
+
 	// ready is false only while a leader fills its caches.
 	ready   atomic.Bool
 	leading prometheus.Gauge
+	// shown has the metrics of the latest group.
+	shown metrics.Replaceable
 }
 
 func main() {
@@ -43,7 +49,8 @@ func main() {
 	p.election = server.NewElection(p.Flags, "berth-controller")
 	p.Flags.StringSliceVar(&p.config.Controllers, "controllers", []string{"*"},
 		"Controllers to run: * for all, NAME to add one, -NAME to leave one out. Names: "+
-			strings.Join(controller.Names(), ", ")+".")
+			strings.Join(append(controller.Names(), workload.Name), ", ")+
+			". Unless it is named, workload runs only if its CRD and permissions exist.")
 	p.Flags.IntVar(&p.config.Workers, "workers", 8, "Objects that each controller syncs at once.")
 	p.Flags.Float32Var(&p.qps, "kube-api-qps", 0,
 		"Requests a second to the API server; 0 leaves the limit to its priority and fairness.")
@@ -54,11 +61,14 @@ func main() {
 		"How long a node must be Ready before it gets a NodeImage.")
 	p.Flags.BoolVar(&p.config.ClearManagedFields, "clear-managed-fields", false,
 		"Clear routine managedFields of pods updated in place. Saves API server time, but loses who wrote them.")
+	p.Flags.BoolVar(&p.releaseWorkloads, "release-workloads", false,
+		"Unpause the Deployments that Berth holds, put drained pods back in service, and exit. "+
+			"For uninstalling, once the controller has stopped.")
 	p.Main(p.run)
 }
 
 func (p *process) run(ctx context.Context) error {
-	names, err := controller.Select(p.config.Controllers)
+	names, err := controller.SelectWithWorkloads(p.config.Controllers)
 	if err != nil {
 		return fmt.Errorf("--controllers: %w", err)
 	}
@@ -69,80 +79,89 @@ func (p *process) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.election.Namespace = cmp.Or(p.election.Namespace, namespace)
-	if err := preflight.Check(ctx, restConfig, p.needs(names)); err != nil {
-		return err
+	if p.releaseWorkloads {
+		return p.release(ctx, restConfig)
 	}
 
-	registry := server.NewRegistry()
-	p.config.Registerer = registry
-	if err := controller.InstrumentClients(restConfig, registry); err != nil {
-		return err
-	}
-	controllers, err := p.build(restConfig, names)
+	p.election.Namespace = cmp.Or(p.election.Namespace, namespace)
+	chosen, err := p.choose(ctx, restConfig, names)
 	if err != nil {
 		return err
 	}
+	return p.serve(ctx, restConfig, chosen)
+}
+
+// serve opens the endpoints, and runs the controllers while the process leads.
+func (p *process) serve(ctx context.Context, restConfig *rest.Config, chosen choice) error {
+	registry := server.NewRegistry()
+	if err := controller.InstrumentClients(restConfig, registry); err != nil {
+		return err
+	}
+	if err := p.connect(restConfig); err != nil {
+		return err
+	}
+	// This group never runs. It gives a standby the same series as a leader, at zero.
+	idle, err := p.newGroup(chosen)
+	if err != nil {
+		return err
+	}
+	p.shown.Replace(idle.registry)
+	registry.MustRegister(&p.shown)
 	p.ready.Store(true)
 	r := &metrics.Registration{Registerer: registry}
 	p.leading = r.Gauge("leader", "1 while this process runs the controllers.").WithLabelValues()
-	metrics.ReportCacheSync(r, p.config.KubeInformers, p.config.Informers)
 	stop, err := p.Endpoints.Serve(ctx, registry, p.election.Healthy, p.checkReady)
 	if err != nil {
 		return err
 	}
 	defer stop()
 
-	klog.FromContext(ctx).Info("Starting", "version", version.String(), "controllers", names)
-	return p.election.Lead(ctx, restConfig, func(ctx context.Context) error {
-		return controller.AfterOpenKruise(ctx, p.config.KubeClient, func(ctx context.Context) error {
-			return p.lead(ctx, controllers)
-		})
-	})
+	klog.FromContext(ctx).Info("Starting", "version", version.String(), "controllers", chosen.names)
+	return p.election.Lead(ctx, restConfig, func(ctx context.Context) error { return p.lead(ctx, chosen) })
 }
 
-func (p *process) needs(names []string) (needs []preflight.Need) {
-	needs = preflight.ForControllers(names)
-	if p.election.Enabled {
-		needs = append(needs, preflight.ForLease(p.election.Namespace, p.election.Name)...)
-	}
-	return needs
-}
-
-func (p *process) build(restConfig *rest.Config, names []string) (controllers []controller.Controller, err error) {
+func (p *process) connect(restConfig *rest.Config) (err error) {
 	restConfig = server.Limited(restConfig, p.qps, p.burst)
 	restConfig.Wrap(p.election.Fence)
 	p.config.KubeClient, err = kubernetes.NewForConfig(restConfig)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	p.config.Client, err = versioned.NewForConfig(restConfig)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	p.config.KubeInformers = caches.Kube(p.config.KubeClient)
-	p.config.Informers = caches.Berth(p.config.Client)
-	if slices.Contains(names, cloneset.Name) {
-		caches.NarrowToCloneSets(p.config.KubeInformers)
-	}
-	return controller.New(p.config)
+	p.rollouts, err = rolloutsversioned.NewForConfig(restConfig)
+	return err
 }
 
-func (p *process) lead(ctx context.Context, controllers []controller.Controller) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer p.config.KubeInformers.Shutdown()
-	defer p.config.Informers.Shutdown()
-	defer cancel()
+// lead keeps the controllers of OpenKruise's kinds from running while its manager does.
+func (p *process) lead(ctx context.Context, chosen choice) error {
+	all := func(ctx context.Context) error { return p.work(ctx, chosen) }
+	beside := func(ctx context.Context) error { return p.work(ctx, chosen.besideOpenKruise()) }
+	switch {
+	case !slices.Contains(chosen.names, workload.Name):
+		return controller.AfterOpenKruise(ctx, p.config.KubeClient, all)
+	case len(chosen.names) == 1:
+		return all(ctx)
+	default:
+		// The workload controller starts anew at each turn. So it can share nodes, NodeImages and jobs with the
+		// others, whose caches must not be older than OpenKruise's last write.
+		return preflight.TakeTurnsWithOpenKruise(ctx, p.config.KubeClient.CoordinationV1(), beside, all)
+	}
+}
 
+// work runs the controllers, on caches that it fills afresh, until ctx ends.
+func (p *process) work(ctx context.Context, chosen choice) error {
+	g, err := p.newGroup(chosen)
+	if err != nil {
+		return err
+	}
+	p.shown.Replace(g.registry)
 	p.leading.Set(1)
 	defer p.leading.Set(0)
 	p.ready.Store(false)
-	p.config.KubeInformers.StartWithContext(ctx)
-	p.config.Informers.StartWithContext(ctx)
-	p.config.KubeInformers.WaitForCacheSyncWithContext(ctx)
-	p.config.Informers.WaitForCacheSyncWithContext(ctx)
-	p.ready.Store(ctx.Err() == nil)
-	return controller.Run(ctx, controllers)
+	return g.run(ctx, func() { p.ready.Store(true) })
 }
 
 func (p *process) checkReady(*http.Request) error {

@@ -247,11 +247,11 @@ spec:
 	manifests := manifest("good", "", "") + "---\n" + manifest("bad", "", "resources: {limits: {cpu: lots}}")
 	get(s.kubectl(manifests, "create", "-f", "-"))(s)
 	s.must(s.InstallBerth(s.ctx))
-	controller := get(s.StartController(s.ctx, "--leader-elect=false"))(s)
+	controller := get(s.StartController(s.ctx, "--leader-elect=false", "--controllers=-workload"))(s)
 	set{s, "good"}.awaitDone()
 	set{s, "bad"}.awaitProgress(v1alpha1.ReasonInvalidSpec, "cannot be decoded")
 
-	// If OpenKruise comes back, Berth stops.
+	// If OpenKruise comes back, a process with nothing else to run stops.
 	s.holdOpenKruiseLease()
 	code := get(controller.Wait(s.ctx))(s)
 	if code != 1 || !strings.Contains(controller.Tail(), "stopped, because OpenKruise") {

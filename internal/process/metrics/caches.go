@@ -14,22 +14,33 @@ type InformerFactory interface {
 }
 
 // ReportCacheSync says which of the started informers have listed their kinds. A standby has started none.
-func ReportCacheSync(r *Registration, factories ...InformerFactory) {
-	// With a context that has ended, a factory answers at once.
-	ended, cancel := context.WithCancel(context.Background())
-	cancel()
+func ReportCacheSync[F InformerFactory](r *Registration, factories ...F) {
 	read := func(report func(float64, ...string)) {
-		for _, factory := range factories {
-			for objectType, synced := range factory.WaitForCacheSyncWithContext(ended).Synced {
-				value := 0.0
-				if synced {
-					value = 1
-				}
-				report(value, objectType.Elem().Name())
+		for kind, synced := range syncedKinds(factories) {
+			value := 0.0
+			if synced {
+				value = 1
 			}
+			report(value, kind)
 		}
 	}
 	r.GaugeAtScrape("cache_synced", "1 once the cache of a kind has been filled.", []string{"kind"}, read)
+}
+
+// syncedKinds counts a kind that several factories hold, such as Pod, as synced once it is in all of them.
+func syncedKinds[F InformerFactory](factories []F) map[string]bool {
+	// With a context that has ended, a factory answers at once.
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	kinds := map[string]bool{}
+	for _, factory := range factories {
+		for objectType, synced := range factory.WaitForCacheSyncWithContext(ended).Synced {
+			kind := objectType.Elem().Name()
+			syncedElsewhere, heldElsewhere := kinds[kind]
+			kinds[kind] = synced && (syncedElsewhere || !heldElsewhere)
+		}
+	}
+	return kinds
 }
 
 // CountCacheErrors counts the failed lists and watches of all informers in the process. An informer that

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
 func need(group, resource string, verbs ...string) Need {
@@ -12,6 +13,7 @@ func need(group, resource string, verbs ...string) Need {
 
 const (
 	berth        = v1alpha1.GroupName
+	rollouts     = berthv1alpha1.GroupName
 	coordination = "coordination.k8s.io"
 )
 
@@ -28,11 +30,12 @@ func (n Need) named(name string) Need {
 // ForControllers returns what the named controllers need. Access to the daemon namespace
 // is not among it: jobs report its lack, and those without pull secrets do not need it.
 func ForControllers(names []string) []Need {
-	needs := []Need{
-		need("", "events", "create", "patch"),
-		need(coordination, "leases", "get").in(openKruiseLeaseNamespace).named(openKruiseLeaseName),
-	}
+	needs := []Need{need("", "events", "create", "patch")}
 	runs := func(name string) bool { return slices.Contains(names, name) }
+	if overlapsWithOpenKruise := !slices.Equal(names, []string{"workload"}); overlapsWithOpenKruise {
+		needs = append(needs,
+			need(coordination, "leases", "get").in(openKruiseLeaseNamespace).named(openKruiseLeaseName))
+	}
 	if runs("cloneset") {
 		needs = append(needs,
 			need(berth, "clonesets", "list", "watch", "patch"),
@@ -70,7 +73,51 @@ func ForControllers(names []string) []Need {
 			need(berth, "imagepulljobs", "create"),
 			need("", "serviceaccounts", "get"))
 	}
+	if runs("workload") {
+		needs = append(needs, ForWorkloads(runs("imagepulljob"))...)
+	}
 	return needs
+}
+
+// ForWorkloads returns what the workload controller needs, but for events.
+func ForWorkloads(pullsFirst bool) []Need {
+	needs := []Need{
+		need(rollouts, "rolloutstates", "list", "watch", "create", "delete"),
+		need(rollouts, "rolloutstates/status", "patch"),
+		need("apps", "deployments", "list", "watch", "patch"),
+		need("apps", "statefulsets", "list", "watch"),
+		need("apps", "statefulsets/status", "patch"),
+		need("apps", "daemonsets", "list", "watch"),
+		need("apps", "replicasets", "list", "watch", "create", "patch", "delete"),
+		need("apps", "controllerrevisions", "get", "list", "watch", "create", "patch", "delete"),
+		need("", "pods", "get", "list", "watch", "create", "patch", "delete"),
+		need("", "pods/status", "patch"),
+		need("", "pods/resize", "patch"),
+	}
+	if pullsFirst {
+		needs = append(needs, ForPullingFirst()...)
+	}
+	return needs
+}
+
+// ForPullingFirst returns what a rollout needs to have images pulled by whoever serves ImagePullJobs.
+func ForPullingFirst() []Need {
+	return []Need{
+		need(berth, "imagepulljobs", "list", "watch", "create", "patch", "delete"),
+		need(berth, "nodeimages", "list", "watch"),
+		need("", "nodes", "list", "watch"),
+		need("", "serviceaccounts", "get"),
+	}
+}
+
+// ForRelease returns what it takes to release the workloads when Berth is uninstalled.
+func ForRelease() []Need {
+	return []Need{
+		need("apps", "deployments", "list", "patch"),
+		need("", "pods", "get", "list", "patch"),
+		need("", "pods/status", "patch"),
+		need("", "pods/resize", "patch"),
+	}
 }
 
 // ForDaemon returns what a node's daemon needs.

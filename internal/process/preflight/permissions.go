@@ -23,8 +23,10 @@ func checkPermissions(ctx context.Context, client accessReviewer, needs []Need) 
 		return fmt.Errorf("checking permissions: %w", err)
 	}
 	if len(denied) > 0 {
-		return fmt.Errorf("these credentials lack permission to %s: bind them to the roles in manifests/",
-			strings.Join(denied, "; "))
+		return &LackError{
+			Lack:   "these credentials lack permission to " + strings.Join(denied, "; "),
+			remedy: "bind them to the roles in manifests/",
+		}
 	}
 	return nil
 }

@@ -38,7 +38,49 @@ func GuardAgainstOpenKruise(
 	if stopped := waitForOpenKruiseToStop(ctx, client); !stopped {
 		return nil
 	}
+	return workUntilOpenKruiseReturns(ctx, client, work)
+}
 
+// TakeTurnsWithOpenKruise calls beside while OpenKruise's manager may be running, and alone while it is not. At each
+// change it ends the context of the one, waits for it to return, and calls the other. It returns when ctx ends, or
+// when either of them returns unasked.
+func TakeTurnsWithOpenKruise(
+	ctx context.Context, client coordinationclient.LeasesGetter, beside, alone func(context.Context) error,
+) error {
+	for {
+		if checkOpenKruise(ctx, client) != nil {
+			stopped, err := workUntilOpenKruiseStops(ctx, client, beside)
+			if !stopped || err != nil {
+				return err
+			}
+		}
+		err := workUntilOpenKruiseReturns(ctx, client, alone)
+		if !errors.Is(err, errActive) {
+			return err
+		}
+	}
+}
+
+// workUntilOpenKruiseStops reports whether it is for that reason that work has returned.
+func workUntilOpenKruiseStops(
+	ctx context.Context, client coordinationclient.LeasesGetter, work func(context.Context) error,
+) (stopped bool, err error) {
+	ctx, stop := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		stopped = waitForOpenKruiseToStop(ctx, client)
+		stop()
+	})
+	err = work(ctx)
+	stop()
+	watching.Wait()
+	return stopped, err
+}
+
+// workUntilOpenKruiseReturns returns an error that wraps errActive if it is for that reason that work has returned.
+func workUntilOpenKruiseReturns(
+	ctx context.Context, client coordinationclient.LeasesGetter, work func(context.Context) error,
+) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
@@ -59,7 +101,7 @@ func GuardAgainstOpenKruise(
 
 // waitForOpenKruiseToStop returns false if ctx ends first. It says once a minute why it waits.
 func waitForOpenKruiseToStop(ctx context.Context, client coordinationclient.LeasesGetter) (stopped bool) {
-	const message = "Not acting, because two controllers would fight over the same objects; see docs/migrating.md"
+	const message = "Not acting on OpenKruise's kinds, because two controllers would fight; see docs/migrating.md"
 	var loggedAt time.Time
 	err := wait.PollUntilContextCancel(ctx, checkEveryWhileWaiting, true, func(ctx context.Context) (bool, error) {
 		cause := checkOpenKruise(ctx, client)

@@ -19,6 +19,9 @@ import (
 	"github.com/berth-project/berth/internal/process/version"
 )
 
+// ErrInterrupted ends a task that a signal has cut short. Any other error that follows a signal is a clean shutdown.
+var ErrInterrupted = errors.New("interrupted by a signal")
+
 // Command is a server's command line.
 type Command struct {
 	Name  string
@@ -65,7 +68,8 @@ func (c *Command) Main(run func(context.Context) error) {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	err = run(ctx)
 	klog.Flush()
-	if err == nil || ctx.Err() != nil {
+	shutDown := ctx.Err() != nil && !errors.Is(err, ErrInterrupted)
+	if err == nil || shutDown {
 		return
 	}
 	if *format == "json" {

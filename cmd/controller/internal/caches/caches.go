@@ -7,29 +7,37 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
 	appsinformers "k8s.io/client-go/informers/apps/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/informers/internalinterfaces"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
-
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/informers/internalinterfaces"
 
 	"github.com/berth-project/berth/internal/kube/trim"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	"github.com/berth-project/berth/pkg/client/informers/externalversions"
+	rolloutsversioned "github.com/berth-project/berth/pkg/client/rollouts/clientset/versioned"
+	rolloutsinformers "github.com/berth-project/berth/pkg/client/rollouts/informers/externalversions"
 )
 
-// Berth returns the factory for Berth's kinds.
+// Berth returns the factory for the kinds that Berth shares with OpenKruise.
 func Berth(client versioned.Interface) externalversions.SharedInformerFactory {
 	return externalversions.NewSharedInformerFactoryWithOptions(client, 0,
 		externalversions.WithTransform(trim.Object), externalversions.WithTweakListOptions(current("")))
 }
 
-// Kube returns the factory for built-in kinds.
+// Rollouts returns the factory for RolloutStates.
+func Rollouts(client rolloutsversioned.Interface) rolloutsinformers.SharedInformerFactory {
+	return rolloutsinformers.NewSharedInformerFactoryWithOptions(client, 0,
+		rolloutsinformers.WithTransform(trim.Object), rolloutsinformers.WithTweakListOptions(current("")))
+}
+
+// Kube returns a factory for built-in kinds.
 func Kube(client kubernetes.Interface) informers.SharedInformerFactory {
 	return informers.NewSharedInformerFactoryWithOptions(client, 0,
 		informers.WithTransform(trim.Object), informers.WithTweakListOptions(current("")))
@@ -42,6 +50,16 @@ func NarrowToCloneSets(factory informers.SharedInformerFactory) {
 		v1alpha1.InstanceIDLabel)
 	narrow(factory, &appsv1.ControllerRevision{}, appsinformers.NewFilteredControllerRevisionInformer,
 		revision.HashLabel)
+}
+
+// NarrowToWorkloads limits the factory's pods, ReplicaSets and revisions to those of workloads that have opted in.
+// A selector cannot ask for either of two labels, so this takes another factory than NarrowToCloneSets.
+// Nor can it look into a pod template, so the workloads themselves are only trimmed.
+func NarrowToWorkloads(factory informers.SharedInformerFactory) {
+	const label = berthv1alpha1.InPlaceLabel
+	narrow(factory, &corev1.Pod{}, coreinformers.NewFilteredPodInformer, label)
+	narrow(factory, &appsv1.ReplicaSet{}, appsinformers.NewFilteredReplicaSetInformer, label)
+	narrow(factory, &appsv1.ControllerRevision{}, appsinformers.NewFilteredControllerRevisionInformer, label)
 }
 
 // newFilteredInformer is the generated constructor of a namespaced kind's informer.
