@@ -15,7 +15,7 @@ func (u update) baselines(pod *corev1.Pod, stops []string) map[string]baseline {
 	baselines := merged(u.state.Baselines, nil)
 	for _, container := range podstate.LongRunning(&pod.Spec) {
 		stop := slices.Contains(stops, container.Name)
-		if stop || u.pending.names(container.Name) {
+		if stop || u.pending.names(container.Name) || u.resizesPodAround(container.Name) {
 			baselines[container.Name] = u.baselineOf(pod, container, stop)
 		}
 	}
@@ -31,10 +31,18 @@ func (u update) baselines(pod *corev1.Pod, stops []string) map[string]baseline {
 	return baselines
 }
 
+// resizesPodAround reports whether the container's baseline is to await a pod-level resize. That of a later batch is
+// not: the container may be unable to run until that batch has given it a new image.
+func (u update) resizesPodAround(container string) bool {
+	goesLater := u.state.NextImages[container] != "" || slices.Contains(u.state.NextStops, container)
+	return u.pending.HasPodResources() && !goesLater
+}
+
 // baselineOf notes a container as it is, and what the pending change expects of it.
 func (u update) baselineOf(pod *corev1.Pod, container *corev1.Container, stop bool) baseline {
 	image, newImage := u.pending.Images[container.Name]
-	_, resize := u.pending.Resources[container.Name]
+	_, ownResize := u.pending.Resources[container.Name]
+	resize := ownResize || u.pending.HasPodResources()
 	var earlier *baseline
 	if b, found := u.state.Baselines[container.Name]; found {
 		earlier = &b
@@ -107,8 +115,11 @@ func (b baseline) awaitsDaemon(container *corev1.Container, status *corev1.Conta
 	return b.awaitsStop(status) && status.State.Running != nil && !b.hasOtherImage(container)
 }
 
-// awaitsResize reports whether the container has yet to run with the resources of its resized spec.
+// awaitsResize reports whether the container has yet to run with its own and the pod's resized resources.
 func (b baseline) awaitsResize(pod *corev1.Pod, container *corev1.Container, status *corev1.ContainerStatus) bool {
+	if b.Resize && podResizeIsOutstanding(pod) {
+		return true
+	}
 	// A kubelet that does not report resources cannot resize, so the API server has refused and the spec is as it was.
 	if !b.Resize || status.Resources == nil {
 		return false
@@ -119,8 +130,7 @@ func (b baseline) awaitsResize(pod *corev1.Pod, container *corev1.Container, sta
 	if restartToCome && podstate.Is(pod, corev1.PodResizeInProgress, corev1.ConditionTrue) {
 		return true
 	}
-	return !sameInCgroup(status.Resources.Requests, container.Resources.Requests, leastCPURequest) ||
-		!sameInCgroup(status.Resources.Limits, container.Resources.Limits, leastCPULimit)
+	return !runsWith(*status.Resources, container.Resources)
 }
 
 // reportsImage reports whether the status names the image. If not, the container may run

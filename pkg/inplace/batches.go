@@ -46,7 +46,7 @@ func (u update) restarts(pod *corev1.Pod) []string {
 	stillToRestart := u.effect(pod).Restarts
 	var names []string
 	for _, container := range podstate.LongRunning(&pod.Spec) {
-		byResize := namesRestartingResource(container, u.pending.Resources[container.Name])
+		byResize := namesRestartingResource(container, u.pending.valuesFor(container))
 		if byResize || slices.Contains(stillToRestart, container.Name) {
 			names = append(names, container.Name)
 		}
@@ -56,6 +56,13 @@ func (u update) restarts(pod *corev1.Pod) []string {
 
 // dueResize is the pending resize without the containers of later batches.
 func (u update) dueResize(pod *corev1.Pod) Change {
+	if u.pending.HasPodResources() {
+		// The containers' values must fit into the pod's at each write, so none of them can wait.
+		return Change{
+			Resources:    u.pending.Resources,
+			PodResources: u.pending.PodResources,
+		}
+	}
 	_, later := u.splitByPriority(pod)
 	resources := maps.Clone(u.pending.Resources)
 	for _, name := range later {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/berth-project/berth/internal/pod/podstate"
 )
@@ -15,6 +16,8 @@ type Change struct {
 	Images map[string]string
 	// Resources maps container names to the CPU and memory values that change.
 	Resources map[string]corev1.ResourceRequirements
+	// PodResources has the pod-level CPU and memory values that change, in spec.resources.
+	PodResources corev1.ResourceRequirements
 	// Labels and Annotations map keys to their new values; nil removes the key.
 	Labels, Annotations map[string]*string
 	// Finalizers maps a finalizer to whether the pod gains or loses it.
@@ -44,11 +47,16 @@ func (c Change) ApplyTo(pod *corev1.Pod) {
 func (c Change) Resize(pod *corev1.Pod) {
 	for name, values := range c.Resources {
 		if container := podstate.Container(&pod.Spec, name); container != nil {
-			container.Resources.Requests = mergedList(container.Resources.Requests, values.Requests)
-			container.Resources.Limits = mergedList(container.Resources.Limits, values.Limits)
+			container.Resources = withValues(container.Resources, values)
 		}
 	}
+	if values := c.podResizeOf(pod); hasValues(values) {
+		pod.Spec.Resources = new(withValues(ptr.Deref(pod.Spec.Resources, corev1.ResourceRequirements{}), values))
+	}
 }
+
+// HasPodResources reports whether the change names any pod-level value.
+func (c Change) HasPodResources() bool { return hasValues(c.PodResources) }
 
 // alters reports whether ApplyTo would change the pod.
 func (c Change) alters(pod *corev1.Pod) bool {
@@ -69,6 +77,15 @@ func (c Change) names(container string) bool {
 	_, hasImage := c.Images[container]
 	_, hasResources := c.Resources[container]
 	return hasImage || hasResources
+}
+
+// valuesFor returns the CPU and memory values that the change gives a container: its own, and those it inherits.
+func (c Change) valuesFor(container *corev1.Container) corev1.ResourceRequirements {
+	own := c.Resources[container.Name]
+	if !c.HasPodResources() {
+		return own
+	}
+	return withValues(inheritedBy(container, c.PodResources), own)
 }
 
 func (c Change) replacesImage(container *corev1.Container) bool {
@@ -121,11 +138,12 @@ func withEntries(entries map[string]string, changes map[string]*string) map[stri
 // then returns the change that c and next make together.
 func (c Change) then(next Change) Change {
 	return Change{
-		Images:      merged(c.Images, next.Images),
-		Resources:   mergedResources(c.Resources, next.Resources),
-		Labels:      merged(c.Labels, next.Labels),
-		Annotations: merged(c.Annotations, next.Annotations),
-		Finalizers:  merged(c.Finalizers, next.Finalizers),
+		Images:       merged(c.Images, next.Images),
+		Resources:    mergedResources(c.Resources, next.Resources),
+		PodResources: withValues(c.PodResources, next.PodResources),
+		Labels:       merged(c.Labels, next.Labels),
+		Annotations:  merged(c.Annotations, next.Annotations),
+		Finalizers:   merged(c.Finalizers, next.Finalizers),
 	}
 }
 

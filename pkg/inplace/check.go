@@ -24,7 +24,38 @@ func Check(pod *corev1.Pod, target Target) error {
 	if err := checkRestartPolicies(pod, effect); err != nil {
 		return err
 	}
+	if err := checkPodResize(pod, target); err != nil {
+		return err
+	}
 	return checkSidecarImages(pod, target.Change)
+}
+
+// checkPodResize refuses to change pod-level resources where the kubelet would not follow, or where that would
+// resize a container before its turn.
+func checkPodResize(pod *corev1.Pod, target Target) error {
+	// A pod on its way back has no other way.
+	if target.Abandon || !hasValues(target.Change.podResizeOf(pod)) {
+		return nil
+	}
+	if !hasPodResources(&pod.Spec) {
+		return notInPlace(podResourcesField, "cannot be added in place")
+	}
+	// Only a kubelet that can resize them reports them. One that has yet to report the pod gets it with the new values.
+	if len(pod.Status.ContainerStatuses) > 0 && pod.Status.Resources == nil {
+		return notInPlace(podResourcesField, "changes in place only with a kubelet that resizes pod-level resources")
+	}
+	planned := update{
+		target:  target,
+		pending: target.Change,
+	}
+	_, later := planned.splitByPriority(pod)
+	for _, name := range later {
+		container := podstate.Container(&pod.Spec, name)
+		if namesRestartingResource(container, target.Change.valuesFor(container)) {
+			return notInPlace(podResourcesField, "would restart container "+name+" ahead of its launch priority")
+		}
+	}
+	return nil
 }
 
 // checkGate refuses to drain a pod that has no readiness gate to do it with.

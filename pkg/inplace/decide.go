@@ -19,7 +19,7 @@ const (
 	stepCloseGate step = iota + 1
 	// stepDrain takes the pod out of service if the change needs that, and parks the change.
 	stepDrain
-	// stepResize writes the containers' CPU and memory.
+	// stepResize writes the CPU and memory of the containers and the pod.
 	stepResize
 	// stepApply writes the images and the metadata, and records the baselines.
 	stepApply

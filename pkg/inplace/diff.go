@@ -27,7 +27,7 @@ func notInPlace(field, cause string) error {
 }
 
 // DefaultChange allows changes to the template's metadata, and to the images, CPU and
-// memory of its containers and native sidecars.
+// memory of its containers and native sidecars, and to its pod-level CPU and memory.
 func DefaultChange(from, to *corev1.PodTemplateSpec) (Change, error) {
 	// reached is the old spec with all that can change in place. Whatever still differs from the new one cannot.
 	reached := from.Spec.DeepCopy()
@@ -46,9 +46,13 @@ func DefaultChange(from, to *corev1.PodTemplateSpec) (Change, error) {
 			continue
 		}
 		container.Resources = wanted.Resources
-		if len(resize.Requests)+len(resize.Limits) > 0 {
+		if hasValues(resize) {
 			change.Resources[container.Name] = resize
 		}
+	}
+	if resize, possible := podResourceChange(&from.Spec, &to.Spec); possible {
+		reached.Resources = to.Spec.Resources
+		change.PodResources = resize
 	}
 
 	if field := podtemplate.FirstDifference(reached, &to.Spec); field != "" {

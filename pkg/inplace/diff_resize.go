@@ -45,7 +45,7 @@ func changedValues(from, to corev1.ResourceList) (values corev1.ResourceList, po
 
 // checkResize refuses a resize that changes the QoS class, or leaves a running container with a stale variable.
 func (c Change) checkResize(from, to *corev1.PodTemplateSpec) error {
-	if len(c.Resources) == 0 {
+	if len(c.Resources) == 0 && !c.HasPodResources() {
 		return nil
 	}
 	if err := c.checkQOSClass(&from.Spec, &to.Spec); err != nil {
@@ -60,18 +60,21 @@ func (c Change) checkQOSClass(from, to *corev1.PodSpec) error {
 	if before == after {
 		return nil
 	}
-	firstResized := slices.Min(slices.Collect(maps.Keys(c.Resources)))
-	field := podstate.FieldOf(to, firstResized) + ".resources"
+	field := podResourcesField
+	if !c.HasPodResources() {
+		firstResized := slices.Min(slices.Collect(maps.Keys(c.Resources)))
+		field = podstate.FieldOf(to, firstResized) + ".resources"
+	}
 	return notInPlace(field, fmt.Sprintf("changes the QoS class from %s to %s", before, after))
 }
 
 func qosClass(spec *corev1.PodSpec) corev1.PodQOSClass {
 	guaranteed := true
 	bestEffort := true
-	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+	for _, resources := range qosResources(spec) {
 		for _, name := range resizable {
-			request := effectiveRequests(container.Resources)[name]
-			limit := container.Resources.Limits[name]
+			request := effectiveRequests(resources)[name]
+			limit := resources.Limits[name]
 			guaranteed = guaranteed && !limit.IsZero() && request.Equal(limit)
 			bestEffort = bestEffort && request.IsZero() && limit.IsZero()
 		}
@@ -86,6 +89,17 @@ func qosClass(spec *corev1.PodSpec) corev1.PodQOSClass {
 	}
 }
 
+// qosResources returns what decides the QoS class: the pod-level resources if there are any, else every container's.
+func qosResources(spec *corev1.PodSpec) (all []corev1.ResourceRequirements) {
+	if hasPodResources(spec) {
+		return []corev1.ResourceRequirements{effectivePodResources(spec)}
+	}
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		all = append(all, container.Resources)
+	}
+	return all
+}
+
 // checkResourceVariables refuses to resize a value that a variable reads, unless the variable's container restarts.
 func (c Change) checkResourceVariables(from, to *corev1.PodTemplateSpec) error {
 	pod := &corev1.Pod{
@@ -98,7 +112,7 @@ func (c Change) checkResourceVariables(from, to *corev1.PodTemplateSpec) error {
 			continue
 		}
 		for i, env := range container.Env {
-			if !c.resizesSourceOf(env, container.Name) {
+			if !c.resizesSourceOf(env, &to.Spec, container.Name) {
 				continue
 			}
 			field := fmt.Sprintf("%s.env[%d]", podstate.FieldOf(&to.Spec, container.Name), i)
@@ -110,12 +124,16 @@ func (c Change) checkResourceVariables(from, to *corev1.PodTemplateSpec) error {
 }
 
 // resizesSourceOf reports whether a container's variable reads a value, such as limits.cpu, that the change resizes.
-func (c Change) resizesSourceOf(env corev1.EnvVar, container string) bool {
+func (c Change) resizesSourceOf(env corev1.EnvVar, spec *corev1.PodSpec, reader string) bool {
 	if env.ValueFrom == nil || env.ValueFrom.ResourceFieldRef == nil {
 		return false
 	}
 	source := env.ValueFrom.ResourceFieldRef
-	resize := c.Resources[cmp.Or(source.ContainerName, container)]
+	container := podstate.Container(spec, cmp.Or(source.ContainerName, reader))
+	if container == nil {
+		return false
+	}
+	resize := c.valuesFor(container)
 	list, name, _ := strings.Cut(source.Resource, ".")
 	var values corev1.ResourceList
 	switch list {

@@ -25,7 +25,7 @@ var (
 type Effect struct {
 	// Restarts names the containers that restart, in the pod's order.
 	Restarts []string
-	// Resizes says that CPU or memory changes.
+	// Resizes says that the CPU or memory of a container, or of the pod, changes.
 	Resizes bool
 	// NeedsDaemon is the field that calls for a restart which only Berth's daemon on the
 	// pod's node can cause: a variable whose label changes, or an annotation that restarts.
@@ -68,7 +68,11 @@ type stopOverrides struct {
 }
 
 func (t Target) effectOf(change Change, pod *corev1.Pod, overrides stopOverrides) Effect {
-	effect := Effect{RestartAnnotation: t.restartAnnotationIn(change)}
+	podResize := change.podResizeOf(pod)
+	effect := Effect{
+		RestartAnnotation: t.restartAnnotationIn(change),
+		Resizes:           hasValues(podResize),
+	}
 	for _, container := range podstate.LongRunning(&pod.Spec) {
 		stopCause := ""
 		if !slices.Contains(overrides.spared, container.Name) {
@@ -76,7 +80,8 @@ func (t Target) effectOf(change Change, pod *corev1.Pod, overrides stopOverrides
 		}
 		byStop := stopCause != "" || slices.Contains(overrides.owed, container.Name)
 		byImage := change.replacesImage(container)
-		resizes, byResize := resizeOf(container, change.Resources[container.Name])
+		resizes, byOwnResize := resizeOf(container, change.Resources[container.Name])
+		byResize := byOwnResize || namesRestartingResource(container, inheritedBy(container, podResize))
 
 		if byStop {
 			effect.stops = append(effect.stops, container.Name)

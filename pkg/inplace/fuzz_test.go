@@ -31,6 +31,10 @@ func addRecordSeeds(f *testing.F) {
 			"containerResources":{"gone":{},"app":{"requests":{"cpu":"1"}}},"metaDataPatch":"e30="}`
 		graceWithHugeExponent = `{"revision":"set-b","containerImages":{"app":"b"},
 			"containerResources":{"app":{"Requests":{"cpu":1e-999999999}}}}`
+		graceWithPodResources = `{"revision":"set-b","containerImages":{"app":"b"},
+			"podResources":{"limits":{"cpu":"1"}}}`
+		graceWithHugePodResources = `{"revision":"set-b","containerImages":{"app":"b"},
+			"podResources":{"limits":{"cpu":1e-999999999}}}`
 	)
 	for stage := range stageCount {
 		f.Add(parkedState, parkedImage, stage)
@@ -38,6 +42,8 @@ func addRecordSeeds(f *testing.F) {
 		f.Add(stateOfMissingContainers, "", stage)
 		f.Add(parkedState, graceOfAnotherChange, stage)
 		f.Add(parkedState, graceWithHugeExponent, stage)
+		f.Add(parkedState, graceWithPodResources, stage)
+		f.Add(parkedState, graceWithHugePodResources, stage)
 	}
 }
 

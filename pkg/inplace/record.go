@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 // These types are stored on pods and shared with OpenKruise: members may be added, never changed.
@@ -61,7 +62,7 @@ type baseline struct {
 	Image string `json:"image,omitempty"`
 	// Conclusive means that the next instance can only have the new image.
 	Conclusive bool `json:"conclusive,omitempty"`
-	// Stop asks the node's daemon to stop this instance, and Resize awaits the spec's resources.
+	// Stop asks the node's daemon to stop this instance, and Resize awaits the container's and the pod's resources.
 	Stop   bool `json:"stop,omitempty"`
 	Resize bool `json:"resize,omitempty"`
 	// ResizeRestarts says that the resize comes with a new instance.
@@ -76,6 +77,7 @@ type graceRecord struct {
 	Revision           string                                 `json:"revision"`
 	ContainerImages    map[string]string                      `json:"containerImages,omitempty"`
 	ContainerResources map[string]corev1.ResourceRequirements `json:"containerResources,omitempty"`
+	PodResources       *corev1.ResourceRequirements           `json:"podResources,omitempty"`
 	// Only OpenKruise parks the keys that feed variables apart from the rest.
 	ContainerMetadata map[string]metav1.ObjectMeta `json:"containerRefMetadata,omitempty"`
 	MetaDataPatch     []byte                       `json:"metaDataPatch,omitempty"`
@@ -98,6 +100,9 @@ type metadataPatch struct {
 func (g *graceRecord) park(change Change) error {
 	g.ContainerImages = change.Images
 	g.ContainerResources = change.Resources
+	if change.HasPodResources() {
+		g.PodResources = &change.PodResources
+	}
 	if len(change.Labels)+len(change.Annotations)+len(change.Finalizers) == 0 {
 		return nil
 	}
@@ -127,11 +132,12 @@ func (g *graceRecord) parked() (change Change, intact bool) {
 		}
 	}
 	change = Change{
-		Images:      g.ContainerImages,
-		Resources:   g.ContainerResources,
-		Labels:      patch.Metadata.Labels,
-		Annotations: patch.Metadata.Annotations,
-		Finalizers:  map[string]bool{},
+		Images:       g.ContainerImages,
+		Resources:    g.ContainerResources,
+		PodResources: ptr.Deref(g.PodResources, corev1.ResourceRequirements{}),
+		Labels:       patch.Metadata.Labels,
+		Annotations:  patch.Metadata.Annotations,
+		Finalizers:   map[string]bool{},
 	}
 	for _, finalizer := range patch.Metadata.AddFinalizers {
 		change.Finalizers[finalizer] = true
@@ -143,7 +149,8 @@ func (g *graceRecord) parked() (change Change, intact bool) {
 }
 
 func (g *graceRecord) empty() bool {
-	return len(g.ContainerImages)+len(g.ContainerResources)+len(g.ContainerMetadata)+len(g.MetaDataPatch) == 0
+	entries := len(g.ContainerImages) + len(g.ContainerResources) + len(g.ContainerMetadata) + len(g.MetaDataPatch)
+	return entries == 0 && (g.PodResources == nil || !hasValues(*g.PodResources))
 }
 
 // laterBatches returns the change that waits for containers of a higher launch priority.

@@ -59,6 +59,16 @@ func hasValue(list, wanted corev1.ResourceList, name corev1.ResourceName) bool {
 	return !named || quantity.Equal(list[name])
 }
 
+func hasValues(resources corev1.ResourceRequirements) bool {
+	return len(resources.Requests)+len(resources.Limits) > 0
+}
+
+// runsWith reports whether the kubelet reports the wanted requests and limits.
+func runsWith(reported, wanted corev1.ResourceRequirements) bool {
+	return sameInCgroup(reported.Requests, wanted.Requests, leastCPURequest) &&
+		sameInCgroup(reported.Limits, wanted.Limits, leastCPULimit)
+}
+
 // sameInCgroup compares what the kubelet reports with what is wanted, as a cgroup holds the values.
 // A limit of 1.1Gi is 1181116006.4 bytes, and is reported as 1181116007. A request of 1m is reported as 2m.
 func sameInCgroup(reported, wanted corev1.ResourceList, leastCPU int64) bool {
@@ -85,10 +95,14 @@ func mergedList(first, second corev1.ResourceList) corev1.ResourceList {
 func mergedResources(first, second map[string]corev1.ResourceRequirements) map[string]corev1.ResourceRequirements {
 	both := merged(first, nil)
 	for name, values := range second {
-		both[name] = corev1.ResourceRequirements{
-			Requests: mergedList(both[name].Requests, values.Requests),
-			Limits:   mergedList(both[name].Limits, values.Limits),
-		}
+		both[name] = withValues(both[name], values)
 	}
 	return both
+}
+
+// withValues returns a copy of the resources that has these requests and limits too.
+func withValues(resources, values corev1.ResourceRequirements) corev1.ResourceRequirements {
+	resources.Requests = mergedList(resources.Requests, values.Requests)
+	resources.Limits = mergedList(resources.Limits, values.Limits)
+	return resources
 }

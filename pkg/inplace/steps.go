@@ -105,7 +105,7 @@ func (p Policy) prepareDrain(w *write, u update, now time.Time) error {
 	u.state.Parked = true
 	u.state.UpdateTimestamp = metav1.NewTime(now)
 	u.state.UpdateImages = len(u.pending.Images) > 0
-	u.state.UpdateResources = len(u.pending.Resources) > 0
+	u.state.UpdateResources = len(u.pending.Resources) > 0 || u.pending.HasPodResources()
 	// The parked change includes the later batches, but has no place for their stops.
 	u.state.clearLaterBatches()
 	u.state.NextStops = u.owedStops

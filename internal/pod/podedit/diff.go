@@ -21,6 +21,7 @@ func (e *Edit) JSONPatch() ([]byte, error) {
 	e.diffManagedFields()
 	e.diffContainers("containers", e.before.Spec.Containers, e.Pod.Spec.Containers)
 	e.diffContainers("initContainers", e.before.Spec.InitContainers, e.Pod.Spec.InitContainers)
+	e.diffPodResources()
 	e.diffConditions(labelsChanged || annotationsChanged)
 	return e.patch.Marshal()
 }
@@ -76,6 +77,13 @@ func (e *Edit) diffContainers(list string, before, after []corev1.Container) {
 			e.patch.AtGeneration(e.before.Generation)
 			e.patch.Replace(fmt.Sprintf("/spec/%s/%d/resources", list, i), after[i].Resources)
 		}
+	}
+}
+
+func (e *Edit) diffPodResources() {
+	if !equality.Semantic.DeepEqual(e.before.Spec.Resources, e.Pod.Spec.Resources) {
+		e.patch.AtGeneration(e.before.Generation)
+		e.patch.Add("/spec/resources", e.Pod.Spec.Resources)
 	}
 }
 
