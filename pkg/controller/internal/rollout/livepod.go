@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/pkg/inplace"
@@ -62,6 +63,7 @@ func (r *Router) withOwnImages(change inplace.Change, pod *Pod, catchUp bool) (f
 // withOwnResources adds the resize that a pod needs because it was resized by others, or admitted on other terms.
 func withOwnResources(change inplace.Change, pod *corev1.Pod, after *corev1.PodTemplateSpec) (inplace.Change, error) {
 	live := after.DeepCopy()
+	live.Spec.Resources = pod.Spec.Resources
 	for _, container := range podstate.LongRunning(&live.Spec) {
 		if own := podstate.Container(&pod.Spec, container.Name); own != nil {
 			container.Image = own.Image
@@ -74,14 +76,18 @@ func withOwnResources(change inplace.Change, pod *corev1.Pod, after *corev1.PodT
 	}
 	// What the revisions differ in stays named, to overrule a resize that is parked on the pod.
 	for name, values := range change.Resources {
-		own := fromLive.Resources[name]
-		fromLive.Resources[name] = corev1.ResourceRequirements{
-			Requests: union(own.Requests, values.Requests),
-			Limits:   union(own.Limits, values.Limits),
-		}
+		fromLive.Resources[name] = allValues(fromLive.Resources[name], values)
 	}
 	change.Resources = fromLive.Resources
+	change.PodResources = allValues(fromLive.PodResources, change.PodResources)
 	return change, nil
+}
+
+func allValues(first, second corev1.ResourceRequirements) corev1.ResourceRequirements {
+	return corev1.ResourceRequirements{
+		Requests: union(first.Requests, second.Requests),
+		Limits:   union(first.Limits, second.Limits),
+	}
 }
 
 func union(first, second corev1.ResourceList) corev1.ResourceList {
@@ -92,12 +98,16 @@ func union(first, second corev1.ResourceList) corev1.ResourceList {
 }
 
 func sameResources(live, other *corev1.PodSpec) bool {
-	same := func(a, b corev1.Container) bool {
-		return maps.EqualFunc(a.Resources.Requests, b.Resources.Requests, resource.Quantity.Equal) &&
-			maps.EqualFunc(a.Resources.Limits, b.Resources.Limits, resource.Quantity.Equal)
-	}
-	return slices.EqualFunc(live.Containers, other.Containers, same) &&
+	same := func(a, b corev1.Container) bool { return sameValues(a.Resources, b.Resources) }
+	var none corev1.ResourceRequirements
+	return sameValues(ptr.Deref(live.Resources, none), ptr.Deref(other.Resources, none)) &&
+		slices.EqualFunc(live.Containers, other.Containers, same) &&
 		slices.EqualFunc(live.InitContainers, other.InitContainers, same)
+}
+
+func sameValues(a, b corev1.ResourceRequirements) bool {
+	return maps.EqualFunc(a.Requests, b.Requests, resource.Quantity.Equal) &&
+		maps.EqualFunc(a.Limits, b.Limits, resource.Quantity.Equal)
 }
 
 // injectionDifference says how a new pod would differ from this one in what admission adds, or "".

@@ -96,7 +96,8 @@ func (r *Rollout) update(b *Builder, pod *Pod, route *Route) {
 	}
 
 	// A quota may have room to resize one pod and not the next.
-	if len(route.Change.Resources) > 0 && len(r.Routes.Effect(pod, route).Restarts) > 0 {
+	resizes := len(route.Change.Resources) > 0 || route.Change.HasPodResources()
+	if resizes && len(r.Routes.Effect(pod, route).Restarts) > 0 {
 		r.Routes.proposeTrial(PodSubject(pod.Pod, r.Goal.Target.Name), pod, route)
 	}
 	target := r.Routes.target(pod, route)
