@@ -4,5 +4,6 @@ resources:
 - crds
 - parts/controller
 - parts/cloneset
+- parts/workloads
 - parts/images
 - parts/combined

@@ -1,8 +1,12 @@
 # Build and push one with make deploy.
 image: berth:dev
-# Either can be turned off, and then brings no CRD and no permission.
+# A part that is turned off brings no CRD and no permission.
 cloneSet: true
 images: true
+# In-place updates of Deployments, StatefulSets and DaemonSets. Unset, this is on if both of the above are.
+workloads: null
+# The admission policies for workloads: auto (the version that the cluster serves, if any), v1, v1beta1 or none.
+admissionPolicies: auto
 serviceMonitor: false
 controller:
   replicas: 2

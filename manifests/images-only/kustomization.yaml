@@ -7,7 +7,7 @@ resources:
 patches:
 - target: {kind: Deployment}
   patch: |-
-    - {op: replace, path: /spec/template/spec/containers/0/args/0, value: --controllers=-cloneset}
+    - {op: replace, path: /spec/template/spec/containers/0/args/0, value: "--controllers=*,-cloneset,-workload"}
 - target: {kind: DaemonSet}
   patch: |-
     - {op: replace, path: /spec/template/spec/containers/0/args/1, value: --restart-containers=false}
@@ -16,3 +16,8 @@ patches:
     apiVersion: apiextensions.k8s.io/v1
     kind: CustomResourceDefinition
     metadata: {name: clonesets.apps.kruise.io}
+- patch: |-
+    $patch: delete
+    apiVersion: apiextensions.k8s.io/v1
+    kind: CustomResourceDefinition
+    metadata: {name: rolloutstates.berth.dev}

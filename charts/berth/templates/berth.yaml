@@ -1,15 +1,25 @@
 {{- /* The chart has no objects of its own: it picks those of manifests/ and applies the values. */ -}}
 {{- $v := .Values -}}
-{{- if not (or $v.cloneSet $v.images) }}{{ fail "turn on cloneSet, images or both" }}{{ end -}}
-{{- $patterns := list "parts/controller/*.yaml" -}}
+{{- $workloads := include "berth.workloads" . | eq "true" -}}
+{{- $policyVersion := include "berth.policyVersion" . -}}
+{{- $releaseHook := include "berth.releaseHook" . -}}
+{{- $updatesPods := or $v.cloneSet $workloads -}}
+{{- if not (or $updatesPods $v.images) }}{{ fail "turn on at least one of cloneSet, images and workloads" }}{{ end -}}
+
+{{- $patterns := list "parts/controller/{rbac,deployment}.yaml" -}}
+{{- if or $v.cloneSet $v.images }}{{ $patterns = append $patterns "parts/controller/keep-crds.yaml" }}{{ end -}}
 {{- if $v.cloneSet }}{{ $patterns = concat $patterns (list "crds/*_clonesets.yaml" "parts/cloneset/*.yaml") }}{{ end -}}
 {{- if $v.images }}{{ $patterns = concat $patterns (list "crds/*image*.yaml" "parts/images/*.yaml") }}{{ end -}}
-{{- if and $v.cloneSet $v.images }}{{ $patterns = append $patterns "parts/combined/*.yaml" }}{{ end -}}
+{{- if $workloads }}{{ $patterns = concat $patterns (list "crds/berth.dev_*.yaml" "parts/workloads/*.yaml") }}{{ end -}}
+{{- if and $updatesPods $v.images }}{{ $patterns = append $patterns "parts/combined/*.yaml" }}{{ end -}}
+{{- if and $workloads (not $v.images) }}{{ $patterns = append $patterns "parts/workloads-pull/*.yaml" }}{{ end -}}
+{{- if $policyVersion }}{{ $patterns = append $patterns "admission/v1/*.yaml" }}{{ end -}}
+{{- if $releaseHook }}{{ $patterns = append $patterns "uninstall/*.yaml" }}{{ end -}}
 {{- if $v.serviceMonitor }}{{ $patterns = append $patterns "monitoring/servicemonitor.yaml" }}{{ end -}}
 
 {{- range $pattern := $patterns }}
 {{- range $path, $_ := $.Files.Glob (print "manifests/" $pattern) }}
-{{- if not (has (base $path) (list "kustomization.yaml" "namespace.yaml")) }}
+{{- if ne (base $path) "kustomization.yaml" }}
 {{- range $.Files.Get $path | replace "berth-system" $.Release.Namespace | splitList "\n---\n" }}
   {{- $object := fromYaml . }}
   {{- if has $object.kind (list "Deployment" "DaemonSet") }}
@@ -19,14 +29,26 @@
     {{- $args := $container.args }}
     {{- if eq $object.kind "Deployment" }}
       {{- $_ := set $object.spec "replicas" $values.replicas }}
-      {{- if not $v.images }}{{ $args = list "--controllers=cloneset" }}{{ else if not $v.cloneSet }}{{ $args = list "--controllers=-cloneset" }}{{ end }}
+      {{- $args = list (print "--controllers=" (include "berth.controllers" $)) }}
     {{- else }}
       {{- $_ := set (first $pod.volumes).hostPath "path" $values.runtimeSocket }}
-      {{- $args = list (first $args) (print "--restart-containers=" $v.cloneSet) }}
+      {{- $args = list (first $args) (print "--restart-containers=" $updatesPods) }}
     {{- end }}
     {{- $_ := set $container "args" (concat $args $values.args) }}
     {{- $_ := set $container "image" $v.image }}
     {{- $_ := set $container "resources" ($values.resources | default $container.resources) }}
+  {{- end }}
+  {{- if hasPrefix "admission/" $pattern }}
+    {{- $_ := set $object "apiVersion" (print "admissionregistration.k8s.io/" $policyVersion) }}
+  {{- end }}
+  {{- if hasPrefix "uninstall/" $pattern }}
+    {{- $hook := dict "helm.sh/hook" $releaseHook "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+    {{- if eq $object.kind "Job" }}
+      {{- /* The Job comes after its rights. */}}
+      {{- $_ := set $hook "helm.sh/hook-weight" "1" }}
+      {{- $_ := set (first $object.spec.template.spec.containers) "image" $v.image }}
+    {{- end }}
+    {{- $_ := set $object.metadata "annotations" $hook }}
   {{- end }}
 ---
 {{ toYaml $object }}

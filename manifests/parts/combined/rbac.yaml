@@ -1,4 +1,4 @@
-# What CloneSet and image pulling need only together: pull-first rollouts, and restarts by the daemon.
+# What rollouts and image pulling need only together: pulling first, and restarts by the daemon.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -5,6 +5,7 @@ metadata:
   namespace: berth-system
   labels:
     app.kubernetes.io/name: berth
+    app.kubernetes.io/component: controller
 spec:
   replicas: 2
   selector:
@@ -26,7 +27,7 @@ spec:
       - name: controller
         image: berth:dev
         command: [/controller]
-        args: ["--controllers=*"]
+        args: ["--controllers=*,workload"]
         ports:
         - {name: metrics, containerPort: 8080}
         - {name: health, containerPort: 8081}

@@ -1,0 +1,65 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-workloads
+  labels:
+    app.kubernetes.io/name: berth
+rules:
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [list, watch, patch]
+- apiGroups: [apps]
+  resources: [statefulsets, daemonsets]
+  verbs: [list, watch]
+# For currentRevision, which the StatefulSet's own controller leaves behind under OnDelete.
+- apiGroups: [apps]
+  resources: [statefulsets/status]
+  verbs: [patch]
+# For owner references where OwnerReferencesPermissionEnforcement is on.
+- apiGroups: [apps]
+  resources: [deployments/finalizers, statefulsets/finalizers, daemonsets/finalizers]
+  verbs: [update]
+- apiGroups: [apps]
+  resources: [replicasets]
+  verbs: [list, watch, create, patch, delete]
+- apiGroups: [apps]
+  resources: [controllerrevisions]
+  verbs: [get, list, watch, create, patch, delete]
+# Pods are created only as dry runs, but RBAC cannot say that.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [""]
+  resources: [pods/status, pods/resize]
+  verbs: [patch]
+- apiGroups: [berth.dev]
+  resources: [rolloutstates]
+  verbs: [list, watch, create, delete]
+- apiGroups: [berth.dev]
+  resources: [rolloutstates/status]
+  verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-workloads
+  labels:
+    app.kubernetes.io/name: berth
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-workloads}
+subjects:
+- {kind: ServiceAccount, name: berth-controller, namespace: berth-system}
+---
+# Only Berth writes RolloutStates, so there is no role to edit them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-workloads-view
+  labels:
+    app.kubernetes.io/name: berth
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+- apiGroups: [berth.dev]
+  resources: [rolloutstates, rolloutstates/status]
+  verbs: [get, list, watch]
