@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
+	"os"
+	"path/filepath"
 	"runtime"
 	"sync"
 	"time"
@@ -26,12 +29,26 @@ import (
 	"github.com/berth-project/berth/test/simnode"
 )
 
-// InstallBerth applies the CRDs and roles of manifests/, and binds the Controller and Daemon users beside the service
-// accounts.
+// InstallBerth applies the CRDs, roles and admission policies of manifests/, and binds the Controller and Daemon users
+// beside the service accounts. It returns when the policies are in force.
 func (c *Cluster) InstallBerth(ctx context.Context) error {
+	if err := c.applyBerth(ctx); err != nil {
+		return err
+	}
+	return c.AwaitPolicies(ctx, "default", true)
+}
+
+func (c *Cluster) applyBerth(ctx context.Context) error {
+	if err := c.applyPolicies(ctx); err != nil {
+		return err
+	}
 	if err := c.ApplyCRDsAndRoles(ctx, "manifests"); err != nil {
 		return err
 	}
+	return c.bindUsers(ctx)
+}
+
+func (c *Cluster) bindUsers(ctx context.Context) error {
 	// The users have the accounts' names.
 	rebind := func(meta *metav1.ObjectMeta, subjects []rbacv1.Subject) {
 		*meta = metav1.ObjectMeta{Namespace: meta.Namespace, Name: meta.Name + "-test-user"}
@@ -63,9 +80,16 @@ func (c *Cluster) InstallBerth(ctx context.Context) error {
 
 // ApplyCRDsAndRoles applies those of a manifests folder, which may be another version's.
 func (c *Cluster) ApplyCRDsAndRoles(ctx context.Context, manifests string) error {
+	if !filepath.IsAbs(manifests) {
+		manifests = filepath.Join(c.Sandbox.Root, manifests)
+	}
 	args := []string{"apply", "-f", manifests + "/crds/", "-f", manifests + "/parts/controller/namespace.yaml"}
-	for _, part := range []string{"controller", "cloneset", "images", "combined"} {
-		args = append(args, "-f", manifests+"/parts/"+part+"/rbac.yaml")
+	for _, part := range []string{"controller", "cloneset", "workloads", "images", "combined"} {
+		roles := manifests + "/parts/" + part + "/rbac.yaml"
+		// An older version has fewer parts.
+		if _, err := os.Stat(roles); !errors.Is(err, fs.ErrNotExist) {
+			args = append(args, "-f", roles)
+		}
 	}
 	_, err := c.Kubectl(ctx, "", args...)
 	if err != nil {
@@ -75,7 +99,7 @@ func (c *Cluster) ApplyCRDsAndRoles(ctx context.Context, manifests string) error
 	return err
 }
 
-// Deploy builds Berth's image and runs it on the real node, by kubectl apply -k.
+// Deploy builds Berth's image and runs it on the real node, by kubectl apply -k. It adds the admission policies.
 func (c *Cluster) Deploy(ctx context.Context, kustomization string) error {
 	if c.Registry.Digest("berth:dev") == "" {
 		programs := c.Sandbox.Programs
@@ -90,6 +114,9 @@ func (c *Cluster) Deploy(ctx context.Context, kustomization string) error {
 	if _, err := c.Kubectl(ctx, "", "apply", "-k", kustomization); err != nil {
 		return err
 	}
+	if err := c.applyPolicies(ctx); err != nil {
+		return err
+	}
 	for _, namespace := range []string{"berth-system", v1alpha1.DefaultDaemonNamespace} {
 		_, err := c.Kubectl(ctx, "", "rollout", "status", "deployments,daemonsets", "--namespace", namespace,
 			"--timeout=2m")
@@ -97,7 +124,7 @@ func (c *Cluster) Deploy(ctx context.Context, kustomization string) error {
 			return err
 		}
 	}
-	return nil
+	return c.AwaitPolicies(ctx, "default", true)
 }
 
 // Server is one of Berth's servers, running as a process.

@@ -27,8 +27,10 @@ type Options struct {
 	RealNode bool
 	// SimulatedNodes are tainted if there is a real node too; see simnode.Place.
 	SimulatedNodes int
-	// Bare leaves out Berth's CRDs and roles.
+	// Bare leaves out Berth's CRDs, roles and admission policies.
 	Bare bool
+	// NoBeta leaves the beta of MutatingAdmissionPolicy off, as it is by default in Kubernetes 1.34 and 1.35.
+	NoBeta bool
 }
 
 // Cluster is a running cluster. Its clients have all rights.
@@ -44,6 +46,9 @@ type Cluster struct {
 	Simulated *simnode.Nodes
 	// Env is added to the environment of the programs launched from now on.
 	Env []string
+	// PolicyVersion is the version in which MutatingAdmissionPolicy is served. If it is empty, the cluster goes
+	// without Berth's admission policies.
+	PolicyVersion string
 
 	address     string
 	serverFlags []string
@@ -54,7 +59,7 @@ type Cluster struct {
 	processes []*Process
 }
 
-// Start returns when pods can be created and every node is Ready.
+// Start returns when pods can be created, the admission policies are in force and every node is Ready.
 func Start(ctx context.Context, s *sandbox.Sandbox, options Options) (_ *Cluster, err error) {
 	c := &Cluster{Sandbox: s}
 	c.Dir, err = os.MkdirTemp(s.Dir, "cluster-")
@@ -70,12 +75,12 @@ func Start(ctx context.Context, s *sandbox.Sandbox, options Options) (_ *Cluster
 	if err != nil {
 		return nil, err
 	}
-	if err := c.startAPIServer(ctx, options.RealNode); err != nil {
+	if err := c.startAPIServer(ctx, options); err != nil {
 		return nil, err
 	}
 	// The garbage collector looks for new kinds only twice a minute, so they come first.
 	if !options.Bare {
-		if err := c.InstallBerth(ctx); err != nil {
+		if err := c.applyBerth(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -83,9 +88,20 @@ func Start(ctx context.Context, s *sandbox.Sandbox, options Options) (_ *Cluster
 	if err != nil {
 		return nil, err
 	}
+	if err := c.startNodes(ctx, options); err != nil {
+		return nil, err
+	}
+	err = manager.await(ctx, func(ctx context.Context) error { return c.hasServiceAccount(ctx, "default") })
+	if err != nil {
+		return nil, err
+	}
+	return c, c.AwaitPolicies(ctx, "default", !options.Bare)
+}
+
+func (c *Cluster) startNodes(ctx context.Context, options Options) (err error) {
 	if options.RealNode {
 		if err := c.startNode(ctx); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if options.SimulatedNodes > 0 {
@@ -94,11 +110,8 @@ func Start(ctx context.Context, s *sandbox.Sandbox, options Options) (_ *Cluster
 			Tainted: options.RealNode,
 			Resolve: c.Registry.Digest,
 		})
-		if err != nil {
-			return nil, err
-		}
 	}
-	return c, manager.await(ctx, func(ctx context.Context) error { return c.hasServiceAccount(ctx, "default") })
+	return err
 }
 
 // Stop ends the cluster's programs. The sandbox removes the real node's containers.

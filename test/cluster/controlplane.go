@@ -82,10 +82,10 @@ func (c *Cluster) writeCredentials() error {
 	})
 }
 
-func (c *Cluster) startAPIServer(ctx context.Context, forPods bool) (err error) {
+func (c *Cluster) startAPIServer(ctx context.Context, options Options) (err error) {
 	c.address = FreeAddress()
 	reach := []string{"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1"}
-	if forPods {
+	if options.RealNode {
 		c.address = "127.0.0.1:443"
 		reach = []string{
 			"--bind-address=0.0.0.0",
@@ -118,6 +118,13 @@ func (c *Cluster) startAPIServer(ctx context.Context, forPods bool) (err error) 
 		"--disable-admission-plugins=TaintNodesByCondition",
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
 	)
+	if !options.NoBeta {
+		beta, err := c.betaFlags(ctx)
+		if err != nil {
+			return err
+		}
+		c.serverFlags = append(c.serverFlags, beta...)
+	}
 
 	c.Config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig(Admin))
 	if err != nil {
@@ -135,6 +142,10 @@ func (c *Cluster) startAPIServer(ctx context.Context, forPods bool) (err error) 
 	}
 	_, err = c.AddAPIServer(ctx, c.address,
 		"--audit-policy-file=audit.yaml", "--audit-log-path="+auditLog, "--audit-log-maxsize=10000")
+	if err != nil {
+		return err
+	}
+	c.PolicyVersion, err = c.findPolicyVersion()
 	return err
 }
 
