@@ -27,11 +27,7 @@ func TestNeverJobThatFailsEverywhereSaysSo(t *testing.T) {
 	j := f.newJob("keeper", "web:typo", forever, parallelism("2"))
 	status := j.awaitCounts([4]int32{2, 0, 0, 2})
 	f.must(containsAll(status.Message, "progress 0.0%", "2 of 2 nodes failed"))
-	series := fmt.Sprintf(`berth_imagepulljob_failed_nodes{imagepulljob="keeper",namespace=%q} 2`, f.namespace)
-	f.eventually(func() error {
-		served := get(cluster.Get(f.ctx, sharedController.URL+"/metrics"))(f.scene)
-		return expect(containsAll(served, series) == nil, "the metrics lack %s", series)
-	})
+	f.awaitMetrics(fmt.Sprintf(`berth_imagepulljob_failed_nodes{imagepulljob="keeper",namespace=%q} 2`, f.namespace))
 }
 
 func TestJobsThatEndedUnderOpenKruiseGetTheirConditions(t *testing.T) {

@@ -50,15 +50,19 @@ func newScene(t *testing.T, c *cluster.Cluster, real bool) *scene {
 func (s *scene) cleanUp() {
 	ctx := context.WithoutCancel(s.ctx)
 	if s.Failed() {
-		const kinds = "clone,pods,imagepulljobs,imagelistpulljobs,events"
-		state, _ := s.Kubectl(ctx, "", "get", "-n", s.namespace, kinds, "-o", "wide")
-		s.Log(state)
+		for _, kinds := range []string{"clone,imagepulljobs,imagelistpulljobs", "rolloutstates", "all,events"} {
+			state, _ := s.Kubectl(ctx, "", "get", "-n", s.namespace, kinds, "-o", "wide")
+			s.Log(state)
+		}
 	}
 	if s.Cluster == shared {
 		s.must(shared.Simulated.Set(ctx, s.namespace, simnode.Behaviour{}))
 		s.must(s.listJobs().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 		s.must(s.jobs().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 		s.must(s.sets().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+		for _, kind := range workloadKinds {
+			s.must(s.workloads(kind).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+		}
 	}
 }
 
@@ -276,4 +280,14 @@ func (s *scene) awaitEvent(reason string, parts ...string) {
 func (s *scene) behave(behaviour simnode.Behaviour) {
 	s.Helper()
 	s.must(s.Simulated.Set(s.ctx, s.namespace, behaviour))
+}
+
+// awaitMetrics waits until the shared controller serves all of the series, each given with its value.
+func (s *scene) awaitMetrics(series ...string) {
+	s.Helper()
+	s.eventually(func() error {
+		served := strings.Split(get(cluster.Get(s.ctx, sharedController.URL+"/metrics"))(s), "\n")
+		missing := slices.DeleteFunc(slices.Clone(series), func(line string) bool { return slices.Contains(served, line) })
+		return expect(len(missing) == 0, "the metrics lack %v", missing)
+	})
 }

@@ -28,9 +28,8 @@ func (s *scene) sets() berthclient.CloneSetInterface {
 	return s.Berth.AppsV1alpha1().CloneSets(s.namespace)
 }
 
-// newSet creates "web": pods of web:v1 that update in place, one at a time, without pulling first.
-func (s *scene) newSet(count int32, edits ...edit) set {
-	s.Helper()
+// webSet is "web": pods of web:v1 that update in place, one at a time, without pulling first.
+func (s *scene) webSet(count int32) *v1alpha1.CloneSet {
 	labels := func() map[string]string { return map[string]string{"app": "web"} }
 	object := &v1alpha1.CloneSet{
 		ObjectMeta: metav1.ObjectMeta{
@@ -59,6 +58,13 @@ func (s *scene) newSet(count int32, edits ...edit) set {
 	} else {
 		simnode.Place(&object.Spec.Template.Spec)
 	}
+	return object
+}
+
+// newSet creates webSet with some edits.
+func (s *scene) newSet(count int32, edits ...edit) set {
+	s.Helper()
+	object := s.webSet(count)
 	for _, edit := range edits {
 		edit(object)
 	}
