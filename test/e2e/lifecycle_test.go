@@ -91,23 +91,24 @@ func TestAutoRollbackAndPartitionRollback(t *testing.T) {
 	s.expectSamePods(before)
 }
 
-func TestAutoscalerAndDisruptionBudget(t *testing.T) {
-	s := simulated(t)
-	web := s.runningSet(1)
-	// With no metrics server, the real autoscaler still enforces its minimum.
+// autoscale has the real autoscaler scale "web" out. With no metrics server, it still enforces its minimum.
+func (s *scene) autoscale(apiVersion, kind string, least int32) {
+	s.Helper()
 	autoscalers := s.Kube.AutoscalingV1().HorizontalPodAutoscalers(s.namespace)
 	get(autoscalers.Create(s.ctx, &autoscalingv1.HorizontalPodAutoscaler{
 		ObjectMeta: metav1.ObjectMeta{Name: "web"},
 		Spec: autoscalingv1.HorizontalPodAutoscalerSpec{
-			ScaleTargetRef: autoscalingv1.CrossVersionObjectReference{
-				APIVersion: "apps.kruise.io/v1alpha1",
-				Kind:       "CloneSet",
-				Name:       "web",
-			},
-			MinReplicas: new(int32(4)),
-			MaxReplicas: 5,
+			ScaleTargetRef: autoscalingv1.CrossVersionObjectReference{APIVersion: apiVersion, Kind: kind, Name: "web"},
+			MinReplicas:    &least,
+			MaxReplicas:    least + 1,
 		},
 	}, metav1.CreateOptions{}))(s)
+}
+
+func TestAutoscalerAndDisruptionBudget(t *testing.T) {
+	s := simulated(t)
+	web := s.runningSet(1)
+	s.autoscale("apps.kruise.io/v1alpha1", "CloneSet", 4)
 	web.awaitCounts(4, 4, 4)
 
 	budgets := s.Kube.PolicyV1().PodDisruptionBudgets(s.namespace)

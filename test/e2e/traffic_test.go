@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
 	"k8s.io/utils/ptr"
@@ -84,6 +85,16 @@ func (s *scene) sendTraffic(endpoints int) (stop func() traffic) {
 	}
 }
 
+// expectOnlyAnswers fails the test unless every request got one of the versions, and each version answered.
+func (s *scene) expectOnlyAnswers(got traffic, versions ...string) {
+	s.Helper()
+	s.Logf("answers: %v", got.answers)
+	if len(got.failures) > 0 || !sets.KeySet(got.answers).Equal(sets.New(versions...)) {
+		firstFailures := errors.Join(got.failures[:min(len(got.failures), 5)]...)
+		s.Errorf("%d requests failed, and the others got %v: %v", len(got.failures), got.answers, firstFailures)
+	}
+}
+
 // Not parallel, because it kills the shared controller. The pods' server exits at once on SIGTERM.
 func TestNoRequestIsLost(t *testing.T) {
 	s := newScene(t, shared, true)
@@ -108,12 +119,6 @@ func TestNoRequestIsLost(t *testing.T) {
 	web.edit(image(typo), annotation(v1alpha1.PullFirstAnnotation, "false"))
 	web.awaitProgress(v1alpha1.ReasonCloneSetUpdated, "ImagePull")
 
-	got := stop()
-	s.Logf("answers: %v", got.answers)
-	onlyBothVersions := got.answers["one"] > 0 && got.answers["two"] > 0 && len(got.answers) == 2
-	if len(got.failures) > 0 || !onlyBothVersions {
-		firstFailures := errors.Join(got.failures[:min(len(got.failures), 5)]...)
-		s.Errorf("%d requests failed, and the others got %v: %v", len(got.failures), got.answers, firstFailures)
-	}
+	s.expectOnlyAnswers(stop(), "one", "two")
 	verify()
 }
