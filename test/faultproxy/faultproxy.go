@@ -44,6 +44,8 @@ type Proxy struct {
 	writing    sync.Mutex
 	// sprung counts the calls of afterWrite.
 	sprung atomic.Int32
+	// holds are by namespace.
+	holds map[string]*Hold
 }
 
 // Start serves a user's way to one of the cluster's API servers.
@@ -62,6 +64,7 @@ func Start(c *cluster.Cluster, user cluster.User, upstream string) (*Proxy, erro
 		Transport: transport,
 		ErrorLog:  silent,
 	}}
+	p.holds = map[string]*Hold{}
 	p.watches, p.cutWatches = context.WithCancel(context.Background())
 	p.server = httptest.NewUnstartedServer(http.HandlerFunc(p.serve))
 	p.server.EnableHTTP2 = true
@@ -125,6 +128,17 @@ func changesWorkloads(r *http.Request) bool {
 
 func (p *Proxy) write(w http.ResponseWriter, r *http.Request) {
 	p.Writes.Add(1)
+	answer := p.store(r)
+	if answer.Code < http.StatusMultipleChoices {
+		p.waitIfHeld(r)
+	}
+	w.Header().Set("Content-Type", answer.Header().Get("Content-Type"))
+	w.WriteHeader(answer.Code)
+	_, _ = answer.Body.WriteTo(w)
+}
+
+// store passes a write on when it is its turn, and returns the API server's answer.
+func (p *Proxy) store(r *http.Request) *httptest.ResponseRecorder {
 	trap := func() func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -143,9 +157,7 @@ func (p *Proxy) write(w http.ResponseWriter, r *http.Request) {
 		do()
 		p.sprung.Add(1)
 	}
-	w.Header().Set("Content-Type", answer.Header().Get("Content-Type"))
-	w.WriteHeader(answer.Code)
-	_, _ = answer.Body.WriteTo(w)
+	return answer
 }
 
 func (p *Proxy) watch(w http.ResponseWriter, r *http.Request, resumed bool) {
