@@ -40,6 +40,8 @@ const podNodes = 20
 
 var scenarios = []scenario{
 	{"pods-1000", cluster.Options{SimulatedNodes: podNodes}, (*bench).thousandPods},
+	{"deployment-1000", cluster.Options{SimulatedNodes: podNodes}, (*bench).deploymentInPlace},
+	{"not-opted-in", cluster.Options{SimulatedNodes: podNodes}, (*bench).notOptedIn},
 	{"idle", cluster.Options{SimulatedNodes: podNodes}, (*bench).idle},
 	{"nodes-500", cluster.Options{SimulatedNodes: 500}, (*bench).fewNodes},
 	{"nodes-5000", cluster.Options{SimulatedNodes: 5000}, (*bench).manyNodes},

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -51,6 +52,13 @@ func (b *bench) startController() (err error) {
 		args = append(args, "--pprof-bind-address="+b.pprof)
 	}
 	b.controller, err = b.StartController(b.ctx, args...)
+	return err
+}
+
+// stopController lets it give up its lease, so that the next one need not wait.
+func (b *bench) stopController() error {
+	b.controller.Signal(syscall.SIGTERM)
+	_, err := b.controller.Wait(b.ctx)
 	return err
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -57,10 +56,11 @@ func (b *bench) thousandPods() error {
 // idleFor is how long a controller with nothing to do is measured.
 const idleFor = 10 * time.Second
 
+func (b *bench) rest() error { return b.await(elapsed(idleFor)) }
+
 func (b *bench) idle() error {
-	rest := func() error { return b.await(elapsed(idleFor)) }
 	return steps(
-		b.startBerth, b.measured("idle", rest),
+		b.startBerth, b.measured("idle", b.rest),
 		b.measured("unrelated", func() error {
 			return forEach(b.ctx, 10_000, func(i int) error {
 				template := podTemplate("other")
@@ -149,8 +149,7 @@ func (b *bench) awaitSilence() error {
 
 // restart edits a set at the moment when a new controller has filled its caches.
 func (b *bench) restart(fresh *workloads) error {
-	b.controller.Signal(syscall.SIGTERM)
-	if _, err := b.controller.Wait(b.ctx); err != nil {
+	if err := b.stopController(); err != nil {
 		return err
 	}
 	start := time.Now()

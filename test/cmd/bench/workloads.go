@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/berth-project/berth/internal/kube/jsonpatch"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
 func podTemplate(app string) corev1.PodTemplateSpec {
@@ -38,6 +40,8 @@ type workloads struct {
 	replicas       int32
 	maxUnavailable string
 	deployments    bool
+	// optedIn gives Deployments the label that has Berth update them.
+	optedIn bool
 	// customize may be nil.
 	customize  func(*corev1.PodSpec)
 	generation int64
@@ -55,7 +59,10 @@ func (w *workloads) create() error {
 		meta := metav1.ObjectMeta{Name: name}
 		template := podTemplate(name)
 		budget := new(intstr.Parse(w.maxUnavailable))
-		selector := &metav1.LabelSelector{MatchLabels: template.Labels}
+		selector := &metav1.LabelSelector{MatchLabels: maps.Clone(template.Labels)}
+		if w.optedIn {
+			template.Labels[berthv1alpha1.InPlaceLabel] = "true"
+		}
 		if w.customize != nil {
 			w.customize(&template.Spec)
 		}
@@ -121,7 +128,7 @@ func (w *workloads) done(object runtime.Object) bool {
 		s := &d.Status
 		observed := s.ObservedGeneration >= w.generation && s.ObservedGeneration == d.Generation
 		rolledOut := s.Replicas == w.replicas && s.UpdatedReplicas == w.replicas && s.AvailableReplicas == w.replicas
-		return observed && rolledOut
+		return observed && rolledOut && !d.Spec.Paused
 	}
 	s := &object.(*v1alpha1.CloneSet).Status
 	return s.ObservedGeneration == w.generation && s.Replicas == w.replicas && s.UpdatedAvailableReplicas == w.replicas
