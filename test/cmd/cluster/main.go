@@ -37,11 +37,16 @@ The cluster is running. In another terminal, as the same user:
 
   export KUBECONFIG=%s
   export PATH=%s:%s:$PATH
+  kubectl apply -f examples/deployment.yaml
+  kubectl patch deployment shop -p '{"spec":{"template":{"metadata":{"labels":{"berth.dev/in-place":"true"}}}}}'
+  kubectl rollout status deployment/shop
+  kubectl set image deployment/shop web=web:v2
+  kubectl berth status deployment/shop --watch
   kubectl apply -f examples/cloneset.yaml
   kubectl berth set image web web=web:v2
   kubectl berth status web --watch
   kubectl apply -f examples/imagepulljob.yaml
-  kubectl get clone,pods,imagepulljobs
+  kubectl get rolloutstates,clone,pods,imagepulljobs
 
 Its images are web:v1, web:v2 and web:v3; it has no way to any other registry.
 Logs are in %s. Ctrl-C removes everything.

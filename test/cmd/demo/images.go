@@ -9,9 +9,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/test/cluster"
-	"github.com/berth-project/berth/test/observe"
 )
 
 func (d demo) pullAhead(ctx context.Context) error {
@@ -67,30 +65,4 @@ func askRuntime(ctx context.Context, image string) (version, id string, err erro
 	request := &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: image}}
 	status, err := runtimeapi.NewImageServiceClient(connection).ImageStatus(ctx, request)
 	return runtime.RuntimeName + " " + runtime.RuntimeVersion, status.GetImage().GetId(), err
-}
-
-func (d demo) mistypeTag(ctx context.Context) error {
-	heading("Changing the image, with a typo in the tag")
-	watch, err := observe.Pods(ctx, d.Kube, namespace, nil)
-	if err != nil {
-		return err
-	}
-	if err := d.setImage(ctx, "web:v22"); err != nil {
-		return err
-	}
-	set, err := d.awaitProgress(ctx, v1alpha1.ReasonImageNotFound)
-	if err != nil {
-		return err
-	}
-	extremes, err := watch.Stop()
-	if err != nil {
-		return err
-	}
-	condition := set.Status.Condition(v1alpha1.CloneSetConditionProgressing)
-	fmt.Printf("Progressing=%s, %s: %s\n", condition.Status, condition.Reason, condition.Message)
-	fmt.Printf("Fewest pods serving: %d of %d\n", extremes.FewestServing, *set.Spec.Replicas)
-	if extremes.FewestServing < int(*set.Spec.Replicas) {
-		return errors.New("the typo took a pod out of service")
-	}
-	return nil
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/test/cluster"
 	"github.com/berth-project/berth/test/observe"
 )
@@ -25,21 +23,19 @@ type sighting struct {
 	restarts               int32
 }
 
-func (d demo) updateInPlace(ctx context.Context) error {
+const newImage = "web:v2"
+
+// showUpdate narrates a rollout to newImage, and fails unless it keeps every pod and the budget.
+func (d demo) showUpdate(ctx context.Context, budget int, rollOut func() error) error {
 	before, err := d.look(ctx)
 	if err != nil {
 		return err
 	}
-	heading("Changing the image, this time correctly")
 	watch, err := observe.Pods(ctx, d.Kube, namespace, narrator(len(before)))
 	if err != nil {
 		return err
 	}
-	if err := d.setImage(ctx, "web:v2"); err != nil {
-		return err
-	}
-	set, err := d.awaitProgress(ctx, v1alpha1.ReasonCloneSetAvailable)
-	if err != nil {
+	if err := rollOut(); err != nil {
 		return err
 	}
 	extremes, err := watch.Stop()
@@ -54,14 +50,13 @@ func (d demo) updateInPlace(ctx context.Context) error {
 	heading("Before and after")
 	printComparison(before, after)
 	out := len(before) - extremes.FewestServing
-	allowed := set.Spec.UpdateStrategy.MaxUnavailable.IntValue()
-	fmt.Printf("\nMost pods out of service at once: %d (maxUnavailable: %d)\n", out, allowed)
-	if out > allowed || len(extremes.RestartedInService) > 0 {
+	fmt.Printf("\nMost pods out of service at once: %d (maxUnavailable: %d)\n", out, budget)
+	if out > budget || len(extremes.RestartedInService) > 0 {
 		return fmt.Errorf("the rollout broke its promises: %+v", extremes)
 	}
 	updatedInPlace := func(a, b sighting) bool {
 		samePod := a.uid == b.uid && a.ip == b.ip
-		updated := b.image == "web:v2" && (d.Simulated != nil || b.answer == "v2")
+		updated := b.image == newImage && (d.Simulated != nil || b.answer == "v2")
 		return samePod && updated
 	}
 	if !maps.EqualFunc(before, after, updatedInPlace) {
@@ -71,18 +66,6 @@ func (d demo) updateInPlace(ctx context.Context) error {
 	return nil
 }
 
-func (d demo) setImage(ctx context.Context, image string) error {
-	patch, err := json.Marshal([]map[string]string{{
-		"op":    "replace",
-		"path":  "/spec/template/spec/containers/0/image",
-		"value": image,
-	}})
-	if err != nil {
-		return err
-	}
-	return d.kubectl(ctx, "patch", "clone", setName, "--type=json", "-p", string(patch))
-}
-
 func (d demo) look(ctx context.Context) (map[string]sighting, error) {
 	pods, err := d.Kube.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -90,6 +73,9 @@ func (d demo) look(ctx context.Context) (map[string]sighting, error) {
 	}
 	sightings := map[string]sighting{}
 	for _, pod := range pods.Items {
+		if pod.DeletionTimestamp != nil {
+			continue
+		}
 		s := sighting{
 			uid:    string(pod.UID),
 			ip:     pod.Status.PodIP,

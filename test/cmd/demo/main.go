@@ -8,17 +8,15 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/test/cluster"
 	"github.com/berth-project/berth/test/sandbox"
 )
 
 const (
 	namespace = "default"
-	setName   = "web"
+	patience  = 3 * time.Minute
 )
 
 type demo struct {
@@ -35,17 +33,11 @@ func run(ctx context.Context, s *sandbox.Sandbox) error {
 		return err
 	}
 	d := demo{c}
-	heading("Creating a CloneSet of web servers")
-	if err := d.kubectl(ctx, "apply", "-f", "examples/cloneset.yaml"); err != nil {
-		return err
+	scenes := []func(context.Context) error{
+		d.createDeployment, d.optIn, d.mistypeTag, d.updateDeployment, d.deleteDeployment,
+		d.createSet, d.updateSet, d.pullAhead,
 	}
-	if _, err := d.awaitProgress(ctx, v1alpha1.ReasonCloneSetAvailable); err != nil {
-		return err
-	}
-	if err := d.kubectl(ctx, "get", "clone", setName); err != nil {
-		return err
-	}
-	for _, scene := range []func(context.Context) error{d.pullAhead, d.mistypeTag, d.updateInPlace} {
+	for _, scene := range scenes {
 		if err := scene(ctx); err != nil {
 			return err
 		}
@@ -70,20 +62,6 @@ func (d demo) kubectl(ctx context.Context, args ...string) error {
 	return err
 }
 
-// awaitProgress waits until the Progressing condition has the reason, for the latest spec.
-func (d demo) awaitProgress(ctx context.Context, reason string) (set *v1alpha1.CloneSet, err error) {
-	var last *v1alpha1.CloneSetCondition
-	reached := func(ctx context.Context) (bool, error) {
-		set, err = d.Berth.AppsV1alpha1().CloneSets(namespace).Get(ctx, setName, metav1.GetOptions{})
-		if err != nil {
-			return false, err
-		}
-		last = set.Status.Condition(v1alpha1.CloneSetConditionProgressing)
-		return last != nil && last.ObservedGeneration == set.Generation && last.Reason == reason, nil
-	}
-	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 3*time.Minute, true, reached)
-	if err != nil {
-		return nil, fmt.Errorf("waiting for %s, last seen %+v: %w", reason, last, err)
-	}
-	return set, nil
+func poll(ctx context.Context, reached wait.ConditionWithContextFunc) error {
+	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, patience, true, reached)
 }
