@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 )
 
@@ -15,6 +16,15 @@ func NewHistory(revisions ...*Revision) History {
 	return slices.SortedFunc(slices.Values(revisions), func(a, b *Revision) int {
 		return cmp.Or(cmp.Compare(a.Revision, b.Revision), cmp.Compare(a.Name, b.Name))
 	})
+}
+
+// DecodeHistory reads ControllerRevisions, which may be in any order.
+func DecodeHistory(objects []*appsv1.ControllerRevision) History {
+	var revisions []*Revision
+	for _, object := range objects {
+		revisions = append(revisions, Decode(object))
+	}
+	return NewHistory(revisions...)
 }
 
 // Named returns the revision that a name or a pod's label refers to, or nil.

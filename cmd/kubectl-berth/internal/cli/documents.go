@@ -6,73 +6,107 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/berth-project/berth/internal/kube/apiobject"
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
-// document is a CloneSet in a user's file.
+// document is a workload in a user's file.
 type document struct {
-	// place is where the set stands in the file, such as "document 2, item 1".
+	// place is where the workload stands in the file, such as "document 2, item 1".
 	place     string
+	kind      *kind
 	namespace string
 	name      string
 	raw       json.RawMessage
+	// mistake says what is wrong with its kind, version or name. That matters only if it is not passed over.
+	mistake error
 }
 
-// readCloneSets reads what kubectl does, and passes over other kinds.
+// readWorkloads reads what kubectl does, and passes over other kinds.
 //
 // It does not use cli-runtime's resource.Builder, which cannot say where in the file an object or an error lies, fails
 // on a List within a List, and takes an object without an apiVersion.
-func readCloneSets(input io.Reader) ([]document, error) {
+func readWorkloads(input io.Reader) (planned, passedOver []document, err error) {
 	asUTF8 := transform.NewReader(input, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
 	data, err := readWithinLimit(asUTF8)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	sets, err := cloneSetsInFile(data)
+	all, err := workloadsInFile(data)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if len(sets) == 0 {
-		return nil, errors.New("it holds no CloneSet")
+	planned, passedOver = chooseDocuments(all)
+	for _, doc := range planned {
+		if doc.mistake != nil {
+			return nil, nil, doc.mistake
+		}
 	}
-	if len(sets) > mostSets {
-		return nil, fmt.Errorf("it holds %d CloneSets, and plan takes at most %d", len(sets), mostSets)
+	if len(planned) == 0 {
+		return nil, nil, errors.New("it holds no " + allKinds)
 	}
-	return sets, nil
+	if len(planned) > mostWorkloads {
+		return nil, nil, fmt.Errorf("it holds %d workloads, and plan takes at most %d", len(planned), mostWorkloads)
+	}
+	return planned, passedOver, nil
 }
 
-func cloneSetsInFile(data []byte) ([]document, error) {
+// chooseDocuments passes over the workloads that stand beside a CloneSet and have not opted in. Scripts rely on the
+// plan of such a file being that of its CloneSets, and on its needing no right to other kinds.
+func chooseDocuments(all []document) (planned, passedOver []document) {
+	hasCloneSet := slices.ContainsFunc(all, func(doc document) bool { return doc.kind == cloneSetKind })
+	for _, doc := range all {
+		if hasCloneSet && doc.kind.isBuiltIn() && !doc.hasInPlaceLabel() {
+			passedOver = append(passedOver, doc)
+		} else {
+			planned = append(planned, doc)
+		}
+	}
+	return planned, passedOver
+}
+
+// hasInPlaceLabel takes any value, so that a wrong one is not passed over.
+func (d document) hasInPlaceLabel() bool {
+	var object map[string]any
+	// The header has been read from the same text.
+	_ = utiljson.Unmarshal(d.raw, &object)
+	path := []string{"spec", "template", "metadata", "labels", berthv1alpha1.InPlaceLabel}
+	_, found, _ := unstructured.NestedFieldNoCopy(object, path...)
+	return found
+}
+
+func workloadsInFile(data []byte) ([]document, error) {
 	// The decoder looks at so many bytes to tell JSON from YAML.
 	const sniffedBytes = 4096
 	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(data), sniffedBytes)
-	var sets []document
+	var documents []document
 	for number := 1; ; number++ {
 		place := fmt.Sprint("document ", number)
 		var raw json.RawMessage
 		err := decoder.Decode(&raw)
 		if errors.Is(err, io.EOF) {
-			return sets, nil
+			return documents, nil
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", place, err)
 		}
-		found, err := cloneSetsInObject(raw, place, 0)
+		found, err := workloadsInObject(raw, place, 0)
 		if err != nil {
 			return nil, err
 		}
-		sets = append(sets, found...)
+		documents = append(documents, found...)
 	}
 }
 
-// objectHeader is as much of an object as tells a CloneSet, a List and any other kind apart.
+// objectHeader is as much of an object as tells a workload, a List and any other kind apart.
 type objectHeader struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
@@ -84,8 +118,8 @@ type objectHeader struct {
 	Items []json.RawMessage `json:"items"`
 }
 
-// cloneSetsInObject reads an object that lies within depth Lists.
-func cloneSetsInObject(raw json.RawMessage, place string, depth int) ([]document, error) {
+// workloadsInObject reads an object that lies within depth Lists.
+func workloadsInObject(raw json.RawMessage, place string, depth int) ([]document, error) {
 	if len(raw) == 0 || string(raw) == "null" {
 		return nil, nil
 	}
@@ -97,40 +131,56 @@ func cloneSetsInObject(raw json.RawMessage, place string, depth int) ([]document
 		return nil, fmt.Errorf("%s lacks kind or apiVersion", place)
 	}
 	if header.Items != nil {
-		return cloneSetsInList(header.Items, place, depth)
+		return workloadsInList(header.Items, place, depth)
 	}
 
-	// A kind such as "cloneset" is a mistake to report, and not another kind to pass over.
-	const kind = string(apiobject.CloneSet)
-	if !strings.EqualFold(header.Kind, kind) {
+	k := header.workloadKind()
+	if k == nil {
 		return nil, nil
-	}
-	if header.Kind != kind || header.APIVersion != v1alpha1.SchemeGroupVersion.String() {
-		return nil, fmt.Errorf("%s is a %s of %s, not a CloneSet of %s",
-			place, header.Kind, header.APIVersion, v1alpha1.SchemeGroupVersion)
-	}
-	if header.Metadata.Name == "" {
-		return nil, fmt.Errorf("%s lacks metadata.name", place)
 	}
 	return []document{{
 		place:     place,
+		kind:      k,
 		namespace: header.Metadata.Namespace,
 		name:      header.Metadata.Name,
 		raw:       raw,
+		mistake:   header.mistakeAs(k, place),
 	}}, nil
 }
 
-func cloneSetsInList(items []json.RawMessage, place string, depth int) ([]document, error) {
+// workloadKind returns nil for any other kind, such as OpenKruise's own StatefulSet. A kind such as "cloneset", or a
+// Deployment of extensions/v1beta1, is a mistake to report and not another kind to pass over.
+func (h objectHeader) workloadKind() *kind {
+	isCustomResource := strings.Contains(h.APIVersion, ".")
+	for _, k := range kinds {
+		if strings.EqualFold(h.Kind, k.Kind) && (k == cloneSetKind || !isCustomResource) {
+			return k
+		}
+	}
+	return nil
+}
+
+func (h objectHeader) mistakeAs(k *kind, place string) error {
+	if h.Kind != k.Kind || h.APIVersion != k.GroupVersion().String() {
+		return fmt.Errorf("%s is a %s of %s, not a %s of %s", place, h.Kind, h.APIVersion, k.Kind, k.GroupVersion())
+	}
+	if h.Metadata.Name == "" {
+		return fmt.Errorf("%s lacks metadata.name", place)
+	}
+	return nil
+}
+
+func workloadsInList(items []json.RawMessage, place string, depth int) ([]document, error) {
 	if depth == mostListDepth {
 		return nil, fmt.Errorf("%s: Lists are nested more than %d deep", place, mostListDepth)
 	}
-	var sets []document
+	var documents []document
 	for i, item := range items {
-		found, err := cloneSetsInObject(item, fmt.Sprintf("%s, item %d", place, i+1), depth+1)
+		found, err := workloadsInObject(item, fmt.Sprintf("%s, item %d", place, i+1), depth+1)
 		if err != nil {
 			return nil, err
 		}
-		sets = append(sets, found...)
+		documents = append(documents, found...)
 	}
-	return sets, nil
+	return documents, nil
 }

@@ -48,6 +48,10 @@ func TestReadsWhatKubectlReads(t *testing.T) {
 			input:      `{"apiVersion": "v1", "kind": "List", "items": [` + setAsJSON + `]}`,
 			wantPlaces: []string{"document 1, item 1"},
 		},
+		"a Deployment, and not OpenKruise's own StatefulSet": {
+			input:      "apiVersion: apps.kruise.io/v1beta1\nkind: StatefulSet\n---\n" + deploymentAsYAML,
+			wantPlaces: []string{"document 2"},
+		},
 		"anything with items is a List": {
 			input:      "{apiVersion: v1, kind: list, items: [" + setAsJSON + "]}",
 			wantPlaces: []string{"document 1, item 1"},
@@ -55,7 +59,7 @@ func TestReadsWhatKubectlReads(t *testing.T) {
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
-			sets, err := readCloneSets(strings.NewReader(test.input))
+			sets, _, err := readWorkloads(strings.NewReader(test.input))
 			var places []string
 			for _, set := range sets {
 				places = append(places, set.place)
@@ -89,6 +93,10 @@ func TestSaysWhereAndWhyAFileCannotBeRead(t *testing.T) {
 			input: "just text",
 			want:  "document 1 is not a Kubernetes object",
 		},
+		"a Deployment of a version that is gone": {
+			input: deploymentWith("apps/v1", "extensions/v1beta1"),
+			want:  "not a Deployment of apps/v1",
+		},
 		"a CloneSet of another version": {
 			input: strings.Replace(setAsYAML, "alpha", "beta", 1),
 			want:  "not a CloneSet of apps.kruise.io/v1alpha1",
@@ -96,7 +104,7 @@ func TestSaysWhereAndWhyAFileCannotBeRead(t *testing.T) {
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
-			_, err := readCloneSets(strings.NewReader(test.input))
+			_, _, err := readWorkloads(strings.NewReader(test.input))
 			if err == nil || !strings.Contains(err.Error(), test.want) {
 				t.Errorf("the error is %v, want %q", err, test.want)
 			}

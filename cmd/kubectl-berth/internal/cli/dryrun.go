@@ -10,18 +10,21 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/kube/quantities"
 )
 
-// dryRunApply returns the set as kubectl apply would leave it, validated and defaulted by the API server.
-func (s *session) dryRunApply(ctx context.Context, doc document) (*v1alpha1.CloneSet, error) {
+// dryRunApply returns the workload as kubectl apply would leave it, validated and defaulted by the API server.
+func (s *session) dryRunApply(ctx context.Context, doc document) (workload, error) {
 	if s.namespaceGiven && doc.namespace != "" && doc.namespace != s.namespace {
 		return nil, fmt.Errorf("its namespace %s is not the --namespace %s", doc.namespace, s.namespace)
 	}
 	namespace := cmp.Or(doc.namespace, s.namespace)
-	client := s.berth.AppsV1alpha1().CloneSets(namespace)
+	client := s.clientFor(doc.kind, namespace)
 	live, err := client.Get(ctx, doc.name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return s.dryRunCreate(ctx, namespace, doc)
@@ -29,50 +32,75 @@ func (s *session) dryRunApply(ctx context.Context, doc document) (*v1alpha1.Clon
 	if err != nil {
 		return nil, err
 	}
-	patch, err := applyPatch(live, doc)
+	patchType, patch, err := applyPatch(live, doc)
 	if err != nil {
 		return nil, err
 	}
-	return client.Patch(ctx, doc.name, types.MergePatchType, patch, metav1.PatchOptions{
+	patched, err := client.Patch(ctx, doc.name, patchType, patch, metav1.PatchOptions{
 		DryRun:          []string{metav1.DryRunAll},
 		FieldValidation: metav1.FieldValidationStrict,
 	})
+	if err != nil {
+		return nil, err
+	}
+	return workloadOf(patched), nil
 }
 
 // dryRunCreate sends the document as it was written. The typed client would drop the misspelled fields that the API
 // server is to find.
-func (s *session) dryRunCreate(ctx context.Context, namespace string, doc document) (*v1alpha1.CloneSet, error) {
-	created := &v1alpha1.CloneSet{}
-	err := s.berth.AppsV1alpha1().RESTClient().Post().
+func (s *session) dryRunCreate(ctx context.Context, namespace string, doc document) (workload, error) {
+	created := doc.kind.newObject()
+	err := s.clientFor(doc.kind, namespace).GetClient().Post().
 		Namespace(namespace).
-		Resource("clonesets").
+		Resource(doc.kind.resource().Resource).
 		Param("dryRun", metav1.DryRunAll).
 		Param("fieldValidation", metav1.FieldValidationStrict).
 		Body([]byte(doc.raw)).
 		Do(ctx).
 		Into(created)
-	return created, err
+	if err != nil {
+		return nil, err
+	}
+	return workloadOf(created), nil
 }
 
 // applyPatch returns the patch that kubectl apply would send: it sets what the document has, and removes what was
-// last applied and the document lacks.
-func applyPatch(live *v1alpha1.CloneSet, doc document) ([]byte, error) {
+// last applied and the document lacks. Only for a built-in kind does it merge lists, such as containers by name.
+func applyPatch(live apiobject.Object, doc document) (types.PatchType, []byte, error) {
 	current, err := json.Marshal(live)
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	original, err := lastApplied(live)
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
-	return jsonmergepatch.CreateThreeWayJSONMergePatch(original, doc.raw, current)
+	if !doc.kind.isBuiltIn() {
+		patch, err := jsonmergepatch.CreateThreeWayJSONMergePatch(original, doc.raw, current)
+		return types.MergePatchType, patch, err
+	}
+
+	if err := quantities.Check(doc.raw); err != nil {
+		return "", nil, err
+	}
+	// For a value of the wrong type, neither the merge nor the API server's answer to a patch says where it is.
+	if err := utiljson.Unmarshal(doc.raw, doc.kind.newObject()); err != nil {
+		return "", nil, err
+	}
+	schema, err := strategicpatch.NewPatchMetaFromStruct(live)
+	if err != nil {
+		return "", nil, err
+	}
+	const overwrite = true
+	patch, err := strategicpatch.CreateThreeWayMergePatch(original, doc.raw, current, schema, overwrite)
+	return types.StrategicMergePatchType, patch, err
 }
 
-// lastApplied returns the labels, annotations and spec that kubectl apply has recorded on the set.
+// lastApplied returns the labels, annotations and spec that kubectl apply has recorded on the workload.
 //
 // The record also has a namespace and an empty map of annotations, even if the file had neither. Those are left out,
 // since the patch would remove them.
-func lastApplied(live *v1alpha1.CloneSet) ([]byte, error) {
+func lastApplied(live metav1.Object) ([]byte, error) {
 	var record struct {
 		Metadata struct {
 			Labels      map[string]string `json:"labels,omitempty"`
@@ -80,7 +108,7 @@ func lastApplied(live *v1alpha1.CloneSet) ([]byte, error) {
 		} `json:"metadata"`
 		Spec json.RawMessage `json:"spec,omitempty"`
 	}
-	// A set that has no record gets an empty one, which removes nothing.
-	_ = json.Unmarshal([]byte(live.Annotations[corev1.LastAppliedConfigAnnotation]), &record)
+	// A workload that has no record gets an empty one, which removes nothing.
+	_ = json.Unmarshal([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &record)
 	return json.Marshal(record)
 }

@@ -4,45 +4,77 @@ import (
 	"context"
 	"fmt"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/kube/jsonpatch"
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
-// patchFor starts a patch that applies only while the set's spec is as it was read.
-func patchFor(set *v1alpha1.CloneSet) *jsonpatch.Patch {
-	return jsonpatch.For(set).AtGeneration(set.Generation)
+// edit is a change to a workload, and what to say about it.
+type edit struct {
+	// patch is nil if there is nothing to change.
+	patch *jsonpatch.Patch
+	// outcome follows the workload's name, as "paused" does.
+	outcome string
+	notes   []string
 }
 
-// edit sends a patch, and prints its outcome, such as "paused", and the notes.
-func (s *session) edit(
-	ctx context.Context, set *v1alpha1.CloneSet, patch *jsonpatch.Patch, outcome string, notes ...string,
-) error {
-	patched, err := jsonpatch.Send(ctx, s.berth.AppsV1alpha1().CloneSets(set.Namespace), patch)
+// newEdit starts an edit that applies only while the workload's spec is as it was read.
+func newEdit(w metav1.Object, outcome string) edit {
+	return edit{
+		patch:   jsonpatch.For(w).AtGeneration(w.GetGeneration()),
+		outcome: outcome,
+	}
+}
+
+const annotationsPath = "/metadata/annotations"
+
+func (e edit) setAnnotation(w metav1.Object, key, value string) {
+	if len(w.GetAnnotations()) > 0 {
+		e.patch.Add(jsonpatch.Member(annotationsPath, key), value)
+		return
+	}
+	// Without the test, this would wipe out an annotation that someone has just added.
+	e.patch.Test(annotationsPath, nil)
+	e.patch.Add(annotationsPath, map[string]string{key: value})
+}
+
+func (e edit) removeAnnotation(w metav1.Object, key string) {
+	if _, found := w.GetAnnotations()[key]; found {
+		e.patch.Remove(jsonpatch.Member(annotationsPath, key))
+	}
+}
+
+// apply sends the edit's patch, and prints its outcome and notes.
+func (s *session) apply(ctx context.Context, w workload, e edit) error {
+	if e.patch == nil {
+		return s.printEdit(w, e)
+	}
+	patched, err := jsonpatch.Send(ctx, s.clientFor(w.kind(), w.GetNamespace()), e.patch)
 	if err != nil {
 		return err
 	}
-	latest, err := s.handFieldsBack(ctx, set, patched)
+	latest, err := s.handFieldsBack(ctx, w, workloadOf(patched))
 	if err != nil {
-		notes = append(notes, fmt.Sprintf("warning: %s still owns what it changed, so the next server-side apply "+
-			"may need --force-conflicts: %v", fieldManager, err))
+		e.notes = append(e.notes, fmt.Sprintf("warning: %s still owns what it changed, so the next server-side "+
+			"apply may need --force-conflicts: %v", fieldManager, err))
 	}
-	return s.printEdit(latest, outcome, notes)
+	return s.printEdit(latest, e)
 }
 
-func (s *session) printEdit(set *v1alpha1.CloneSet, outcome string, notes []string) error {
-	printed := *set
-	printed.APIVersion = v1alpha1.SchemeGroupVersion.String()
-	printed.Kind = string(apiobject.CloneSet)
-	printed.ManagedFields = nil
+func (s *session) printEdit(w workload, e edit) error {
+	k := w.kind()
+	printed := w.DeepCopyObject().(apiobject.Object)
+	printed.GetObjectKind().SetGroupVersionKind(k.GroupVersionKind)
+	printed.SetManagedFields(nil)
 
 	describeNotes := func(out *textWriter) {
-		for _, note := range notes {
+		for _, note := range e.notes {
 			out.linef("%s", note)
 		}
 	}
-	err := s.print(&printed, func(out *textWriter) {
-		out.linef("cloneset.%s/%s %s", v1alpha1.GroupName, set.Name, outcome)
+	err := s.print(printed, func(out *textWriter) {
+		out.linef("%s.%s/%s %s", k.singular(), k.Group, w.GetName(), e.outcome)
 		describeNotes(out)
 	})
 	if err != nil || s.output == formatText {

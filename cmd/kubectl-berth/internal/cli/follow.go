@@ -7,7 +7,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	watchtools "k8s.io/client-go/tools/watch"
@@ -94,8 +93,7 @@ func (f *follower[T]) startWatch(ctx context.Context) watch.Interface {
 	if f.watchRefused {
 		return watch.NewEmptyWatch()
 	}
-	byName := fields.OneTermEqualSelector(metav1.ObjectNameField, f.name)
-	watcher, err := f.client.Watch(withoutLogs(ctx), metav1.ListOptions{FieldSelector: byName.String()})
+	watcher, err := f.client.Watch(withoutLogs(ctx), named(f.name).addedTo(metav1.ListOptions{}))
 	if err != nil {
 		f.watchRefused = apierror.Refused(err)
 		return watch.NewEmptyWatch()

@@ -2,27 +2,42 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/pod/revision"
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
-func (s *session) historyCommand() *cobra.Command {
-	return s.commandOnSet("history NAME", "List the revisions", s.history)
+const changeCauseAnnotation = "kubernetes.io/change-cause"
+
+// history is a workload's revisions, and the parts that they play.
+type history struct {
+	revisions revision.History
+	// template is the workload's, in the form that the revisions' templates have.
+	template *corev1.PodTemplateSpec
+	// current names the revisions that the rollout comes from, and update the one that it goes to.
+	current []string
+	update  string
+	// stable, if not nil, is where undo goes instead of to the revision before.
+	stable *revision.Revision
 }
 
-func (s *session) history(ctx context.Context, set *v1alpha1.CloneSet, _ []string) error {
-	history, err := s.readHistory(ctx, set)
+func (s *session) historyCommand() *cobra.Command {
+	return s.commandOnWorkload("history KIND/NAME", "List the revisions", s.history)
+}
+
+func (s *session) history(ctx context.Context, w workload, _ []string) error {
+	h, err := w.history(ctx, s)
 	if err != nil {
 		return err
 	}
 	entries := []historyEntry{}
-	for _, r := range history {
-		entries = append(entries, newHistoryEntry(r, &set.Status))
+	for _, r := range h.revisions {
+		entries = append(entries, h.entryFor(r))
 	}
 	return s.print(entries, func(out *textWriter) {
 		out.linef("REVISION\tNAME\tROLE\tIMAGES\tCHANGE-CAUSE")
@@ -43,16 +58,16 @@ type historyEntry struct {
 	ChangeCause string   `json:"changeCause,omitempty"`
 }
 
-func newHistoryEntry(r *revision.Revision, status *v1alpha1.CloneSetStatus) historyEntry {
+func (h *history) entryFor(r *revision.Revision) historyEntry {
 	entry := historyEntry{
 		Revision:    r.Revision,
 		Name:        r.Name,
-		ChangeCause: r.Annotations["kubernetes.io/change-cause"],
+		ChangeCause: r.Annotations[changeCauseAnnotation],
 	}
-	if r.Name == status.CurrentRevision {
+	if slices.Contains(h.current, r.Name) {
 		entry.Roles = append(entry.Roles, "current")
 	}
-	if r.Name == status.UpdateRevision {
+	if r.Name == h.update {
 		entry.Roles = append(entry.Roles, "update")
 	}
 	if r.Template != nil {
@@ -61,4 +76,12 @@ func newHistoryEntry(r *revision.Revision, status *v1alpha1.CloneSetStatus) hist
 		}
 	}
 	return entry
+}
+
+// nameOfRevisionHolding returns "" if no revision holds the template.
+func nameOfRevisionHolding(revisions revision.History, template *corev1.PodTemplateSpec) string {
+	if r := revisions.Holding(template, ""); r != nil {
+		return r.Name
+	}
+	return ""
 }

@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
-
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 // The limits of plan -f, each for the whole file. They keep a small file from taking minutes or gigabytes.
@@ -18,12 +15,12 @@ const (
 
 	mostFileBytes = 8 * mebibyte
 	mostListDepth = 8
-	mostSets      = 500
+	mostWorkloads = 500
 	// The forecast holds a copy of every pod.
 	mostPods     = 10_000
 	mostPodBytes = 256 * mebibyte
 
-	// The forecast goes through all pods for each wave, so a large set gets fewer.
+	// The forecast goes through all pods for each wave, so a large workload gets fewer.
 	mostWaves          = 1000
 	mostPodsTimesWaves = 1_000_000
 )
@@ -86,24 +83,28 @@ func nodeSize(node *yaml.Node, anchored map[*yaml.Node]int) int {
 	return size
 }
 
-// forecastLoad is what the sets of a file ask of the forecast.
+// forecastLoad is what the workloads of a file ask of the forecast.
 type forecastLoad struct {
 	pods     int
 	podBytes int
 }
 
-// add counts a set, and fails if that takes the file beyond a limit.
-func (l *forecastLoad) add(set *v1alpha1.CloneSet) error {
-	pods := podsToForecast(set)
+// add counts a workload, and fails if that takes the file beyond a limit.
+func (l *forecastLoad) add(w workload) error {
+	pods := w.podsToForecast()
 	l.pods += pods
 	if l.pods > mostPods {
 		return fmt.Errorf("it brings the file to %d pods, and plan takes at most %d", l.pods, mostPods)
 	}
-	template, err := json.Marshal(set.Spec.Template)
+	template, err := w.template()
 	if err != nil {
 		return err
 	}
-	l.podBytes += pods * len(template)
+	encoded, err := json.Marshal(template)
+	if err != nil {
+		return err
+	}
+	l.podBytes += pods * len(encoded)
 	if l.podBytes > mostPodBytes {
 		return fmt.Errorf("it brings the file's pods to %d MiB, and plan takes at most %d MiB",
 			l.podBytes/mebibyte, mostPodBytes/mebibyte)
@@ -111,12 +112,7 @@ func (l *forecastLoad) add(set *v1alpha1.CloneSet) error {
 	return nil
 }
 
-// podsToForecast counts the pods that a set wants or those that it has, whichever are more.
-func podsToForecast(set *v1alpha1.CloneSet) int {
-	return int(max(ptr.Deref(set.Spec.Replicas, 1), set.Status.Replicas))
-}
-
-// waveLimit is how many of a set's waves to work out: 1,000 for up to 1,000 pods, 500 for 2,000 and 100 for 10,000.
-func waveLimit(set *v1alpha1.CloneSet) int {
-	return min(mostWaves, mostPodsTimesWaves/max(podsToForecast(set), 1))
+// waveLimit is how many of a workload's waves to work out: 1,000 for up to 1,000 pods, 500 for 2,000 and 100 for 10,000.
+func waveLimit(w workload) int {
+	return min(mostWaves, mostPodsTimesWaves/max(w.podsToForecast(), 1))
 }

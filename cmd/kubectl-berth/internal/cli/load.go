@@ -6,6 +6,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
@@ -27,12 +28,39 @@ type listWatcher[L runtime.Object] interface {
 	Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error)
 }
 
-// load lists the objects that a label selector matches into a store. It makes the first list itself, since a reflector
-// would retry a refused one for ever and tell nobody.
+// listFilter holds the selectors of a list.
+type listFilter struct{ labels, fields string }
+
+var everything listFilter
+
+func labelled(key string) listFilter { return listFilter{labels: key} }
+
+func named(name string) listFilter {
+	return listFilter{fields: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}
+}
+
+// selectedBy takes a spec's selector, since the status of a new workload has none yet. Without a valid one it selects
+// all objects.
+func selectedBy(selector *metav1.LabelSelector) listFilter {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return everything
+	}
+	return listFilter{labels: parsed.String()}
+}
+
+func (s listFilter) addedTo(options metav1.ListOptions) metav1.ListOptions {
+	options.LabelSelector = s.labels
+	options.FieldSelector = s.fields
+	return options
+}
+
+// load lists the selected objects into a store. It makes the first list itself, since a reflector would retry
+// a refused one for ever and tell nobody.
 func load[L runtime.Object](
-	ctx context.Context, client listWatcher[L], selector string, mode loadMode,
+	ctx context.Context, client listWatcher[L], selected listFilter, mode loadMode,
 ) (cache.Store, error) {
-	list, err := client.List(ctx, metav1.ListOptions{LabelSelector: selector})
+	list, err := client.List(ctx, selected.addedTo(metav1.ListOptions{}))
 	if err != nil {
 		return nil, err
 	}
@@ -43,21 +71,19 @@ func load[L runtime.Object](
 	}
 	if mode == listAndWatch {
 		// For a user who may not watch, the reflector lists again with backoff.
-		reflector := cache.NewReflector(selecting(client, selector), nil, store, 0)
+		reflector := cache.NewReflector(selecting(client, selected), nil, store, 0)
 		go reflector.RunWithContext(withoutLogs(ctx))
 	}
 	return store, nil
 }
 
-func selecting[L runtime.Object](client listWatcher[L], selector string) *cache.ListWatch {
+func selecting[L runtime.Object](client listWatcher[L], selected listFilter) *cache.ListWatch {
 	return &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			options.LabelSelector = selector
-			return client.List(ctx, options)
+			return client.List(ctx, selected.addedTo(options))
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.LabelSelector = selector
-			return client.Watch(ctx, options)
+			return client.Watch(ctx, selected.addedTo(options))
 		},
 	}
 }

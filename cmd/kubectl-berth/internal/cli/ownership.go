@@ -18,13 +18,11 @@ import (
 // fieldManager is the plugin's name in managedFields.
 const fieldManager = "kubectl-berth"
 
-// handFieldsBack gives the fields that a patch took to those who apply the set. That needs a write of its own: in the
-// write that changes a field, the API server gives it to the writer. It returns the set as it last saw it, also if it
-// fails.
-func (s *session) handFieldsBack(
-	ctx context.Context, before, patched *v1alpha1.CloneSet,
-) (latest *v1alpha1.CloneSet, err error) {
-	client := s.berth.AppsV1alpha1().CloneSets(before.Namespace)
+// handFieldsBack gives the fields that a patch took to those who apply the workload. That needs a write of its own: in
+// the write that changes a field, the API server gives it to the writer. It returns the workload as it last saw it,
+// also if it fails.
+func (s *session) handFieldsBack(ctx context.Context, before, patched workload) (latest workload, err error) {
+	client := s.clientFor(before.kind(), before.GetNamespace())
 	// The patch has just woken the controller, whose status writes cause conflicts.
 	backoff := wait.Backoff{
 		Steps:    30,
@@ -34,48 +32,47 @@ func (s *session) handFieldsBack(
 	}
 	latest = patched
 	err = retry.RetryOnConflict(backoff, func() error {
-		entries, err := withFieldsHandedBack(before.ManagedFields, latest)
+		entries, err := withFieldsHandedBack(before.GetManagedFields(), latest)
 		if err != nil || entries == nil {
 			return err
 		}
-		patch := jsonpatch.For(before).AtVersion(latest.ResourceVersion).Replace("/metadata/managedFields", entries)
+		patch := jsonpatch.For(before).AtVersion(latest.GetResourceVersion())
+		patch.Replace("/metadata/managedFields", entries)
 		_, patchErr := jsonpatch.Send(ctx, client, patch)
-		if read, err := client.Get(ctx, before.Name, metav1.GetOptions{}); err == nil {
-			latest = read
+		if read, err := client.Get(ctx, before.GetName(), metav1.GetOptions{}); err == nil {
+			latest = workloadOf(read)
 		}
 		return patchErr
 	})
 	return latest, err
 }
 
-// withFieldsHandedBack returns the set's managedFields with the plugin's fields given to those who apply the set, or
+// withFieldsHandedBack returns the workload's managedFields with the plugin's fields given to those who apply it, or
 // nil if there is nothing to give. The entries in before are from before the plugin's write.
 //
 // The API server makes the plugin the owner of all that it changes. Helm 4, which applies on the server, would then
 // get a conflict for each such field that its chart changes, and could not remove those that its chart lacks.
-// So a field returns to the appliers that had it, and a new one goes to the applier of the whole set.
-func withFieldsHandedBack(
-	before []metav1.ManagedFieldsEntry, set *v1alpha1.CloneSet,
-) ([]metav1.ManagedFieldsEntry, error) {
+// So a field returns to the appliers that had it, and a new one goes to the applier of the whole workload.
+func withFieldsHandedBack(before []metav1.ManagedFieldsEntry, w workload) ([]metav1.ManagedFieldsEntry, error) {
 	appliers, err := readAppliers(before)
 	if err != nil {
 		return nil, err
 	}
-	ourIndex := slices.IndexFunc(set.ManagedFields, isPluginEntry)
+	entries := slices.Clone(w.GetManagedFields())
+	ourIndex := slices.IndexFunc(entries, isPluginEntry)
 	if len(appliers) == 0 || ourIndex < 0 {
 		return nil, nil
 	}
-	ours, err := fieldsOf(set.ManagedFields[ourIndex])
+	ours, err := fieldsOf(entries[ourIndex])
 	if err != nil {
 		return nil, err
 	}
-	kept, shares := divideFields(ours, appliers, outlastingUpgrades(set))
+	kept, shares := divideFields(ours, appliers, outlastingUpgrades(w))
 	if kept.Equals(ours) {
 		return nil, nil
 	}
 
 	// If the plugin keeps no field, the API server drops its entry.
-	entries := slices.Clone(set.ManagedFields)
 	entries[ourIndex], err = withFields(entries[ourIndex], kept)
 	if err != nil {
 		return nil, err
@@ -92,7 +89,7 @@ func withFieldsHandedBack(
 // divideFields splits the plugin's fields into those that it keeps, and a share for each applier.
 //
 // Say that the plugin owns the image, the partition and paused, and that Helm had the image. The image returns to
-// Helm. The partition is new, and goes to Helm as the applier of the whole set. Paused is new too, but is to outlast
+// Helm. The partition is new, and goes to Helm as the applier of the whole workload. Paused is new too, but is to outlast
 // upgrades, so the plugin keeps it.
 func divideFields(
 	ours *fieldpath.Set, appliers []applier, outlasting *fieldpath.Set,
@@ -102,7 +99,7 @@ func divideFields(
 		shares = append(shares, ours.Intersection(previous.fields))
 		newFields = newFields.Difference(previous.fields)
 	}
-	whole := slices.IndexFunc(appliers, applier.appliesWholeSet)
+	whole := slices.IndexFunc(appliers, applier.appliesAll)
 	if whole < 0 {
 		return newFields, shares
 	}
@@ -111,27 +108,27 @@ func divideFields(
 	return kept, shares
 }
 
-// outlastingUpgrades are the fields that an applier would remove if it owned them, and so resume or restart the set.
-func outlastingUpgrades(set *v1alpha1.CloneSet) *fieldpath.Set {
+// outlastingUpgrades are the fields that an applier would remove if it owned them, and so resume or restart a rollout.
+func outlastingUpgrades(w workload) *fieldpath.Set {
 	fields := fieldpath.NewSet(
 		fieldpath.MakePathOrDie("spec", "template", "metadata", "annotations"),
 		fieldpath.MakePathOrDie("spec", "template", "metadata", "annotations", v1alpha1.RestartedAtAnnotation),
 	)
-	if set.Spec.UpdateStrategy.Paused {
-		fields.Insert(fieldpath.MakePathOrDie("spec", "updateStrategy", "paused"))
+	for _, path := range w.pauseFields() {
+		fields.Insert(path)
 	}
 	return fields
 }
 
-// applier is a manager that applies the set on the server, with the fields that it had before the plugin's write.
+// applier is a manager that applies the workload on the server, with the fields that it had before the plugin's write.
 type applier struct {
 	entry  metav1.ManagedFieldsEntry
 	fields *fieldpath.Set
 }
 
-// appliesWholeSet tells Helm or Flux from a tool that applies only the replicas or a sidecar, and that would delete
+// appliesAll tells Helm or Flux from a tool that applies only the replicas or a sidecar, and that would delete
 // any other field of its own with its next write. Only a whole manifest has the selector.
-func (a applier) appliesWholeSet() bool {
+func (a applier) appliesAll() bool {
 	return a.fields.Has(fieldpath.MakePathOrDie("spec", "selector"))
 }
 

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -74,10 +75,21 @@ func TestFieldsGoBackToThoseWhoApply(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			set := &v1alpha1.CloneSet{ObjectMeta: metav1.ObjectMeta{ManagedFields: test.after.entries()}}
 			set.Spec.UpdateStrategy.Paused = true
-			got, err := withFieldsHandedBack(test.before.entries(), set)
+			got, err := withFieldsHandedBack(test.before.entries(), cloneSet{set})
 			if diff := cmp.Diff(fieldsByManager(test.want.entries()), fieldsByManager(got)); diff != "" || err != nil {
 				t.Errorf("%v: %s", err, diff)
 			}
 		})
+	}
+}
+
+func TestADeploymentsPauseNeverGoesToAnApplier(t *testing.T) {
+	const selector, paused = `"f:selector":{}`, `"f:paused":{}`
+	before := owners{"helm": selector}
+	after := owners{"helm": selector, fieldManager: paused}
+	d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{ManagedFields: after.entries()}}
+	got, err := withFieldsHandedBack(before.entries(), workloadOf(d))
+	if got != nil || err != nil {
+		t.Errorf("the fields are %v: %v", fieldsByManager(got), err)
 	}
 }

@@ -7,8 +7,6 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-
-	"github.com/berth-project/berth/pkg/controller/cloneset/preview"
 )
 
 // stdinPath is the --filename that stands for standard input.
@@ -18,7 +16,7 @@ func (s *session) planCommand() *cobra.Command {
 	var path string
 	cmd := &cobra.Command{
 		Use:   "plan -f FILE",
-		Short: "Say what applying a file would do to its CloneSets' pods",
+		Short: "Say what applying a file would do to its workloads' pods",
 		Args:  cobra.NoArgs,
 		RunE:  s.connected(func(ctx context.Context, _ []string) error { return s.plan(ctx, path) }),
 	}
@@ -28,13 +26,26 @@ func (s *session) planCommand() *cobra.Command {
 }
 
 func (s *session) plan(ctx context.Context, path string) error {
-	reports, err := s.planFile(ctx, path)
+	documents, passedOver, err := s.readFile(path)
 	if err != nil {
 		return fmt.Errorf("%s: %w", describePath(path), err)
 	}
-	return s.print(reports, func(out *textWriter) {
+	reports, err := s.planDocuments(ctx, documents)
+	if err != nil {
+		return fmt.Errorf("%s: %w", describePath(path), err)
+	}
+	err = s.print(reports, func(out *textWriter) {
 		for _, report := range reports {
 			report.describe(out)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return printText(s.ErrOut, func(out *textWriter) {
+		for _, doc := range passedOver {
+			out.linef("passed over %s, which has not opted in; a file without CloneSets shows what that would give",
+				doc.kind.argument(doc.name))
 		}
 	})
 }
@@ -46,11 +57,7 @@ func describePath(path string) string {
 	return path
 }
 
-func (s *session) planFile(ctx context.Context, path string) ([]*planReport, error) {
-	documents, err := s.readFile(path)
-	if err != nil {
-		return nil, err
-	}
+func (s *session) planDocuments(ctx context.Context, documents []document) ([]*planReport, error) {
 	observer := s.newObserver(ctx, listOnce)
 	var total forecastLoad
 	var reports []*planReport
@@ -64,40 +71,32 @@ func (s *session) planFile(ctx context.Context, path string) ([]*planReport, err
 	return reports, nil
 }
 
-func (s *session) readFile(path string) ([]document, error) {
+func (s *session) readFile(path string) (planned, passedOver []document, err error) {
 	if path == stdinPath {
-		return readCloneSets(s.In)
+		return readWorkloads(s.In)
 	}
 	file, err := os.Open(path)
 	if err != nil {
 		// The outer error only repeats the path.
-		return nil, errors.Unwrap(err)
+		return nil, nil, errors.Unwrap(err)
 	}
 	defer file.Close()
-	return readCloneSets(file)
+	return readWorkloads(file)
 }
 
-// planDocument forecasts the rollout of one CloneSet, and adds it to the total of its file.
+// planDocument forecasts the rollout of one workload, and adds it to the total of its file.
 func (s *session) planDocument(
 	ctx context.Context, doc document, observer *observer, total *forecastLoad,
 ) (*planReport, error) {
-	set, err := s.dryRunApply(ctx, doc)
+	w, err := s.dryRunApply(ctx, doc)
 	if err != nil {
 		return nil, err
 	}
-	if err := preview.Validate(&set.Spec); err != nil {
+	if err := w.validate(); err != nil {
 		return nil, err
 	}
-	if err := total.add(set); err != nil {
+	if err := total.add(w); err != nil {
 		return nil, err
 	}
-	observed, err := observer.observe(ctx, set)
-	if err != nil {
-		return nil, err
-	}
-	rollout, err := preview.Forecast(ctx, s.kube.CoreV1(), observed.snapshot(set), waveLimit(set))
-	if err != nil {
-		return nil, err
-	}
-	return newPlanReport(set, rollout), nil
+	return w.plan(ctx, observer, waveLimit(w))
 }

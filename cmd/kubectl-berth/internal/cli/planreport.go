@@ -1,22 +1,35 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/preview"
 )
 
-// planReport is what plan prints for one CloneSet.
+// planReport is what plan prints for one workload.
 type planReport struct {
-	Namespace string          `json:"namespace"`
-	Name      string          `json:"name"`
-	Changes   []plannedChange `json:"changes"`
-	Waves     []preview.Wave  `json:"waves"`
+	// Kind is left out for a CloneSet.
+	Kind      string `json:"kind,omitempty"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	plannedRollout
+	// Warnings name what is wrong with the workload, or is missing from the plan.
+	Warnings []string `json:"warnings,omitempty"`
+	// OptIn is set for a workload that has not opted in.
+	OptIn *plannedOptIn `json:"optIn,omitempty"`
+}
+
+// plannedRollout is what happens to a workload's pods.
+type plannedRollout struct {
+	Changes []plannedChange `json:"changes"`
+	Waves   []preview.Wave  `json:"waves"`
+	// NotInPlace says why the workload's own controller replaces the pods.
+	NotInPlace string `json:"notInPlace,omitempty"`
 	// Held says why old pods are left as they are.
 	Held string `json:"held,omitempty"`
 	// Unchecked says why admission's answers are not part of the plan.
@@ -31,13 +44,11 @@ type plannedChange struct {
 	Pods []string `json:"pods"`
 }
 
-func newPlanReport(set *v1alpha1.CloneSet, rollout *preview.Rollout) *planReport {
-	return &planReport{
-		Namespace: set.Namespace,
-		Name:      set.Name,
+func newPlannedRollout(rollout *preview.Rollout, held string) plannedRollout {
+	return plannedRollout{
 		Changes:   groupByRoute(rollout.Pods),
 		Waves:     rollout.Waves,
-		Held:      whyOldPodsStay(&set.Spec.UpdateStrategy),
+		Held:      held,
 		Unchecked: rollout.Unchecked,
 		Truncated: rollout.Truncated,
 	}
@@ -61,33 +72,60 @@ func groupByRoute(pods []preview.PodReport) []plannedChange {
 }
 
 func (r *planReport) describe(out *textWriter) {
-	out.linef("CloneSet %s/%s", r.Namespace, r.Name)
-	if len(r.Changes) == 0 && len(r.Waves) == 0 {
-		out.linef("  no pod changes")
+	const indent = "  "
+	out.linef("%s %s/%s", cmp.Or(r.Kind, cloneSetKind.Kind), r.Namespace, r.Name)
+	lines := r.lines()
+	for _, warning := range r.Warnings {
+		lines = append(lines, "warning: "+warning)
 	}
-	for _, change := range r.Changes {
-		change.describe(out)
+	if r.OptIn != nil {
+		lines = append(lines, r.OptIn.introduction()...)
 	}
-	if r.Held != "" {
-		out.linef("  %s", r.Held)
+	for _, line := range lines {
+		out.linef(indent+"%s", line)
 	}
-	if r.Unchecked != "" {
-		out.linef("  admission was not checked, so the controller may replace or refuse pods instead: %s", r.Unchecked)
-	}
-	for i, wave := range r.Waves {
-		out.linef("  wave %d: %s", i+1, describeWave(wave))
-	}
-	if r.Truncated {
-		out.linef("  later waves are not shown")
+	if r.OptIn != nil && r.OptIn.Pods > 0 {
+		for _, line := range r.OptIn.lines() {
+			out.linef(indent+indent+"%s", line)
+		}
 	}
 }
 
-func (c plannedChange) describe(out *textWriter) {
-	out.linef("  %d pods: %s", len(c.Pods), strings.TrimSuffix(c.Method+": "+c.Cause, ": "))
-	if len(c.Restarts) > 0 {
-		out.linef("  containers that restart: %s", strings.Join(c.Restarts, ", "))
-	} else if c.Resizes {
-		out.linef("  resized, with no restart")
+func (r plannedRollout) lines() (lines []string) {
+	if len(r.Changes) == 0 && len(r.Waves) == 0 {
+		lines = append(lines, "no pod changes")
+	}
+	for _, change := range r.Changes {
+		lines = append(lines, change.lines()...)
+	}
+	if r.NotInPlace != "" {
+		lines = append(lines, "its own controller replaces them, as it would without Berth")
+	}
+	if r.Held != "" {
+		lines = append(lines, r.Held)
+	}
+	if r.Unchecked != "" {
+		const doubt = "admission was not checked, so the controller may replace or refuse pods instead: "
+		lines = append(lines, doubt+r.Unchecked)
+	}
+	for i, wave := range r.Waves {
+		lines = append(lines, fmt.Sprintf("wave %d: %s", i+1, describeWave(wave)))
+	}
+	if r.Truncated {
+		lines = append(lines, "later waves are not shown")
+	}
+	return lines
+}
+
+func (c plannedChange) lines() []string {
+	method := fmt.Sprintf("%d pods: %s", len(c.Pods), strings.TrimSuffix(c.Method+": "+c.Cause, ": "))
+	switch {
+	case len(c.Restarts) > 0:
+		return []string{method, "containers that restart: " + strings.Join(c.Restarts, ", ")}
+	case c.Resizes:
+		return []string{method, "resized, with no restart"}
+	default:
+		return []string{method}
 	}
 }
 

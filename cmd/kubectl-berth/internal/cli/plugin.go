@@ -16,8 +16,10 @@ func New(streams genericiooptions.IOStreams) *cobra.Command {
 		flags:     genericclioptions.NewConfigFlags(true),
 	}
 	root := &cobra.Command{
-		Use:          "kubectl-berth",
-		Short:        "Drive and watch CloneSet rollouts and image pulls",
+		Use:   "kubectl-berth",
+		Short: "Drive and watch rollouts and image pulls",
+		Long: "Drive and watch rollouts and image pulls.\n\n" +
+			"KIND is " + allKinds + ", spelled as for kubectl. A bare NAME is a CloneSet.",
 		Version:      version.String(),
 		SilenceUsage: true,
 		Annotations:  map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl berth"},
@@ -34,7 +36,7 @@ func New(streams genericiooptions.IOStreams) *cobra.Command {
 
 	set := &cobra.Command{
 		Use:   "set",
-		Short: "Change a CloneSet's template",
+		Short: "Change a workload's template",
 	}
 	set.AddCommand(s.setImageCommand())
 	root.AddCommand(

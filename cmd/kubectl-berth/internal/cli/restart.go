@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,17 +11,18 @@ import (
 )
 
 func (s *session) restartCommand() *cobra.Command {
-	return s.commandOnSet("restart NAME", "Restart all containers, within the budgets", s.restart)
+	return s.commandOnWorkload("restart KIND/NAME", "Restart all containers, within the budgets", s.restart)
 }
 
-func (s *session) restart(ctx context.Context, set *v1alpha1.CloneSet, _ []string) error {
+func (s *session) restart(ctx context.Context, w workload, _ []string) error {
 	// The patch replaces all the template's metadata, which would be lost if it could not be read.
-	if set.Spec.DecodeError != "" {
-		return errors.New("the template cannot be decoded: " + set.Spec.DecodeError)
+	template, err := w.template()
+	if err != nil {
+		return err
 	}
-	metadata := set.Spec.Template.ObjectMeta.DeepCopy()
+	metadata := template.ObjectMeta.DeepCopy()
 	metav1.SetMetaDataAnnotation(metadata, v1alpha1.RestartedAtAnnotation, time.Now().UTC().Format(time.RFC3339Nano))
-	patch := patchFor(set)
-	patch.Add("/spec/template/metadata", metadata)
-	return s.edit(ctx, set, patch, "restarted")
+	e := newEdit(w, "restarted")
+	e.patch.Add(templatePath+"/metadata", metadata)
+	return s.apply(ctx, w, e)
 }

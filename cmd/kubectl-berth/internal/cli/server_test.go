@@ -14,6 +14,7 @@ import (
 	"sync"
 	"testing"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,6 +25,7 @@ import (
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
 const (
@@ -37,6 +39,12 @@ type cannedServer struct {
 	set       *v1alpha1.CloneSet
 	revisions []appsv1.ControllerRevision
 	pods      []corev1.Pod
+	// builtIn, if not nil, is a Deployment, StatefulSet or DaemonSet of the set's name. Patches change it.
+	builtIn     apiobject.Object
+	replicaSets []appsv1.ReplicaSet
+	states      []berthv1alpha1.RolloutState
+	// refusals are the HTTP codes with which every request for a resource is answered.
+	refusals map[string]int
 	// jobStatus is that of every job.
 	jobStatus v1alpha1.ImagePullJobStatus
 	// events are what a watch of the set or of a job delivers. Without any, such a watch is forbidden.
@@ -57,6 +65,7 @@ func newCannedServer(t *testing.T) *cannedServer {
 		t:         t,
 		mostReads: 3,
 		reads:     map[string]int{},
+		refusals:  map[string]int{},
 	}
 	c.set = &v1alpha1.CloneSet{
 		TypeMeta: typeMeta(apiobject.CloneSet),
@@ -184,16 +193,27 @@ func (c *cannedServer) readsOf(name string) int {
 
 func (c *cannedServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
+	for resource, code := range c.refusals {
+		if strings.Contains(r.URL.Path, "/"+resource) {
+			w.WriteHeader(code)
+			return
+		}
+	}
 	query := r.URL.Query()
+	isOfBerthsOwn := strings.Contains(r.URL.Path, berthv1alpha1.GroupName)
 	switch {
 	case query.Has("sendInitialEvents"):
 		w.WriteHeader(http.StatusUnprocessableEntity)
-	case query.Has("watch") && query.Has("fieldSelector"):
+	case query.Has("watch") && query.Has("fieldSelector") && !isOfBerthsOwn:
 		c.sendEvents(w, r)
 	case query.Has("watch"):
 		<-r.Context().Done()
 	case r.Method == http.MethodPost:
 		c.create(w, r)
+	case r.Method == http.MethodPatch && query.Has("dryRun"):
+		c.tryPatch(w, r)
+	case r.Method == http.MethodPatch:
+		c.patch(w, r)
 	default:
 		c.read(w, r)
 	}
@@ -211,7 +231,7 @@ func (c *cannedServer) sendEvents(w http.ResponseWriter, r *http.Request) {
 	<-r.Context().Done()
 }
 
-// create admits any object as it is.
+// create admits any object as it is, but for the readiness gate of a pod that has opted in.
 func (c *cannedServer) create(w http.ResponseWriter, r *http.Request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -222,7 +242,29 @@ func (c *cannedServer) create(w http.ResponseWriter, r *http.Request) {
 		c.job.Name = "pull"
 		body, _ = json.Marshal(c.job)
 	}
+	if path.Base(r.URL.Path) == "pods" {
+		w.Header().Set("Content-Type", "application/json")
+		body = admitPod(body)
+	}
 	_, _ = w.Write(body)
+}
+
+// patch applies a JSON patch to the built-in workload.
+func (c *cannedServer) patch(w http.ResponseWriter, r *http.Request) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	body, _ := io.ReadAll(r.Body)
+	stored, _ := json.Marshal(c.builtIn)
+	patch, _ := jsonpatch.DecodePatch(body)
+	patched, err := patch.Apply(stored)
+	if err != nil {
+		c.t.Errorf("%v: %s", err, body)
+		w.WriteHeader(http.StatusUnprocessableEntity)
+		return
+	}
+	c.builtIn = workloadOf(c.builtIn).kind().newObject()
+	_ = json.Unmarshal(patched, c.builtIn)
+	_, _ = w.Write(patched)
 }
 
 func (c *cannedServer) read(w http.ResponseWriter, r *http.Request) {
@@ -238,6 +280,21 @@ func (c *cannedServer) read(w http.ResponseWriter, r *http.Request) {
 		"controllerrevisions": &appsv1.ControllerRevisionList{Items: c.revisions},
 		"imagepulljobs":       &v1alpha1.ImagePullJobList{},
 		"nodeimages":          &v1alpha1.NodeImageList{},
+		"replicasets":         &appsv1.ReplicaSetList{Items: c.replicaSets},
+		"rolloutstates":       &berthv1alpha1.RolloutStateList{Items: c.states},
+		"clonesets": &v1alpha1.CloneSetList{
+			TypeMeta: typeMeta("CloneSetList"),
+			Items:    []v1alpha1.CloneSet{*c.set},
+		},
+	}
+	if d, isDeployment := c.builtIn.(*appsv1.Deployment); isDeployment {
+		objects["deployments"] = &appsv1.DeploymentList{
+			TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "DeploymentList"},
+			Items:    []appsv1.Deployment{*d},
+		}
+	}
+	if c.builtIn != nil && strings.HasPrefix(r.URL.Path, "/apis/apps/v1/") {
+		objects["web"] = c.builtIn
 	}
 	object, found := objects[name]
 	if !found || c.reads["web"] > c.mostReads {
@@ -249,6 +306,11 @@ func (c *cannedServer) read(w http.ResponseWriter, r *http.Request) {
 
 // run returns all that the plugin prints, its error too.
 func (c *cannedServer) run(stdin string, args ...string) (string, error) {
+	return c.runWith(stdin, func(flags []string) []string { return append(args, flags...) })
+}
+
+// runWith lets the caller place the flags that name the server.
+func (c *cannedServer) runWith(stdin string, argsWith func(flags []string) []string) (string, error) {
 	server := httptest.NewServer(c)
 	defer server.Close()
 	defer server.CloseClientConnections()
@@ -262,7 +324,7 @@ func (c *cannedServer) run(stdin string, args ...string) (string, error) {
 		Out:    &output,
 		ErrOut: &output,
 	})
-	cmd.SetArgs(append(args, "--kubeconfig", kubeconfig, "--server", server.URL))
+	cmd.SetArgs(argsWith([]string{"--kubeconfig", kubeconfig, "--server", server.URL}))
 	err := cmd.ExecuteContext(c.t.Context())
 	return output.String(), err
 }

@@ -4,17 +4,21 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/gentype"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 
+	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/process/version"
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
+	berthscheme "github.com/berth-project/berth/pkg/client/clientset/versioned/scheme"
+	rolloutsversioned "github.com/berth-project/berth/pkg/client/rollouts/clientset/versioned"
 )
 
 // session is one run of the plugin.
@@ -25,11 +29,45 @@ type session struct {
 	output string
 
 	// connect sets the rest, once the flags are parsed.
-	kube      kubernetes.Interface
-	berth     versioned.Interface
+	clients
 	namespace string
 	// namespaceGiven says that --namespace was passed.
 	namespaceGiven bool
+}
+
+// clients reach the API server. None of them needs its CRDs until it is used.
+type clients struct {
+	kube     kubernetes.Interface
+	metadata metadata.Interface
+	berth    versioned.Interface
+	rollouts rolloutsversioned.Interface
+}
+
+func newClients(config *rest.Config) (c clients, err error) {
+	c.kube, err = kubernetes.NewForConfig(config)
+	if err != nil {
+		return c, err
+	}
+	c.metadata, err = metadata.NewForConfig(config)
+	if err != nil {
+		return c, err
+	}
+	c.berth, err = versioned.NewForConfig(config)
+	if err != nil {
+		return c, err
+	}
+	c.rollouts, err = rolloutsversioned.NewForConfig(config)
+	return c, err
+}
+
+// clientFor returns a client whose objects have the kind's Go type.
+func (c *clients) clientFor(k *kind, namespace string) *gentype.Client[apiobject.Object] {
+	resource := k.resource().Resource
+	if k.isBuiltIn() {
+		return gentype.NewClient(resource, c.kube.AppsV1().RESTClient(), scheme.ParameterCodec, namespace, k.newObject)
+	}
+	client := c.berth.AppsV1alpha1().RESTClient()
+	return gentype.NewClient(resource, client, berthscheme.ParameterCodec, namespace, k.newObject)
 }
 
 func (s *session) connect() error {
@@ -48,11 +86,7 @@ func (s *session) connect() error {
 	if err != nil {
 		return err
 	}
-	s.kube, err = kubernetes.NewForConfig(config)
-	if err != nil {
-		return err
-	}
-	s.berth, err = versioned.NewForConfig(config)
+	s.clients, err = newClients(config)
 	return err
 }
 
@@ -69,61 +103,4 @@ func (s *session) connected(run func(ctx context.Context, args []string) error) 
 		}
 		return nil
 	}
-}
-
-// setAction is what a command does with a CloneSet. The args are those that follow the set's name.
-type setAction func(ctx context.Context, set *v1alpha1.CloneSet, args []string) error
-
-// commandOnSet makes a command whose first argument names a CloneSet.
-func (s *session) commandOnSet(use, short string, run setAction) *cobra.Command {
-	return &cobra.Command{
-		Use:               use,
-		Short:             short,
-		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: s.completeSetName,
-		RunE: s.connected(func(ctx context.Context, args []string) error {
-			set, err := s.berth.AppsV1alpha1().CloneSets(s.namespace).Get(ctx, setName(args[0]), metav1.GetOptions{})
-			if err != nil {
-				return err
-			}
-			return run(ctx, set, args[1:])
-		}),
-	}
-}
-
-// setName takes "web", and also "clone/web" or "cloneset.apps.kruise.io/web", as kubectl prints it.
-func setName(arg string) string {
-	kind, name, found := strings.Cut(arg, "/")
-	if found && strings.HasPrefix(strings.ToLower(kind), "clone") {
-		return name
-	}
-	return arg
-}
-
-func (s *session) completeSetName(
-	cmd *cobra.Command, args []string, prefix string,
-) ([]string, cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	// A shell has no place to show an error while it completes.
-	names, _ := s.setNamesWithPrefix(cmd.Context(), prefix)
-	return names, cobra.ShellCompDirectiveNoFileComp
-}
-
-func (s *session) setNamesWithPrefix(ctx context.Context, prefix string) ([]string, error) {
-	if err := s.connect(); err != nil {
-		return nil, err
-	}
-	list, err := s.berth.AppsV1alpha1().CloneSets(s.namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	var names []string
-	for _, set := range list.Items {
-		if strings.HasPrefix(set.Name, prefix) {
-			names = append(names, set.Name)
-		}
-	}
-	return names, nil
 }

@@ -10,28 +10,32 @@ import (
 
 	"github.com/berth-project/berth/internal/image/imageref"
 	"github.com/berth-project/berth/internal/pod/podstate"
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 // allContainers is the container name that stands for all, init containers too.
 const allContainers = "*"
 
 func (s *session) setImageCommand() *cobra.Command {
-	cmd := s.commandOnSet("image NAME CONTAINER=IMAGE...", "Change images; the container * means all", s.setImage)
+	const short = "Change images; the container * means all"
+	cmd := s.commandOnWorkload("image KIND/NAME CONTAINER=IMAGE...", short, s.setImage)
 	cmd.Args = cobra.MinimumNArgs(2)
 	return cmd
 }
 
-func (s *session) setImage(ctx context.Context, set *v1alpha1.CloneSet, pairs []string) error {
-	images, err := imagesByPath(&set.Spec.Template.Spec, pairs)
+func (s *session) setImage(ctx context.Context, w workload, pairs []string) error {
+	template, err := w.template()
 	if err != nil {
 		return err
 	}
-	patch := patchFor(set)
-	for path, image := range images {
-		patch.Add(path, image)
+	images, err := imagesByPath(&template.Spec, pairs)
+	if err != nil {
+		return err
 	}
-	return s.edit(ctx, set, patch, "image updated")
+	e := newEdit(w, "image updated")
+	for path, image := range images {
+		e.patch.Add(path, image)
+	}
+	return s.apply(ctx, w, e)
 }
 
 // imagesByPath reads CONTAINER=IMAGE pairs. Of two that name the same container, the later wins.
@@ -55,7 +59,7 @@ func imagesByPath(spec *corev1.PodSpec, pairs []string) (map[string]string, erro
 	return images, nil
 }
 
-// imagePaths returns the paths, within a CloneSet, of the images of the containers that a name stands for.
+// imagePaths returns the paths, within a workload, of the images of the containers that a name stands for.
 func imagePaths(spec *corev1.PodSpec, name string) []string {
 	lists := map[string][]corev1.Container{
 		"containers":     spec.Containers,
@@ -65,7 +69,7 @@ func imagePaths(spec *corev1.PodSpec, name string) []string {
 	for list, containers := range lists {
 		for i, container := range containers {
 			if name == allContainers || container.Name == name {
-				paths = append(paths, fmt.Sprintf("/spec/template/spec/%s/%d/image", list, i))
+				paths = append(paths, fmt.Sprintf("%s/spec/%s/%d/image", templatePath, list, i))
 			}
 		}
 	}

@@ -3,85 +3,135 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/preview"
 )
 
+// statusOptions are the flags of status.
+type statusOptions struct {
+	watch         bool
+	timeout       time.Duration
+	allNamespaces bool
+}
+
 func (s *session) statusCommand() *cobra.Command {
-	var watch bool
-	var timeout time.Duration
-	run := func(ctx context.Context, set *v1alpha1.CloneSet, _ []string) error {
-		if watch {
-			return s.watchStatus(ctx, set, timeout)
-		}
-		if timeout != 0 {
-			return errors.New("--timeout needs --watch")
-		}
-		return s.status(ctx, set)
+	var options statusOptions
+	cmd := &cobra.Command{
+		Use:               "status [KIND/NAME]",
+		Short:             "Show a rollout, pod by pod, or list all rollouts",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: s.completeWorkload,
+		RunE: s.connected(func(ctx context.Context, args []string) error {
+			return s.status(ctx, args, options)
+		}),
 	}
-	cmd := s.commandOnSet("status NAME", "Show a rollout, pod by pod", run)
-	cmd.Flags().BoolVarP(&watch, "watch", "w", false,
+	flags := cmd.Flags()
+	flags.BoolVarP(&options.watch, "watch", "w", false,
 		"Follow the rollout. Exit with 0 when it is done or available at its partition, and with 1 if it fails.")
-	cmd.Flags().DurationVar(&timeout, "timeout", 0, "Give up watching after this long; 0 never does.")
+	flags.DurationVar(&options.timeout, "timeout", 0, "Give up watching after this long; 0 never does.")
+	flags.BoolVarP(&options.allNamespaces, "all-namespaces", "A", false, "List the rollouts of all namespaces.")
 	return cmd
 }
 
-func (s *session) status(ctx context.Context, set *v1alpha1.CloneSet) error {
-	observed, err := s.newObserver(ctx, listOnce).observe(ctx, set)
+func (o statusOptions) validate(named bool) error {
+	switch {
+	case o.timeout != 0 && !o.watch:
+		return errors.New("--timeout needs --watch")
+	case o.watch && !named:
+		return errors.New("--watch needs the name of a workload")
+	case o.allNamespaces && named:
+		return errors.New("--all-namespaces takes no name")
+	default:
+		return nil
+	}
+}
+
+func (s *session) status(ctx context.Context, args []string, options statusOptions) error {
+	if err := options.validate(len(args) > 0); err != nil {
+		return err
+	}
+	if options.allNamespaces {
+		return s.listRollouts(ctx, metav1.NamespaceAll)
+	}
+	if len(args) == 0 {
+		return s.listRollouts(ctx, s.namespace)
+	}
+	w, err := s.readWorkload(ctx, args[0])
 	if err != nil {
 		return err
 	}
-	return s.printStatus(newStatusReport(observed.snapshot(set)))
+	if options.watch {
+		return s.watchStatus(ctx, w, options.timeout)
+	}
+	return s.showStatus(ctx, w)
 }
 
-// statusReport is what status prints.
+func (s *session) showStatus(ctx context.Context, w workload) error {
+	observed, err := w.observe(ctx, s.newObserver(ctx, listOnce))
+	if err != nil {
+		return err
+	}
+	report, err := w.status(observed)
+	if err != nil {
+		return err
+	}
+	return s.printStatus(report)
+}
+
+// statusReport is what status prints for one workload.
 type statusReport struct {
-	Name     string                  `json:"name"`
-	Replicas int32                   `json:"replicas"`
-	Status   v1alpha1.CloneSetStatus `json:"status"`
-	Pods     []preview.PodReport     `json:"pods"`
+	// Kind is left out for a CloneSet.
+	Kind     string `json:"kind,omitempty"`
+	Name     string `json:"name"`
+	Replicas int32  `json:"replicas"`
+	// Status is a CloneSet's own, or that of another kind's RolloutState.
+	Status json.RawMessage     `json:"status"`
+	Pods   []preview.PodReport `json:"pods"`
 
-	// progressing is the condition of that type. It is empty until the controller has seen the latest spec.
-	progressing v1alpha1.CloneSetCondition
-	counts      podCounts
+	title    string
+	progress progress
+	// patience is how long a watch bears with a progress that has failed.
+	patience time.Duration
+	complete bool
+	// deadEnd says why the rollout will never be complete without an edit, although it has not failed.
+	deadEnd string
 }
 
-func newStatusReport(snapshot preview.Snapshot) *statusReport {
-	set := snapshot.Set
-	report := &statusReport{
-		Name:     set.Name,
-		Replicas: ptr.Deref(set.Spec.Replicas, 1),
-		Status:   set.Status,
-		Pods:     preview.Report(snapshot),
-		counts:   countPods(snapshot),
-	}
-	progressing := set.Status.Condition(v1alpha1.CloneSetConditionProgressing)
-	if progressing != nil && set.Status.ObservedGeneration == set.Generation {
-		report.progressing = *progressing
-	}
-	return report
+// progress is a rollout's counts of pods, and its Progressing condition.
+type progress struct {
+	Desired          int32  `json:"desiredReplicas"`
+	Replicas         int32  `json:"replicas"`
+	Ready            int32  `json:"readyReplicas"`
+	UpdatedAvailable int32  `json:"updatedAvailableReplicas"`
+	Reason           string `json:"reason"`
+	Message          string `json:"message"`
+	// Failed says that the condition is False.
+	Failed bool `json:"failed"`
+}
+
+// pending stands in for a condition that is missing, or is about an earlier spec.
+func (p progress) pending() progress {
+	p.Reason = "Pending"
+	p.Message = "the controller has not seen this spec yet"
+	return p
 }
 
 func (s *session) printStatus(report *statusReport) error {
 	return s.print(report, func(out *textWriter) {
-		status := &report.Status
-		out.linef("%s %s %d/%d updated and available, %d/%d ready",
-			report.Name, s.progressBar(status.UpdatedAvailableReplicas, report.Replicas),
-			status.UpdatedAvailableReplicas, report.Replicas, status.ReadyReplicas, status.Replicas)
-
-		message := cmp.Or(report.progressing.Message, "the controller has not seen this spec yet")
-		if report.progressing.Status == corev1.ConditionFalse {
-			out.linef("%s: %s\n", s.coloured(red, report.progressing.Reason), message)
+		p := report.progress
+		out.linef("%s %s %d/%d updated and available, %d/%d ready", report.title,
+			s.progressBar(p.UpdatedAvailable, p.Desired), p.UpdatedAvailable, p.Desired, p.Ready, p.Replicas)
+		if p.Failed {
+			out.linef("%s: %s\n", s.coloured(red, p.Reason), p.Message)
 		} else {
-			out.linef("%s: %s\n", cmp.Or(report.progressing.Reason, "Pending"), message)
+			out.linef("%s: %s\n", p.Reason, p.Message)
 		}
 
 		out.linef("POD\tREVISION\tNODE\tPHASE\tRESTARTS\tNEXT\tDETAIL")

@@ -5,16 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"strings"
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
-	"github.com/berth-project/berth/pkg/controller/cloneset/preview"
+	"github.com/berth-project/berth/internal/kube/apiobject"
 )
 
 // refreshEvery paces the display, which watches feed. A refresh runs the planner over all pods, so one for each event
@@ -25,7 +22,7 @@ const refreshEvery = 500 * time.Millisecond
 type rolloutWatch struct {
 	session  *session
 	observed *observation
-	// uid tells the watched set from a successor of its name.
+	// uid tells the watched workload from a successor of its name.
 	uid types.UID
 	// shown is the report that was printed last.
 	shown *statusReport
@@ -34,39 +31,39 @@ type rolloutWatch struct {
 }
 
 // watchStatus shows the rollout until it is complete or has failed.
-func (s *session) watchStatus(ctx context.Context, set *v1alpha1.CloneSet, timeout time.Duration) error {
-	observed, err := s.newObserver(ctx, listAndWatch).observe(ctx, set)
+func (s *session) watchStatus(ctx context.Context, first workload, timeout time.Duration) error {
+	observed, err := first.observe(ctx, s.newObserver(ctx, listAndWatch))
 	if err != nil {
 		return err
 	}
 	w := &rolloutWatch{
 		session:       s,
 		observed:      observed,
-		uid:           set.UID,
+		uid:           first.GetUID(),
 		progressingAt: time.Now(),
 	}
-	return withTimeout(ctx, timeout, "the rollout of "+set.Name, func(ctx context.Context) error {
-		return w.run(ctx, set)
+	return withTimeout(ctx, timeout, "the rollout of "+nameOfWorkload(first), func(ctx context.Context) error {
+		return w.run(ctx, first)
 	})
 }
 
-func (w *rolloutWatch) run(ctx context.Context, first *v1alpha1.CloneSet) error {
+func (w *rolloutWatch) run(ctx context.Context, first workload) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 
-	var latest atomic.Pointer[v1alpha1.CloneSet]
-	latest.Store(first)
+	var latest atomic.Pointer[workload]
+	latest.Store(&first)
 	go func() {
-		client := w.session.berth.AppsV1alpha1().CloneSets(first.Namespace)
-		err := follow(ctx, client, first.Name, func(set *v1alpha1.CloneSet) (done bool) {
-			latest.Store(set)
+		client := w.session.clientFor(first.kind(), first.GetNamespace())
+		err := follow(ctx, client, first.GetName(), func(object apiobject.Object) (done bool) {
+			latest.Store(new(workloadOf(object)))
 			return false
 		})
 		stop(err)
 	}()
 
 	err := wait.PollUntilContextCancel(ctx, refreshEvery, true, func(context.Context) (bool, error) {
-		return w.refresh(latest.Load())
+		return w.refresh(*latest.Load())
 	})
 	if wait.Interrupted(err) {
 		return context.Cause(ctx)
@@ -75,22 +72,27 @@ func (w *rolloutWatch) run(ctx context.Context, first *v1alpha1.CloneSet) error 
 }
 
 // refresh shows the rollout as it stands, and says whether it is complete or why it has failed.
-func (w *rolloutWatch) refresh(set *v1alpha1.CloneSet) (complete bool, err error) {
-	if set.UID != w.uid {
-		return false, fmt.Errorf("%s was deleted and created again", set.Name)
+func (w *rolloutWatch) refresh(latest workload) (complete bool, err error) {
+	if latest.GetUID() != w.uid {
+		return false, fmt.Errorf("%s was deleted and created again", nameOfWorkload(latest))
 	}
-	report := newStatusReport(w.observed.snapshot(set))
+	report, err := latest.status(w.observed)
+	if err != nil {
+		return false, err
+	}
 	if err := w.showIfChanged(report); err != nil {
 		return false, errors.New("cannot write the output")
 	}
 
-	progressing := report.progressing
-	if progressing.Status != corev1.ConditionFalse {
+	if !report.progress.Failed {
 		w.progressingAt = time.Now()
-	} else if time.Since(w.progressingAt) >= patienceWith(set, progressing.Reason) {
-		return false, fmt.Errorf("the rollout failed: %s: %s", progressing.Reason, progressing.Message)
+	} else if time.Since(w.progressingAt) >= report.patience {
+		return false, fmt.Errorf("the rollout failed: %s: %s", report.progress.Reason, report.progress.Message)
 	}
-	return report.complete()
+	if report.deadEnd != "" {
+		return false, errors.New(report.deadEnd)
+	}
+	return report.complete, nil
 }
 
 func (w *rolloutWatch) showIfChanged(report *statusReport) error {
@@ -102,14 +104,4 @@ func (w *rolloutWatch) showIfChanged(report *statusReport) error {
 	}
 	w.shown = report
 	return w.session.printStatus(report)
-}
-
-// patienceWith is how long to bear with a False Progressing condition. A controller that sets Stalled has been
-// patient already. An earlier one reports a pod that has waited a second for its node, or one refused write.
-func patienceWith(set *v1alpha1.CloneSet, reason string) time.Duration {
-	mayPass := reason == v1alpha1.ReasonPodStalled || strings.HasPrefix(reason, "Failed")
-	if mayPass && set.Status.Condition(v1alpha1.CloneSetConditionStalled) == nil {
-		return preview.Patience(&set.Spec)
-	}
-	return 0
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
-	"github.com/berth-project/berth/pkg/controller/internal/rollout"
+	"github.com/berth-project/berth/pkg/controller/internal/forecast"
 )
 
 // Snapshot is a CloneSet and the objects that the controller would read for it.
@@ -31,12 +31,7 @@ type Snapshot struct {
 }
 
 // Pulls is what is known of the images on nodes.
-type Pulls struct {
-	// Jobs are all that the set controls.
-	Jobs []*v1alpha1.ImagePullJob
-	// NodeImage returns a node's NodeImage, or nil. It is required, and is called only if there are pods to update.
-	NodeImage func(node string) *v1alpha1.NodeImage
-}
+type Pulls = forecast.Pulls
 
 // Validate says why the controller would refuse a spec that the CRD's schema accepts. It returns nil if it would not.
 func Validate(spec *v1alpha1.CloneSetSpec) error {
@@ -54,20 +49,10 @@ func Patience(spec *v1alpha1.CloneSetSpec) time.Duration {
 
 // forPlanner returns the planner's form of the snapshot. It leaves the update revision for the caller to choose.
 func (s Snapshot) forPlanner() plan.Snapshot {
-	var revisions []*revision.Revision
-	for _, object := range s.Revisions {
-		revisions = append(revisions, revision.Decode(object))
-	}
-	snapshot := plan.Snapshot{
+	return plan.Snapshot{
 		Set:     s.Set,
 		Pods:    s.Pods,
-		History: revision.NewHistory(revisions...),
+		History: revision.DecodeHistory(s.Revisions),
+		Pulls:   forecast.PlannerPulls(s.Pulls),
 	}
-	if s.Pulls != nil {
-		snapshot.Pulls = &rollout.Pulls{
-			Jobs: s.Pulls.Jobs,
-			Node: func(name string) (*corev1.Node, *v1alpha1.NodeImage) { return nil, s.Pulls.NodeImage(name) },
-		}
-	}
-	return snapshot
 }

@@ -1,0 +1,31 @@
+package cli
+
+import (
+	"context"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-project/berth/pkg/controller/cloneset/preview"
+)
+
+func (c cloneSet) validate() error { return preview.Validate(&c.Spec) }
+
+func (c cloneSet) podsToForecast() int {
+	return int(max(ptr.Deref(c.Spec.Replicas, 1), c.Status.Replicas))
+}
+
+func (c cloneSet) plan(ctx context.Context, o *observer, maxWaves int) (*planReport, error) {
+	observed, err := c.observe(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	rollout, err := preview.Forecast(ctx, o.kube.CoreV1(), c.snapshot(observed), maxWaves)
+	if err != nil {
+		return nil, err
+	}
+	return &planReport{
+		Namespace:      c.Namespace,
+		Name:           c.Name,
+		plannedRollout: newPlannedRollout(rollout, whyOldPodsStay(&c.Spec.UpdateStrategy)),
+	}, nil
+}
