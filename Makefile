@@ -36,10 +36,10 @@ deploy:
 	$(MAKE) image
 	$(BERTH_CACHE)/release push '$(IMAGE)' '$(KUSTOMIZATION)' >dist/deployed.yaml
 	kubectl apply -f dist/deployed.yaml
+	hack/apply-policies.sh
 
-# The CRDs and the policy that guards them lack this label, so they and all workloads stay.
-undeploy:
-	kubectl delete -k '$(KUSTOMIZATION)' -l app.kubernetes.io/name=berth --ignore-not-found
+undeploy: build
+	hack/undeploy.sh '$(KUSTOMIZATION)' bin/controller
 
 dist: image
 	$(BERTH_CACHE)/release dist '$(or $(IMAGE),berth:$(VERSION))'

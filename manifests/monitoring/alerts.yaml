@@ -31,6 +31,27 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "A CloneSet is not progressing; see kubectl berth status."
+  - alert: BerthWorkloadStalled
+    expr: max by (namespace, kind, workload) (berth_workload_stalled) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "A Deployment, StatefulSet or DaemonSet is not progressing; see kubectl berth status."
+  - alert: BerthDeploymentHeldLong
+    expr: max by (namespace, deployment) (berth_deployment_held) > 0
+    for: 2h
+    labels: {severity: warning}
+    annotations:
+      summary: "A Deployment has been held for hours; see kubectl berth status."
+  # Berth cannot report what it holds while it is down, so this needs kube-state-metrics. A user's pause looks the same.
+  - alert: BerthDownWithPausedDeployment
+    expr: max by (namespace, deployment) (kube_deployment_spec_paused) > 0 and on () absent(berth_leader == 1)
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: >-
+        Berth is down. If this Deployment has the annotation berth.dev/held, release it with
+        kubectl rollout resume deployment/{{ $labels.deployment }} --namespace {{ $labels.namespace }}
   - alert: BerthRuntimeUnreachable
     expr: berth_runtime_up == 0
     for: 10m

@@ -1,5 +1,5 @@
-# Unpauses the Deployments that Berth holds and opens the gates that it has closed. Run it once the controller and the
-# admission policies are gone. The chart makes it a hook.
+# The chart's hook for an uninstall. Once the controller and the admission policies are gone, it unpauses the Deployments
+# that Berth held and opens the gates that it had closed.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

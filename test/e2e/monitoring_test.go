@@ -35,12 +35,15 @@ func (s *scene) matchesIn(path, pattern string) (found []string) {
 // checkPrometheus has a real Prometheus scrape the running pods.
 func checkPrometheus(s *scene) {
 	get(s.tool("prometheus", "", "--version"))(s)
-	// One of everything that is counted: an update, a pull, a failed pull and a stall.
+	// One of everything that is counted: an update, a pull, a failed pull, a stall and a hold.
 	web := s.runningSet(1, pullFirst)
 	web.edit(image("web:v2"))
 	web.awaitDone()
 	web.edit(image("web:typo"))
 	web.awaitProgress(v1alpha1.ReasonImageNotFound)
+	held := newScene(s.T, s.Cluster, true).runningWorkload(deploymentKind, 1)
+	held.edit(image("web:typo"))
+	held.awaitProgress(v1alpha1.ReasonImageNotFound)
 
 	var targets []string
 	for _, pod := range slices.Concat(s.berthPods("controller"), s.berthPods("daemon")) {

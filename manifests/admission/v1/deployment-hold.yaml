@@ -10,6 +10,7 @@ spec:
   failurePolicy: Ignore
   # A second run would take the pause that the first has set for a user's.
   reinvocationPolicy: Never
+  paramKind: {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}
   matchConstraints:
     matchPolicy: Equivalent
     namespaceSelector: {}
@@ -76,3 +77,5 @@ metadata:
     app.kubernetes.io/name: berth
 spec:
   policyName: berth-deployment-hold
+  # The policy holds nothing without the controller's role, so it is harmless if an uninstall leaves it behind.
+  paramRef: {name: berth-workloads, parameterNotFoundAction: Allow}

@@ -5,7 +5,6 @@ metadata:
   namespace: berth-system
   labels:
     app.kubernetes.io/name: berth
-    app.kubernetes.io/component: controller
 spec:
   replicas: 2
   selector:

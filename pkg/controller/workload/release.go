@@ -59,7 +59,7 @@ func releaseDeployments(ctx context.Context, client kubernetes.Interface) error 
 // unfinishedPods lists those that still need Berth.
 func unfinishedPods(ctx context.Context, client kubernetes.Interface) ([]*corev1.Pod, error) {
 	options := metav1.ListOptions{LabelSelector: berthv1alpha1.InPlaceLabel}
-	unfinished := func(pod *corev1.Pod) bool { return isBerths(pod) && !plan.PlanOrphan(pod, time.Now()).Done }
+	unfinished := func(pod *corev1.Pod) bool { return isBerths(pod) && !plan.PlanLastStep(pod, time.Now()).Done }
 	pods, _, err := owner.List(ctx, client.CoreV1().Pods(metav1.NamespaceAll).List, options, unfinished)
 	return pods, err
 }
@@ -68,7 +68,7 @@ func unfinishedPods(ctx context.Context, client kubernetes.Interface) ([]*corev1
 func finishUpdates(ctx context.Context, client kubernetes.Interface, updater inplace.Updater) (done bool) {
 	pods, err := unfinishedPods(ctx, client)
 	for _, pod := range pods {
-		if err := serveOrphan(ctx, updater, pod, plan.PlanOrphan(pod, time.Now())); err != nil {
+		if err := serveOrphan(ctx, updater, pod, plan.PlanLastStep(pod, time.Now())); err != nil {
 			klog.FromContext(ctx).V(2).Info("Trying again", "pod", klog.KObj(pod), "err", err)
 		}
 	}
@@ -79,7 +79,7 @@ func finishUpdates(ctx context.Context, client kubernetes.Interface, updater inp
 func endUpdates(ctx context.Context, client kubernetes.Interface, updater inplace.Updater) error {
 	pods, err := unfinishedPods(ctx, client)
 	for _, pod := range pods {
-		p := plan.PlanOrphan(pod, time.Now())
+		p := plan.PlanLastStep(pod, time.Now())
 		own := plan.OwnTarget(pod)
 		if progress := updater.Policy.Inspect(pod, own, time.Now()); progress.Phase != inplace.PhaseIdle {
 			p.Action = rollout.AbandonUpdate{Pod: pod, Target: rollout.Abandonment(own, progress)}

@@ -87,3 +87,37 @@ tests:
   interval: 1m
   input_series: [{series: 'berth_imagepulljob_failed_nodes{namespace="a",imagepulljob="warm"}', values: '2x10 stale'}]
   alert_rule_test: [{eval_time: 19m, alertname: BerthImagePullsFail}]
+- name: a Deployment that is held on a missing image
+  interval: 5m
+  input_series:
+  - {series: 'berth_workload_stalled{namespace="a",kind="Deployment",workload="web",reason="ImageNotFound"}', values: '1x30'}
+  - {series: 'berth_deployment_held{namespace="a",deployment="web"}', values: '1x30'}
+  alert_rule_test:
+  - {eval_time: 10m, alertname: BerthWorkloadStalled}
+  - eval_time: 20m
+    alertname: BerthWorkloadStalled
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: a, kind: Deployment, workload: web}
+      exp_annotations: {summary: "A Deployment, StatefulSet or DaemonSet is not progressing; see kubectl berth status."}
+  - {eval_time: 1h, alertname: BerthDeploymentHeldLong}
+  - eval_time: 125m
+    alertname: BerthDeploymentHeldLong
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: a, deployment: web}
+      exp_annotations: {summary: "A Deployment has been held for hours; see kubectl berth status."}
+- name: a paused Deployment, before and after Berth goes down
+  interval: 1m
+  input_series:
+  - {series: 'berth_leader', values: '1x10 stale'}
+  - {series: 'kube_deployment_spec_paused{namespace="a",deployment="web"}', values: '1x20'}
+  - {series: 'kube_deployment_spec_paused{namespace="a",deployment="api"}', values: '0x20'}
+  alert_rule_test:
+  - {eval_time: 10m, alertname: BerthDownWithPausedDeployment}
+  - eval_time: 19m
+    alertname: BerthDownWithPausedDeployment
+    exp_alerts:
+    - exp_labels: {severity: critical, namespace: a, deployment: web}
+      exp_annotations:
+        summary: >-
+          Berth is down. If this Deployment has the annotation berth.dev/held, release it with
+          kubectl rollout resume deployment/web --namespace a

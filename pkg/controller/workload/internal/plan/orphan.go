@@ -43,6 +43,16 @@ func PlanOrphan(pod *corev1.Pod, now time.Time) OrphanPlan {
 	}
 }
 
+// PlanLastStep is PlanOrphan for an uninstall. The admission policy is gone by then, so it also opens the gate of a
+// pod that the kubelet has yet to report.
+func PlanLastStep(pod *corev1.Pod, now time.Time) OrphanPlan {
+	p := PlanOrphan(pod, now)
+	if p.Done && podstate.Active(pod) && lacksGateCondition(pod) {
+		return OrphanPlan{Action: rollout.AdvanceUpdate{Pod: pod, Target: OwnTarget(pod)}}
+	}
+	return p
+}
+
 // OwnTarget is the revision that the pod's labels name, as far as the pod alone can tell.
 func OwnTarget(pod *corev1.Pod) inplace.Target {
 	target := inplace.Target{Revision: rollout.RevisionLabel(pod), Decorate: FollowUpdate}

@@ -83,7 +83,10 @@ func openUnsetGate(pod *rollout.Pod) rollout.Action {
 
 // hasUnsetGate waits for the kubelet's first report, since the admission policy sets the condition in that write.
 func hasUnsetGate(pod *corev1.Pod) bool {
+	return lacksGateCondition(pod) && podstate.Condition(pod, corev1.PodReady) != nil
+}
+
+func lacksGateCondition(pod *corev1.Pod) bool {
 	const gate = v1alpha1.InPlaceUpdateReady
-	unset := podstate.HasGate(pod, gate) && podstate.Condition(pod, gate) == nil
-	return unset && podstate.Condition(pod, corev1.PodReady) != nil
+	return podstate.HasGate(pod, gate) && podstate.Condition(pod, gate) == nil
 }
