@@ -23,7 +23,7 @@ import (
 // not come to rest.
 func (s *scene) holdPromises() (verify func()) {
 	s.Helper()
-	recording := get(promise.Record(s.ctx, s.Kube, s.Berth, s.namespace, s.Registry.Digest))(s)
+	recording := get(promise.Record(s.ctx, s.Cluster, s.namespace))(s)
 	return func() {
 		s.Helper()
 		s.eventually(func() error {

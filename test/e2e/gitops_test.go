@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/cel-go/cel"
+	"cel.dev/cel-go/cel"
 	lua "github.com/yuin/gopher-lua"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -82,7 +82,6 @@ func TestHealthChecksFollowEveryKind(t *testing.T) {
 	for _, kind := range workloadKinds {
 		t.Run(string(kind), func(t *testing.T) {
 			s := simulated(t)
-			s.needPolicies()
 			web := s.runningWorkload(kind, 2)
 			web.expectHealth("Healthy", "Healthy")
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -30,17 +31,17 @@ func (p *pod) noteInstances(object *corev1.Pod) {
 	}
 }
 
-// causesRestart tells the annotations that exist only to have containers start anew.
-func causesRestart(key string) bool {
-	return key == v1alpha1.RestartedAtAnnotation || key == "kubectl.kubernetes.io/restartedAt" ||
+// causesRestart tells the annotations that exist to have containers start anew. For the built-in kinds, all do.
+func (s *set) causesRestart(key string) bool {
+	return s.builtIn() || key == v1alpha1.RestartedAtAnnotation || key == "kubectl.kubernetes.io/restartedAt" ||
 		strings.HasPrefix(key, "checksum/")
 }
 
 // checkUpdated compares a pod that serves with a new pod of the revision that its label names.
-func (c *Checker) checkUpdated(p *pod) error {
+func (c *Checker) checkUpdated(p *pod, before *corev1.Pod) error {
 	object := p.latest()
 	template := c.templates[revisionOf(object)]
-	if template == nil || !routed(object) || !gateOpen(object) {
+	if template == nil || !passesForUpdated(before, object) {
 		return nil
 	}
 	spec, admitted := c.newPodOf(template)
@@ -68,6 +69,18 @@ func (c *Checker) checkUpdated(p *pod) error {
 	return nil
 }
 
+// passesForUpdated reports whether a status would count the pod as ready on the revision of its label.
+func passesForUpdated(before, pod *corev1.Pod) bool {
+	if !routed(pod) || (ofBuiltInKind(pod) && !labelledInPlace(pod)) {
+		return false
+	}
+	// The controllers of these kinds read only the label and Ready. So in mid-update the label must not move.
+	kind := controllerKind(pod)
+	countsByLabel := kind == statefulSetKind || kind == daemonSetKind
+	movedInService := revisionOf(before) != revisionOf(pod) && !drainedByBerth(pod)
+	return gateOpen(pod) || (countsByLabel && movedInService)
+}
+
 // differenceFrom says how a pod's containers differ from those of a new pod, or "".
 func differenceFrom(spec *corev1.PodSpec, pod *corev1.Pod) string {
 	wanted, live := longRunning(spec), longRunning(&pod.Spec)
@@ -81,8 +94,36 @@ func differenceFrom(spec *corev1.PodSpec, pod *corev1.Pod) string {
 		if !hasResources(&live[i].Resources, &want.Resources) {
 			return fmt.Sprintf("container %s has other resources than a new pod", want.Name)
 		}
+		if !slices.Equal(live[i].Args, want.Args) || !hasVariables(live[i].Env, want.Env) {
+			return fmt.Sprintf("container %s has other arguments or variables than a new pod", want.Name)
+		}
 	}
 	return ""
+}
+
+// hasVariables allows for variables that Berth or admission adds.
+func hasVariables(got, want []corev1.EnvVar) bool {
+	isMissing := func(wanted corev1.EnvVar) bool {
+		return !slices.ContainsFunc(got, func(v corev1.EnvVar) bool {
+			return v.Name == wanted.Name && v.Value == wanted.Value
+		})
+	}
+	return !slices.ContainsFunc(want, isMissing)
+}
+
+// longestTrust is how long Berth may go by the answer to a dry run.
+const longestTrust = 10*time.Minute + longestLag
+
+// PoliciesChanged says that Berth's admission policies have been installed or removed.
+func (c *Checker) PoliciesChanged(now time.Time) { c.policiesChangedAt = now }
+
+// newPodHasGate reports whether Berth must know that a pod could be replaced by one that can be drained.
+func (c *Checker) newPodHasGate(t terms, now time.Time) bool {
+	if !c.policiesChangedAt.IsZero() && now.Sub(c.policiesChangedAt) < longestTrust {
+		return false
+	}
+	spec, admitted := c.newPodOf(t.template)
+	return admitted && listsGate(spec)
 }
 
 func (c *Checker) newPodOf(template *corev1.PodTemplateSpec) (spec *corev1.PodSpec, admitted bool) {
@@ -116,7 +157,7 @@ func (p *pod) staleIn(status *corev1.ContainerStatus, template *corev1.PodTempla
 		return ""
 	}
 	for _, key := range slices.Sorted(maps.Keys(template.Annotations)) {
-		if causesRestart(key) && p.instances[status.ContainerID].annotations[key] != template.Annotations[key] {
+		if p.set.causesRestart(key) && p.instances[status.ContainerID].annotations[key] != template.Annotations[key] {
 			return "configuration than " + key + " asks for"
 		}
 	}
@@ -124,10 +165,9 @@ func (p *pod) staleIn(status *corev1.ContainerStatus, template *corev1.PodTempla
 }
 
 // checkKnownToFail allows no pod in service to be given up for an update that admission refuses.
-func (c *Checker) checkKnownToFail(w write) error {
-	template := c.templates[w.pod.set.updateRevision]
-	replaces := !w.allowed(func(t terms) bool { return !w.replaces(t) || w.rollsBack(t) })
-	if template == nil || (!replaces && !w.takesForUpdate()) {
+func (c *Checker) checkKnownToFail(w write, template *corev1.PodTemplateSpec) error {
+	replaces := w.replacesForUpdate()
+	if !replaces && !w.takesForUpdate() {
 		return nil
 	}
 	spec, refusal := c.cluster.NewPod(template)

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
 // pod is every version of one pod. That of a pod which is gone or has left its set is terminating.
@@ -32,6 +33,8 @@ type pod struct {
 	instances map[string]instance
 	// garbled says that someone else has changed the records of an update.
 	garbled bool
+	// madeFrom is the template that its ReplicaSet, if it has one, had when the pod appeared.
+	madeFrom *corev1.PodTemplateSpec
 }
 
 type podVersion struct {
@@ -88,13 +91,42 @@ func routed(pod *corev1.Pod) bool {
 	return alive(pod) && condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
+// controllerKind returns the kind of an object's controller, or "".
+func controllerKind(object metav1.Object) string {
+	if ref := metav1.GetControllerOfNoCopy(object); ref != nil {
+		return ref.Kind
+	}
+	return ""
+}
+
+func ofBuiltInKind(pod *corev1.Pod) bool {
+	kind := controllerKind(pod)
+	return kind == replicaSetKind || kind == statefulSetKind || kind == daemonSetKind
+}
+
+func listsGate(spec *corev1.PodSpec) bool {
+	return slices.Contains(spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: v1alpha1.InPlaceUpdateReady})
+}
+
+// ungated is a pod of a built-in kind that has no readiness gate, and so cannot be drained.
+func ungated(pod *corev1.Pod) bool { return ofBuiltInKind(pod) && !listsGate(&pod.Spec) }
+
+// gateOpen is a pod with no update under way.
 func gateOpen(pod *corev1.Pod) bool {
 	gate := condition(pod, v1alpha1.InPlaceUpdateReady)
+	if gate.Status == "" && ungated(pod) {
+		return controllerKind(pod) == replicaSetKind || pod.Labels[berthv1alpha1.RevisionLabel] == ""
+	}
 	return gate.Status == corev1.ConditionTrue && gate.Reason == ""
 }
 
 func state(pod *corev1.Pod) v1alpha1.LifecycleState {
 	return v1alpha1.LifecycleState(pod.Labels[v1alpha1.LifecycleStateLabel])
+}
+
+// normal is a pod that no hook holds. The built-in kinds have no hooks.
+func normal(pod *corev1.Pod) bool {
+	return state(pod) == v1alpha1.LifecycleStateNormal || ofBuiltInKind(pod)
 }
 
 // inService is a pod that gets requests, and that nothing Berth has done will stop.
@@ -107,11 +139,22 @@ func inService(pod *corev1.Pod) bool {
 func available(t terms, now time.Time) func(*corev1.Pod) bool {
 	return func(pod *corev1.Pod) bool {
 		readyFor := now.Sub(condition(pod, corev1.PodReady).LastTransitionTime.Time)
-		return inService(pod) && state(pod) == v1alpha1.LifecycleStateNormal && readyFor >= t.minReady
+		return inService(pod) && normal(pod) && readyFor >= t.minReady
 	}
 }
 
-func revisionOf(pod *corev1.Pod) string { return pod.Labels[appsv1.ControllerRevisionHashLabelKey] }
+// revisionOf returns the ControllerRevision that a pod's label names. A Deployment's pod has none until it is updated.
+func revisionOf(pod *corev1.Pod) string {
+	label := pod.Labels[appsv1.ControllerRevisionHashLabelKey]
+	switch controllerKind(pod) {
+	case replicaSetKind:
+		return pod.Labels[berthv1alpha1.RevisionLabel]
+	case daemonSetKind:
+		return metav1.GetControllerOfNoCopy(pod).Name + "-" + label
+	default:
+		return label
+	}
+}
 
 func longRunning(spec *corev1.PodSpec) []corev1.Container {
 	runsOnce := func(c corev1.Container) bool { return c.RestartPolicy == nil }
@@ -120,10 +163,7 @@ func longRunning(spec *corev1.PodSpec) []corev1.Container {
 }
 
 func (c *Checker) observePod(change Change, object *corev1.Pod) error {
-	var owner *set
-	if ref := metav1.GetControllerOfNoCopy(object); ref != nil {
-		owner = c.sets[ref.UID]
-	}
+	owner := c.ownerOf(object)
 	p := c.pods[object.UID]
 	if p == nil {
 		return c.observeNewPod(change, object, owner)
@@ -137,7 +177,7 @@ func (c *Checker) observePod(change Change, object *corev1.Pod) error {
 	if change.ByBerth {
 		p.set.expire(change)
 		w := write{Change: change, pod: p, before: before, after: p.latest()}
-		err := cmp.Or(p.checkBudget(change, before), c.checkRollout(w), checkHooks(w))
+		err := cmp.Or(checkOptIn(w), p.checkBudget(change, before), c.checkRollout(w), checkHooks(w))
 		if err != nil {
 			return err
 		}
@@ -148,7 +188,7 @@ func (c *Checker) observePod(change Change, object *corev1.Pod) error {
 	if err := c.checkImageChanges(p, storedBefore, object, change.At); err != nil {
 		return err
 	}
-	return c.checkUpdated(p)
+	return c.checkUpdated(p, storedBefore)
 }
 
 // checkImageChanges judges each new image as a restart, since the kubelet may act on it at once.
@@ -171,11 +211,14 @@ func (c *Checker) observeNewPod(change Change, object *corev1.Pod, owner *set) e
 		return unrelated(change, object)
 	}
 	p := &pod{set: owner, stored: object, instances: map[string]instance{}}
+	if replicaSet := c.replicaSetOf(object); replicaSet != nil {
+		p.madeFrom = templateOf(replicaSet)
+	}
 	p.record(change, object)
 	c.pods[object.UID] = p
 	owner.pods = append(owner.pods, p)
 	if change.ByBerth && !madeByASet(object) {
-		return Broken(Bystanders, "%s adopted %s", owner.Name, object.Name)
+		return Broken(Bystanders, "Berth gave %s the pod %s", owner.GetName(), object.Name)
 	}
 	if len(object.Status.Conditions) > 0 { // it has a past, so it was adopted
 		return nil
@@ -227,16 +270,16 @@ func unrelated(change Change, object *corev1.Pod) error {
 	ref := metav1.GetControllerOfNoCopy(object)
 	berths := madeByASet(object)
 	if ref != nil {
-		berths = ref.Kind == "CloneSet"
+		berths = ref.Kind == cloneSetKind
 	}
-	if change.ByBerth && !berths {
+	if change.ByBerth && !berths && !labelledInPlace(object) {
 		return Broken(Bystanders, "Berth wrote %s", object.Name)
 	}
 	return nil
 }
 
 func selects(s *set, pod *corev1.Pod) bool {
-	for key, value := range s.Spec.Selector.MatchLabels {
+	for key, value := range s.selector.MatchLabels {
 		if pod.Labels[key] != value {
 			return false
 		}
@@ -305,6 +348,8 @@ func (c *Checker) checkRestart(p *pod, object *corev1.Pod, container string, now
 	}
 	switch {
 	case !alive(object), allowed(func(t terms) bool { return slices.Contains(t.exempt, container) }):
+		return nil
+	case ungated(object) && allowed(func(t terms) bool { return !c.newPodHasGate(t, now) }):
 		return nil
 	case routed(object):
 		return Broken(Drain, "container %s of %s restarts in service", container, object.Name)

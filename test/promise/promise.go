@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
 // Change is one write.
@@ -27,7 +28,7 @@ type Change struct {
 	// Seen is the version up to which Berth's cache held all pods when it began to plan this
 	// write; 0 if unknown. It cannot be blamed for failures that came later.
 	Seen int64
-	// SetSeen is the same for the CloneSets, and PullsSeen for the nodes, NodeImages and pull jobs.
+	// SetSeen is the same for the workloads of its kind, and PullsSeen for the nodes, NodeImages and pull jobs.
 	SetSeen, PullsSeen int64
 	// PlannedAt is the earliest time at which that can have been.
 	PlannedAt time.Time
@@ -52,11 +53,13 @@ const (
 	Quiet          = "promise 4, writes stop"
 	Confined       = "promise 5, one bad object"
 	Bystanders     = "promise 6, unrelated pods"
+	OptIn          = "promise 6, opt-in"
 	SameAsNew      = "promise 7, same as a new pod"
 	KnownToFail    = "promise 7, known to fail"
 	Stranded       = "promise 7, drained without bound"
 	Partition      = "partition"
 	Paused         = "pause"
+	LeftAlone      = "left to its own controller"
 	PullFirst      = "pull first"
 	Hooks          = "order of hooks"
 	Secrets        = "pull secret copies"
@@ -90,6 +93,7 @@ type Checker struct {
 	version int64
 
 	sets        map[types.UID]*set
+	replicaSets map[types.UID]*appsv1.ReplicaSet
 	pods        map[types.UID]*pod
 	templates   map[string]*corev1.PodTemplateSpec // by revision name
 	jobs        map[types.UID]*job
@@ -103,6 +107,8 @@ type Checker struct {
 	deletedClaims map[types.UID]bool
 	// jobRefusedAt is when a write of a pull job last failed.
 	jobRefusedAt time.Time
+	// policiesChangedAt is when Berth's admission policies were last installed or removed.
+	policiesChangedAt time.Time
 }
 
 // New returns a checker of an empty cluster.
@@ -119,6 +125,7 @@ func New(cluster Cluster) *Checker {
 	return &Checker{
 		cluster:       cluster,
 		sets:          map[types.UID]*set{},
+		replicaSets:   map[types.UID]*appsv1.ReplicaSet{},
 		pods:          map[types.UID]*pod{},
 		templates:     map[string]*corev1.PodTemplateSpec{},
 		jobs:          map[types.UID]*job{},
@@ -138,10 +145,20 @@ func (c *Checker) Observe(change Change) error {
 	switch object := change.Object.(type) {
 	case *v1alpha1.CloneSet:
 		return c.observeSet(change, object)
+	case *appsv1.Deployment:
+		return c.observeDeployment(change, object)
+	case *appsv1.StatefulSet:
+		return c.observeWorkload(change, object.Spec.Selector, statefulSetTerms(object))
+	case *appsv1.DaemonSet:
+		return c.observeWorkload(change, object.Spec.Selector, daemonSetTerms(object))
+	case *appsv1.ReplicaSet:
+		return c.observeReplicaSet(change, object)
+	case *berthv1alpha1.RolloutState:
+		return c.observeState(change, object)
 	case *corev1.Pod:
 		return c.observePod(change, object)
 	case *appsv1.ControllerRevision:
-		c.observeRevision(change, object)
+		return c.observeRevision(change, object)
 	case *corev1.PersistentVolumeClaim:
 		return c.observeClaim(change, object)
 	case *v1alpha1.ImagePullJob:
@@ -162,7 +179,11 @@ func (c *Checker) Observe(change Change) error {
 // faulty tells the images that cannot be pulled or never get ready.
 func (c *Checker) AtRest(faulty func(image string) bool) error {
 	for _, s := range inOrder(c.sets) {
-		if err := c.setAtRest(s, faulty); err != nil {
+		atRest := c.setAtRest
+		if s.builtIn() {
+			atRest = c.workloadAtRest
+		}
+		if err := atRest(s, faulty); err != nil {
 			return err
 		}
 	}

@@ -27,18 +27,23 @@ type plot struct {
 func expectVerdicts(t *testing.T, plots map[string]plot) {
 	for name, p := range plots {
 		t.Run(name, func(t *testing.T) {
-			clean := newStory()
-			p.tell(clean, false)
-			if clean.violation != nil {
-				t.Errorf("without the violation: %v", clean.violation)
-			}
-			planted := newStory()
-			p.tell(planted, true)
-			var violation *Violation
-			if !errors.As(planted.violation, &violation) || violation.Rule != p.rule {
-				t.Errorf("with the violation: got %v, want %s", planted.violation, p.rule)
-			}
+			expectVerdict(t, p.rule, func(planted bool) error {
+				s := newStory()
+				p.tell(s, planted)
+				return s.violation
+			})
 		})
+	}
+}
+
+func expectVerdict(t *testing.T, rule string, play func(planted bool) error) {
+	t.Helper()
+	if err := play(false); err != nil {
+		t.Errorf("without the violation: %v", err)
+	}
+	err := play(true)
+	if violation, broken := errors.AsType[*Violation](err); !broken || violation.Rule != rule {
+		t.Errorf("with the violation: got %v, want %s", err, rule)
 	}
 }
 
@@ -328,6 +333,20 @@ func TestInPlaceIsNoWorseThanReplacing(t *testing.T) {
 		"a new pod would have other resources": {SameAsNew, func(s *story, planted bool) {
 			admitV2(s, planted, func(spec *corev1.PodSpec) error {
 				spec.Containers[0].Resources = cpu("2")
+				return nil
+			})
+			s.update(0)
+		}},
+		"a new pod would have other arguments": {SameAsNew, func(s *story, planted bool) {
+			admitV2(s, planted, func(spec *corev1.PodSpec) error {
+				spec.Containers[0].Args = []string{"--verbose"}
+				return nil
+			})
+			s.update(0)
+		}},
+		"a new pod would have another variable": {SameAsNew, func(s *story, planted bool) {
+			admitV2(s, planted, func(spec *corev1.PodSpec) error {
+				spec.Containers[0].Env = []corev1.EnvVar{{Name: "MODE", Value: "new"}}
 				return nil
 			})
 			s.update(0)

@@ -20,10 +20,23 @@ func (w write) takesForUpdate() bool {
 	return takes && state(w.after) != v1alpha1.LifecycleStatePreparingDelete && !w.allowed(w.rollsBack)
 }
 
-// checkPullFirst allows a drain only once the pod's node has the new images, or cannot be expected to get them.
-func (c *Checker) checkPullFirst(w write) error {
-	template := c.templates[w.pod.set.updateRevision]
-	if template == nil || !w.takesForUpdate() || w.allowed(func(t terms) bool { return !t.pullFirst }) {
+// replacesForUpdate reports whether the write gives up a pod in service for a new pod of the template.
+func (w write) replacesForUpdate() bool {
+	return !w.allowed(func(t terms) bool { return !w.replaces(t) || w.rollsBack(t) })
+}
+
+// checkPullFirst judges a drain and, for the built-in kinds, a replacement too.
+func (c *Checker) checkPullFirst(w write, template *corev1.PodTemplateSpec) error {
+	replaces := w.pod.set.builtIn() && w.replacesForUpdate()
+	if !w.takesForUpdate() && !replaces {
+		return nil
+	}
+	return c.checkNodeHasImages(w, template)
+}
+
+// checkNodeHasImages passes once the pod's node has the template's images, or cannot be expected to get them.
+func (c *Checker) checkNodeHasImages(w write, template *corev1.PodTemplateSpec) error {
+	if w.allowed(func(t terms) bool { return !t.pullFirst }) {
 		return nil
 	}
 	// An unscheduled pod has no node to wait for.
@@ -55,12 +68,12 @@ func (c *Checker) checkPulled(w write, template *corev1.PodTemplateSpec, contain
 		return nil
 	}
 	if node.missing[image] == 0 {
-		return Broken(PullFirst, "%s is drained before %s has %s", w.before.Name, nodeName, container.Image)
+		return Broken(PullFirst, "%s is given up before %s has %s", w.before.Name, nodeName, container.Image)
 	}
 	// Where admission rewrites names, the kubelet may be given one that exists.
 	written := containerNamed(longRunning(&template.Spec), container.Name)
 	if written != nil && written.Image == container.Image {
-		return Broken(KnownToFail, "%s is drained for %s, which does not exist", w.before.Name, container.Image)
+		return Broken(KnownToFail, "%s is given up for %s, which does not exist", w.before.Name, container.Image)
 	}
 	return nil
 }

@@ -12,31 +12,40 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
-	"github.com/berth-project/berth/pkg/client/clientset/versioned"
+	rolloutsversioned "github.com/berth-project/berth/pkg/client/rollouts/clientset/versioned"
+	"github.com/berth-project/berth/test/cluster"
 )
 
 // Recording is every change in one namespace of a real cluster, and to its nodes and secret copies.
-// A watch does not say who wrote, so all writes count as Berth's.
 type Recording struct {
-	sources []*cache.ListWatch
-	digest  func(image string) string
+	cluster   *cluster.Cluster
+	namespace string
+	sources   []*cache.ListWatch
 
 	mu      sync.Mutex
-	changes []Change
+	changes []watched
 	latest  map[types.UID]Change
 	err     error
 	// listedAt is the version of the newest object that was there from the start.
 	listedAt int64
+}
+
+// watched is a change as a watch shows it, which is without its author.
+type watched struct {
+	Change
+	// before is nil for a new object.
+	before     metav1.Object
+	receivedAt time.Time
 }
 
 type client[L runtime.Object] interface {
@@ -53,27 +62,52 @@ func source[L runtime.Object](c client[L]) *cache.ListWatch {
 	}
 }
 
-// Record watches until ctx ends. The namespace must have no set or job yet. digest resolves an image's name.
-func Record(
-	ctx context.Context,
-	kube kubernetes.Interface,
-	berth versioned.Interface,
-	namespace string,
-	digest func(image string) string,
-) (*Recording, error) {
-	core, apps := kube.CoreV1(), berth.AppsV1alpha1()
-	r := &Recording{digest: digest, latest: map[types.UID]Change{}, sources: []*cache.ListWatch{
+// sourcesOf leaves out the parts of Berth whose CRDs are not installed.
+func sourcesOf(ctx context.Context, c *cluster.Cluster, namespace string) ([]*cache.ListWatch, error) {
+	rollouts, err := rolloutsversioned.NewForConfig(c.Config)
+	if err != nil {
+		return nil, err
+	}
+	core, apps, kruise := c.Kube.CoreV1(), c.Kube.AppsV1(), c.Berth.AppsV1alpha1()
+	sources := []*cache.ListWatch{
 		source(core.Pods(namespace)),
 		source(core.PersistentVolumeClaims(namespace)),
-		source(kube.AppsV1().ControllerRevisions(namespace)),
 		source(core.Secrets(namespace)),
 		source(core.Secrets(v1alpha1.DefaultDaemonNamespace)),
-		source(core.Nodes()),
-		source(apps.CloneSets(namespace)),
-		source(apps.ImagePullJobs(namespace)),
-		source(apps.ImageListPullJobs(namespace)),
-		source(apps.NodeImages()),
-	}}
+		source(apps.ControllerRevisions(namespace)),
+		source(apps.Deployments(namespace)),
+		source(apps.ReplicaSets(namespace)),
+		source(apps.StatefulSets(namespace)),
+		source(apps.DaemonSets(namespace)),
+	}
+	parts := [][]*cache.ListWatch{
+		{source(rollouts.BerthV1alpha1().RolloutStates(namespace))},
+		{source(kruise.CloneSets(namespace))},
+		{
+			source(kruise.NodeImages()),
+			source(kruise.ImagePullJobs(namespace)),
+			source(kruise.ImageListPullJobs(namespace)),
+			source(core.Nodes()),
+		},
+	}
+	for _, part := range parts {
+		_, _, err := list(ctx, part[0])
+		if err == nil {
+			sources = append(sources, part...)
+		} else if !apierrors.IsNotFound(err) {
+			return nil, err
+		}
+	}
+	return sources, nil
+}
+
+// Record watches until ctx ends. The namespace must have no workload or job yet.
+func Record(ctx context.Context, c *cluster.Cluster, namespace string) (*Recording, error) {
+	sources, err := sourcesOf(ctx, c, namespace)
+	if err != nil {
+		return nil, err
+	}
+	r := &Recording{cluster: c, namespace: namespace, sources: sources, latest: map[types.UID]Change{}}
 	for _, s := range r.sources {
 		objects, version, err := list(ctx, s)
 		if err != nil {
@@ -119,19 +153,16 @@ func (r *Recording) add(event watch.Event) {
 		r.err = errors.Join(r.err, fmt.Errorf("the recording missed events: %v", event.Object))
 		return
 	}
-	change := Change{
-		Object:  object,
-		Gone:    event.Type == watch.Deleted,
-		Version: versionOf(object),
-		At:      time.Now(),
-		ByBerth: true,
-	}
+	now := time.Now()
+	change := Change{Object: object, Gone: event.Type == watch.Deleted, Version: versionOf(object), At: now}
+	before := r.latest[object.GetUID()].Object
 	// A late event must not make a grace period look short.
-	before, isPod := r.latest[object.GetUID()].Object.(*corev1.Pod)
-	if isPod && routed(before) && !routed(object.(*corev1.Pod)) {
-		change.At = condition(object.(*corev1.Pod), corev1.PodReady).LastTransitionTime.Time
+	if earlier, isPod := before.(*corev1.Pod); isPod && routed(earlier) {
+		if ready := condition(object.(*corev1.Pod), corev1.PodReady); ready.Status != corev1.ConditionTrue {
+			change.At = ready.LastTransitionTime.Time
+		}
 	}
-	r.changes = append(r.changes, change)
+	r.changes = append(r.changes, watched{Change: change, before: before, receivedAt: now})
 	r.latest[object.GetUID()] = change
 }
 
@@ -146,6 +177,10 @@ func (r *Recording) Replay(ctx context.Context) (*Checker, error) {
 		}
 		live = append(live, objects...)
 	}
+	requests, err := r.cluster.Requests(r.namespace)
+	if err != nil {
+		return nil, err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := r.checkCaughtUp(live); err != nil {
@@ -153,8 +188,8 @@ func (r *Recording) Replay(ctx context.Context) (*Checker, error) {
 	}
 
 	checker := New(Cluster{Runs: r.runs})
-	slices.SortFunc(r.changes, func(a, b Change) int { return cmp.Compare(a.Version, b.Version) })
-	for _, change := range withViews(r.changes, r.listedAt) {
+	slices.SortFunc(r.changes, func(a, b watched) int { return cmp.Compare(a.Version, b.Version) })
+	for _, change := range withViews(withAuthors(r.changes, requests), r.listedAt) {
 		if err := checker.Observe(change); err != nil {
 			return nil, err
 		}
@@ -182,7 +217,8 @@ func (r *Recording) checkCaughtUp(live []runtime.Object) error {
 
 // runs is Cluster.Runs. It goes by the digest that the kubelet reports.
 func (r *Recording) runs(pod *corev1.Pod, container, image string) bool {
+	digest := r.cluster.Registry.Digest(image)
 	return slices.ContainsFunc(statusesOf(pod), func(status corev1.ContainerStatus) bool {
-		return status.Name == container && r.digest(image) != "" && strings.HasSuffix(status.ImageID, r.digest(image))
+		return status.Name == container && digest != "" && strings.HasSuffix(status.ImageID, digest)
 	})
 }

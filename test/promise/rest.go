@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
 func (s *set) alivePods() (pods []*corev1.Pod) {
@@ -24,37 +25,52 @@ func (s *set) alivePods() (pods []*corev1.Pod) {
 
 func (c *Checker) setAtRest(s *set, faulty func(image string) bool) error {
 	pods := s.alivePods()
-	progress := s.Status.Condition(v1alpha1.CloneSetConditionProgressing)
-	if progress == nil || s.Status.ObservedGeneration != s.Generation || int(s.Status.Replicas) != len(pods) {
-		return Broken(Converges, "%s has generation %d and %d pods, and reports %+v",
-			s.Name, s.Generation, len(pods), s.Status)
+	if err := s.checkReportIsCurrent(pods); err != nil {
+		return err
 	}
-	runsCurrent := func(pod *corev1.Pod) bool { return revisionOf(pod) == s.Status.CurrentRevision }
+	current := s.cloneSet.Status.CurrentRevision
+	runsCurrent := func(pod *corev1.Pod) bool { return revisionOf(pod) == current }
 	if len(pods) > 0 && !slices.ContainsFunc(pods, runsCurrent) {
-		return Broken(Truthful, "no pod of %s runs its current revision %q", s.Name, s.Status.CurrentRevision)
+		return Broken(Truthful, "no pod of %s runs its current revision %q", s.GetName(), current)
 	}
 	obstacles := c.obstaclesOf(s, pods, faulty)
-	gaps := c.gapsOf(s, pods, obstacles)
+	return s.checkGaps(c.gapsOf(s, pods, obstacles), obstacles)
+}
+
+func (s *set) checkReportIsCurrent(pods []*corev1.Pod) error {
+	// Berth's cache lacks the pods from before an opt-in.
+	unseen := func(pod *corev1.Pod) bool { return s.builtIn() && !labelledInPlace(pod) }
+	counted := s.report.replicas == len(pods) || slices.ContainsFunc(pods, unseen)
+	if s.report.progress == nil || s.report.generation != s.GetGeneration() || !counted {
+		return Broken(Converges, "%s has generation %d and %d pods, and reports %+v",
+			s.GetName(), s.GetGeneration(), len(pods), s.report)
+	}
+	return nil
+}
+
+// checkGaps demands an obstacle for each gap, and a report that names one then and only then.
+func (s *set) checkGaps(gaps []gap, o obstacles) error {
+	name, progress := s.GetName(), s.report.progress
 	for _, g := range gaps {
 		if !g.explained {
-			return Broken(g.rule, "nothing in %s explains that %s; it reports %+v", s.Name, g.detail, *progress)
+			return Broken(g.rule, "nothing in %s explains that %s; it reports %+v", name, g.detail, *progress)
 		}
 	}
 	if len(gaps) > 0 && !namesObstacle(progress) {
-		return Broken(Converges, "%s names no obstacle, yet %s; it reports %+v", s.Name, gaps[0].detail, *progress)
+		return Broken(Converges, "%s names no obstacle, yet %s; it reports %+v", name, gaps[0].detail, *progress)
 	}
-	mayFail := len(gaps) > 0 || obstacles.badTarget || obstacles.unreadable
-	if progress.Status == corev1.ConditionFalse && !mayFail {
-		return Broken(Converges, "%s is where its spec wants it, and reports %+v", s.Name, *progress)
+	mayFail := len(gaps) > 0 || o.badTarget || o.unreadable || s.latestTerms().invalid
+	if progress.Status == metav1.ConditionFalse && !mayFail {
+		return Broken(Converges, "%s is where its spec wants it, and reports %+v", name, *progress)
 	}
 	return nil
 }
 
 // namesObstacle reports whether a Progressing condition tells the user that something holds the set back.
-func namesObstacle(progress *v1alpha1.CloneSetCondition) bool {
+func namesObstacle(progress *metav1.Condition) bool {
 	waitsForUser := progress.Reason == v1alpha1.ReasonCloneSetPaused ||
-		progress.Reason == v1alpha1.ReasonWaitingForPodDeletion
-	return waitsForUser || progress.Status == corev1.ConditionFalse || strings.Contains(progress.Message, "waiting for")
+		progress.Reason == v1alpha1.ReasonWaitingForPodDeletion || progress.Reason == berthv1alpha1.ReasonPaused
+	return waitsForUser || progress.Status == metav1.ConditionFalse || strings.Contains(progress.Message, "waiting for")
 }
 
 // obstacles are what can keep a set from its spec. Each explains only some gaps.
@@ -72,34 +88,54 @@ type obstacles struct {
 	cannotResize map[types.UID]bool
 	// resizesSpendBudget says that without those pods fewer are in service than maxUnavailable allows.
 	resizesSpendBudget bool
+	// scalingStopped says that the strategy lets no pod be created.
+	scalingStopped bool
 }
 
 func hasFault(spec *corev1.PodSpec, faulty func(image string) bool) bool {
 	return slices.ContainsFunc(longRunning(spec), func(c corev1.Container) bool { return faulty(c.Image) })
 }
 
+// isBad reports whether a template, which may be nil, is refused or gives a faulty pod.
+func (c *Checker) isBad(template *corev1.PodTemplateSpec, faulty func(image string) bool) bool {
+	if template == nil {
+		return false
+	}
+	spec, err := c.cluster.NewPod(template)
+	return err != nil || hasFault(spec, faulty)
+}
+
 func (c *Checker) obstaclesOf(s *set, pods []*corev1.Pod, faulty func(image string) bool) obstacles {
-	bad := func(template *corev1.PodTemplateSpec) bool {
-		if template == nil {
-			return false
+	t := s.latestTerms()
+	o := obstacles{
+		stuck:        c.stuckPods(s, pods, faulty),
+		badTarget:    c.isBad(t.template, faulty) || s.report.rolledBack,
+		updatesHeld:  t.paused || t.onDelete || t.invalid,
+		cannotResize: reportedResizes(s, pods),
+	}
+	o.resizesSpendBudget = len(o.cannotResize) > 0 && count(pods, inService) < t.replicas-t.unavailable
+	if s.builtIn() {
+		// A sound template repairs the broken pods.
+		if !o.badTarget && !o.updatesHeld {
+			o.stuck = nil
 		}
-		spec, err := c.cluster.NewPod(template)
-		return err != nil || hasFault(spec, faulty)
+		return o
 	}
 
-	t := s.latestTerms()
-	o := obstacles{stuck: c.stuckPods(s, pods, faulty), unreadable: s.Spec.DecodeError != ""}
-	badRollback := bad(c.templates[s.Status.CurrentRevision]) || bad(c.templates[s.Status.LastAvailableRevision])
-	o.badTarget = bad(&s.Spec.Template) || s.Status.RolledBackRevision != "" || (t.partitionRollback && badRollback)
-	if current := c.templates[s.Status.CurrentRevision]; current != nil && t.partition > 0 {
+	spec, status := &s.cloneSet.Spec, &s.cloneSet.Status
+	current, lastAvailable := c.templates[status.CurrentRevision], c.templates[status.LastAvailableRevision]
+	badRollback := c.isBad(current, faulty) || c.isBad(lastAvailable, faulty)
+	o.badTarget = o.badTarget || (t.partitionRollback && badRollback)
+	o.unreadable = spec.DecodeError != ""
+	if current != nil && t.partition > 0 {
 		_, err := c.cluster.NewPod(current)
 		o.oldSideDenied = apierrors.IsForbidden(err)
 	}
-	blocked := s.Status.Condition(v1alpha1.CloneSetConditionFailedUpdate)
-	inPlaceOnly := s.Spec.UpdateStrategy.Type == v1alpha1.InPlaceOnlyCloneSetUpdateStrategyType
-	o.updatesHeld = t.paused || t.onDelete || (inPlaceOnly && blocked != nil)
-	o.cannotResize = reportedResizes(s, pods)
-	o.resizesSpendBudget = len(o.cannotResize) > 0 && count(pods, inService) < t.replicas-t.unavailable
+	blocked := status.Condition(v1alpha1.CloneSetConditionFailedUpdate)
+	inPlaceOnly := spec.UpdateStrategy.Type == v1alpha1.InPlaceOnlyCloneSetUpdateStrategyType
+	o.updatesHeld = o.updatesHeld || (inPlaceOnly && blocked != nil)
+	scaleLimit := spec.ScaleStrategy.MaxUnavailable
+	o.scalingStopped = scaleLimit != nil && scaleLimit.String() == "0"
 	return o
 }
 
@@ -121,7 +157,7 @@ func (c *Checker) stuckPods(s *set, pods []*corev1.Pod, faulty func(image string
 
 // reportedResizes returns the pods with a pending resize, provided that the status names one with its node's reason.
 func reportedResizes(s *set, pods []*corev1.Pod) map[types.UID]bool {
-	message := s.Status.Condition(v1alpha1.CloneSetConditionProgressing).Message
+	message := s.report.progress.Message
 	refused, named := map[types.UID]bool{}, false
 	for _, pod := range pods {
 		if pending := condition(pod, corev1.PodResizePending); pending.Status == corev1.ConditionTrue {
@@ -136,12 +172,10 @@ func reportedResizes(s *set, pods []*corev1.Pod) map[types.UID]bool {
 }
 
 // exhaustBudget reports whether the obstacles hold back pods, without which there may be no budget for anything else.
-func (o obstacles) exhaustBudget(s *set) bool {
-	scaleLimit := s.Spec.ScaleStrategy.MaxUnavailable
-	scalingStopped := scaleLimit != nil && scaleLimit.String() == "0"
+func (o obstacles) exhaustBudget() bool {
 	noPodToCreate := o.unreadable || o.badTarget || o.oldSideDenied
 	podsHeldBack := len(o.stuck) > 0 || o.resizesSpendBudget
-	return scalingStopped || noPodToCreate || podsHeldBack
+	return o.scalingStopped || noPodToCreate || podsHeldBack
 }
 
 // gap is one way in which the pods differ from the spec.
@@ -152,7 +186,7 @@ type gap struct {
 
 func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
 	t := s.latestTerms()
-	noBudget := o.exhaustBudget(s)
+	noBudget := o.exhaustBudget()
 
 	updated := 0
 	for _, pod := range pods {
@@ -164,14 +198,15 @@ func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
 		if g := c.serviceGapOf(s, pod, o); g != nil {
 			gaps = append(gaps, *g)
 		}
-		if revisionOf(pod) == s.Status.UpdateRevision {
+		if c.isUpdated(s, pod) {
 			updated++
 		}
 	}
 
 	detail := fmt.Sprintf("it has %d pods, %d updated, under %v", len(pods), updated, t)
 	if len(pods) != t.replicas {
-		gaps = append(gaps, gap{Converges, detail, noBudget})
+		// A paused Deployment neither makes its first ReplicaSet nor ends a rolling update.
+		gaps = append(gaps, gap{Converges, detail, noBudget || (s.builtIn() && o.updatesHeld)})
 	}
 	if updated < t.replicas-t.partition {
 		gaps = append(gaps, gap{Converges, detail, noBudget || o.updatesHeld})
@@ -179,9 +214,18 @@ func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
 	return gaps
 }
 
+// isUpdated goes by the pod's label or, for a Deployment's, by its ReplicaSet and its content.
+func (c *Checker) isUpdated(s *set, pod *corev1.Pod) bool {
+	if controllerKind(pod) != replicaSetKind {
+		return revisionOf(pod) == s.report.updateRevision
+	}
+	template := s.latestTerms().template
+	return c.replicaSetHas(pod, template) && c.follows(pod, template)
+}
+
 // serviceGapOf returns how a pod falls short of being available and true to its revision, or nil.
 func (c *Checker) serviceGapOf(s *set, pod *corev1.Pod, o obstacles) *gap {
-	noBudget := o.exhaustBudget(s)
+	noBudget := o.exhaustBudget()
 	switch {
 	case !inService(pod) && drainedByBerth(pod):
 		return &gap{Stranded, pod.Name + " is kept out of service", o.stuck[pod.UID] || o.unreadable}
@@ -191,10 +235,10 @@ func (c *Checker) serviceGapOf(s *set, pod *corev1.Pod, o obstacles) *gap {
 		return &gap{Converges, pod.Name + " does not finish its update", noBudget || mustStay}
 	case !inService(pod):
 		return &gap{Converges, pod.Name + " is not in service", o.stuck[pod.UID] || o.unreadable}
-	case state(pod) != v1alpha1.LifecycleStateNormal:
+	case !normal(pod):
 		waitsForBudget := state(pod) == v1alpha1.LifecycleStatePreparingUpdate && noBudget
 		return &gap{Converges, pod.Name + " is not available", o.stuck[pod.UID] || waitsForBudget}
-	case revisionOf(pod) == s.Status.UpdateRevision && !o.unreadable && !c.follows(pod, &s.Spec.Template):
+	case c.isUpdated(s, pod) && !o.unreadable && !c.follows(pod, s.latestTerms().template):
 		return &gap{SameAsNew, pod.Name + " has the revision's label and not its template", false}
 	default:
 		return nil

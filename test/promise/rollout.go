@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
@@ -38,7 +39,7 @@ func (w write) closesGate() bool { return alive(w.after) && gateOpen(w.before) &
 // updatesInPlace reports whether the write puts an idle pod on its way to another revision.
 func (w write) updatesInPlace() bool {
 	relabels := alive(w.after) && gateOpen(w.before) && revisionOf(w.before) != revisionOf(w.after)
-	return relabels || w.closesGate()
+	return (relabels && !w.onlyNotesRevision()) || w.closesGate()
 }
 
 // removes reports whether the write deletes a pod in service, or hands it to its preDelete hook.
@@ -50,6 +51,9 @@ func (w write) removes() bool {
 func (w write) replaces(t terms) bool {
 	if !w.removes() || slices.Contains(t.podsToDelete, w.before.Name) {
 		return false
+	}
+	if w.pod.set.builtIn() { // its own controller scales it
+		return true
 	}
 	asked := w.mayHaveSeen(func(pod *corev1.Pod) bool {
 		_, specified := pod.Labels[v1alpha1.SpecifiedDeleteLabel]
@@ -76,12 +80,15 @@ type start struct {
 func (c *Checker) checkRollout(w write) error {
 	s := w.pod.set
 	// The pods of a deleted set are garbage, and its last revisions are not followed.
-	if !alive(w.before) || c.sets[s.UID] == nil {
+	if !alive(w.before) || c.sets[s.GetUID()] == nil {
 		return nil
 	}
 	if !w.allowed(func(t terms) bool { return (!t.paused && !t.onDelete) || !w.startsUpdate(t) }) {
 		return Broken(Paused, "an update of %s starts while %s is paused or has the type OnDelete",
-			w.after.Name, s.Name)
+			w.after.Name, s.GetName())
+	}
+	if s.builtIn() {
+		return cmp.Or(c.checkLeftAlone(w), c.checkTarget(w))
 	}
 	if !w.allowed(func(t terms) bool { return !w.startsUpdate(t) || w.keepsPartition(t) }) {
 		return Broken(Partition, "updating %s leaves %d old pods under %v",
@@ -93,7 +100,37 @@ func (c *Checker) checkRollout(w write) error {
 	} else if !gateOpen(w.before) && gateOpen(w.after) && revisionOf(w.after) != w.pod.start.toward {
 		w.pod.start = start{}
 	}
-	return cmp.Or(c.checkKnownToFail(w), c.checkPullFirst(w))
+	return c.checkTarget(w)
+}
+
+// checkTarget passes a write that is right for one of the templates that it may be meant for.
+func (c *Checker) checkTarget(w write) (err error) {
+	for _, template := range c.targetsOf(w) {
+		err = cmp.Or(c.checkKnownToFail(w, template), c.checkPullFirst(w, template))
+		if err == nil {
+			break
+		}
+	}
+	return err
+}
+
+// targetsOf returns the templates that Berth may have been taking the pod to, the newest last.
+func (c *Checker) targetsOf(w write) (targets []*corev1.PodTemplateSpec) {
+	s := w.pod.set
+	if !s.builtIn() {
+		if template := c.templates[s.updateRevision]; template != nil {
+			return append(targets, template)
+		}
+		return nil
+	}
+	own := cmp.Or(c.templates[revisionOf(w.before)], w.pod.madeFrom)
+	for _, t := range s.terms {
+		hasIt := equality.Semantic.DeepEqual(own, t.template) && c.follows(w.before, own)
+		if t.inForce(w.Version) && !hasIt {
+			targets = append(targets, t.template)
+		}
+	}
+	return targets
 }
 
 func outOfService(pod *corev1.Pod) bool { return !inService(pod) }
@@ -109,7 +146,7 @@ func (w write) keepsPartition(t terms) bool {
 // rollsBack reports whether the terms send pods to another revision than the template's.
 func (w write) rollsBack(t terms) bool {
 	s := w.pod.set
-	if t.autoRollback && s.Status.RolledBackRevision != "" {
+	if t.autoRollback && s.report.rolledBack {
 		return true
 	}
 	updated := func(pod *corev1.Pod) bool { return alive(pod) && revisionOf(pod) == s.updateRevision }

@@ -18,17 +18,53 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
-// set is a CloneSet and all that it has asked for.
+// set is a workload of any kind, and all that it has asked for.
 type set struct {
-	*v1alpha1.CloneSet
-	terms []terms
-	pods  []*pod
+	// Object is its latest version.
+	metav1.Object
+	selector *metav1.LabelSelector
+	terms    []terms
+	pods     []*pod
+	report   report
+	// state is the RolloutState of a built-in kind, or nil.
+	state *berthv1alpha1.RolloutState
+
+	// The rest is a CloneSet's alone.
+
+	cloneSet *v1alpha1.CloneSet
 	// revisions has the number of each of its revisions, by name.
 	revisions map[string]int64
 	// updateRevision is the one that had the highest number when Berth last stored one.
 	updateRevision string
+}
+
+// builtIn reports whether it is a Deployment, StatefulSet or DaemonSet.
+func (s *set) builtIn() bool { return s.cloneSet == nil }
+
+// report is what Berth says of a set, in a CloneSet's status or in a RolloutState.
+type report struct {
+	generation     int64
+	replicas       int
+	updateRevision string
+	rolledBack     bool
+	// progress is nil if there is no such condition.
+	progress *metav1.Condition
+}
+
+func reportOf(status *v1alpha1.CloneSetStatus) report {
+	r := report{
+		generation:     status.ObservedGeneration,
+		replicas:       int(status.Replicas),
+		updateRevision: status.UpdateRevision,
+		rolledBack:     status.RolledBackRevision != "",
+	}
+	if c := status.Condition(v1alpha1.CloneSetConditionProgressing); c != nil {
+		r.progress = &metav1.Condition{Status: metav1.ConditionStatus(c.Status), Reason: c.Reason, Message: c.Message}
+	}
+	return r
 }
 
 // terms are the numbers of one version of a spec.
@@ -46,6 +82,30 @@ type terms struct {
 	autoRollback, partitionRollback bool
 	podsToDelete                    []string
 	hooks                           v1alpha1.Lifecycle
+
+	template *corev1.PodTemplateSpec
+	// optedOut says that a workload of a built-in kind has not opted in.
+	optedOut bool
+	// invalid says that its strategy, budget or grace period lets Berth update no pod.
+	invalid bool
+	// held says that Berth's policy has paused a Deployment, and rolls that nobody has.
+	held, rolls bool
+}
+
+// withOptions adds what the annotations say that all kinds have.
+func (t terms) withOptions(annotations map[string]string) terms {
+	t.exempt = strings.Split(annotations[v1alpha1.NoDrainContainersAnnotation], ",")
+	t.pullFirst = annotations[v1alpha1.PullFirstAnnotation] != "false"
+	t.autoRollback = annotations[v1alpha1.AutoRollbackAnnotation] == "true"
+	return t
+}
+
+// amount returns a count, or that percentage of the replicas.
+func (t terms) amount(value *intstr.IntOrString, round func(float64) float64) int {
+	if percent, err := strconv.ParseFloat(strings.TrimSuffix(value.StrVal, "%"), 64); err == nil {
+		return int(round(percent * float64(t.replicas) / 100))
+	}
+	return int(value.IntVal)
 }
 
 func (t terms) String() string {
@@ -59,33 +119,25 @@ func termsOf(object *v1alpha1.CloneSet) terms {
 		generation:        object.Generation,
 		replicas:          int(*object.Spec.Replicas),
 		minReady:          time.Duration(object.Spec.MinReadySeconds) * time.Second,
-		exempt:            strings.Split(object.Annotations[v1alpha1.NoDrainContainersAnnotation], ","),
 		replacesHeld:      object.Labels[v1alpha1.ExcludePreparingDeleteLabel] == "true",
 		paused:            strategy.Paused,
 		onDelete:          strategy.Type == v1alpha1.OnDeleteCloneSetUpdateStrategyType,
-		pullFirst:         object.Annotations[v1alpha1.PullFirstAnnotation] != "false",
-		autoRollback:      object.Annotations[v1alpha1.AutoRollbackAnnotation] == "true",
 		partitionRollback: object.Annotations[v1alpha1.PartitionRollbackAnnotation] == "true",
 		podsToDelete:      object.Spec.ScaleStrategy.PodsToDelete,
 		hooks:             ptr.Deref(object.Spec.Lifecycle, v1alpha1.Lifecycle{}),
-	}
+		template:          &object.Spec.Template,
+	}.withOptions(object.Annotations)
 
-	amount := func(value *intstr.IntOrString, round func(float64) float64) int {
-		if percent, err := strconv.ParseFloat(strings.TrimSuffix(value.StrVal, "%"), 64); err == nil {
-			return int(round(percent * float64(t.replicas) / 100))
-		}
-		return int(value.IntVal)
-	}
-	t.surge = amount(strategy.MaxSurge, math.Ceil)
-	t.partition = min(amount(strategy.Partition, math.Ceil), t.replicas)
+	t.surge = t.amount(strategy.MaxSurge, math.Ceil)
+	t.partition = min(t.amount(strategy.Partition, math.Ceil), t.replicas)
 	// A percentage below 100 updates at least one pod of several.
 	isPercentage := strategy.Partition.Type == intstr.String
-	if isPercentage && t.replicas > 1 && amount(strategy.Partition, math.Floor) < t.replicas {
+	if isPercentage && t.replicas > 1 && t.amount(strategy.Partition, math.Floor) < t.replicas {
 		t.partition = min(t.partition, t.replicas-1)
 	}
-	t.unavailable = amount(strategy.MaxUnavailable, math.Ceil)
+	t.unavailable = t.amount(strategy.MaxUnavailable, math.Ceil)
 	if t.surge > 0 && !strategy.Paused {
-		t.unavailable = amount(strategy.MaxUnavailable, math.Floor)
+		t.unavailable = t.amount(strategy.MaxUnavailable, math.Floor)
 	}
 	if strategy.InPlaceUpdateStrategy != nil {
 		t.grace = time.Duration(strategy.InPlaceUpdateStrategy.GracePeriodSeconds) * time.Second
@@ -95,8 +147,10 @@ func termsOf(object *v1alpha1.CloneSet) terms {
 
 // allows reports whether any spec that Berth may have been acting on since a version passes a test.
 func (s *set) allows(since int64, test func(terms) bool) bool {
-	return slices.ContainsFunc(s.terms, func(t terms) bool { return (t.until == 0 || t.until > since) && test(t) })
+	return slices.ContainsFunc(s.terms, func(t terms) bool { return t.inForce(since) && test(t) })
 }
+
+func (t terms) inForce(since int64) bool { return t.until == 0 || t.until > since }
 
 func (s *set) latestTerms() terms { return s.terms[len(s.terms)-1] }
 
@@ -105,27 +159,55 @@ func (s *set) latestTerms() terms { return s.terms[len(s.terms)-1] }
 func (s *set) expire(change Change) {
 	for i := range len(s.terms) - 1 {
 		t := &s.terms[i]
-		known := s.terms[i+1].from <= change.SetSeen || t.generation < s.Status.ObservedGeneration
+		known := s.terms[i+1].from <= change.SetSeen || t.generation < s.report.generation
 		if t.until == 0 && known {
 			t.until = change.Version
 		}
 	}
 }
 
-func (c *Checker) observeSet(change Change, object *v1alpha1.CloneSet) error {
-	s := c.sets[object.UID]
+// follow takes up a new version of a workload, and its terms if they may differ from the last.
+func (c *Checker) follow(change Change, selector *metav1.LabelSelector, t terms) *set {
+	object := change.Object
+	s := c.sets[object.GetUID()]
 	if s == nil {
-		s = &set{CloneSet: &v1alpha1.CloneSet{}, revisions: map[string]int64{}}
+		s = &set{revisions: map[string]int64{}}
 	}
-	before := s.CloneSet
-	s.CloneSet = object
-	keep(c.sets, object.UID, s, change.Gone)
-	sameMetadata := maps.Equal(object.Annotations, before.Annotations) && maps.Equal(object.Labels, before.Labels)
-	if object.Generation != before.Generation || !sameMetadata {
-		t := termsOf(object)
+	// A DaemonSet's replicas are in its status, so they change with no new generation.
+	if s.Object == nil || edited(s.Object, object) || s.latestTerms().replicas != t.replicas {
 		t.from = change.Version
 		s.terms = append(s.terms, t)
 	}
+	s.Object = object
+	s.selector = selector
+	keep(c.sets, object.GetUID(), s, change.Gone)
+	return s
+}
+
+// edited reports whether the spec, the labels or the annotations differ.
+func edited(before, after metav1.Object) bool {
+	return before.GetGeneration() != after.GetGeneration() ||
+		!maps.Equal(before.GetAnnotations(), after.GetAnnotations()) ||
+		!maps.Equal(before.GetLabels(), after.GetLabels())
+}
+
+// ownerOf returns the set that controls an object, itself or through a ReplicaSet; or nil.
+func (c *Checker) ownerOf(object metav1.Object) *set {
+	ref := metav1.GetControllerOfNoCopy(object)
+	if ref == nil {
+		return nil
+	}
+	if replicaSet := c.replicaSets[ref.UID]; replicaSet != nil {
+		return c.ownerOf(replicaSet)
+	}
+	return c.sets[ref.UID]
+}
+
+func (c *Checker) observeSet(change Change, object *v1alpha1.CloneSet) error {
+	s := c.follow(change, object.Spec.Selector, termsOf(object))
+	before := cmp.Or(s.cloneSet, &v1alpha1.CloneSet{})
+	s.cloneSet = object
+	s.report = reportOf(&object.Status)
 	s.expire(change)
 
 	sameReport := object.Status.UpdatedReadyReplicas == before.Status.UpdatedReadyReplicas &&
@@ -141,48 +223,56 @@ func (c *Checker) checkUpdatedReady(s *set, change Change) error {
 	updatedAndReady := func(pod *corev1.Pod) bool {
 		// A set also counts the orphans that it has yet to adopt.
 		owner := metav1.GetControllerOfNoCopy(pod)
-		member := selects(s, pod) && (owner == nil || owner.UID == s.UID)
+		member := selects(s, pod) && (owner == nil || owner.UID == s.GetUID())
 		ready := routed(pod) && gateOpen(pod)
-		return member && ready && revisionOf(pod) == s.Status.UpdateRevision
+		return member && ready && revisionOf(pod) == s.report.updateRevision
 	}
 	pods := slices.Collect(maps.Values(c.pods))
 	found := count(pods, func(p *pod) bool { return p.wasStored(change.Seen, updatedAndReady) })
-	if reported := int(s.Status.UpdatedReadyReplicas); found < reported {
-		return Broken(Truthful, "%s reports %d pods, and %d were", s.Name, reported, found)
+	if reported := int(s.cloneSet.Status.UpdatedReadyReplicas); found < reported {
+		return Broken(Truthful, "%s reports %d pods, and %d were", s.GetName(), reported, found)
 	}
 	return nil
 }
 
-func (c *Checker) observeRevision(change Change, object *appsv1.ControllerRevision) {
+func (c *Checker) observeRevision(change Change, object *appsv1.ControllerRevision) error {
 	var data struct {
 		Spec struct{ Template *corev1.PodTemplateSpec }
 	}
 	if c.templates[object.Name] == nil && json.Unmarshal(object.Data.Raw, &data) == nil {
 		c.templates[object.Name] = data.Spec.Template
 	}
-	ref := metav1.GetControllerOfNoCopy(object)
-	if ref == nil || c.sets[ref.UID] == nil {
-		return
+	s := c.ownerOf(object)
+	if s == nil {
+		return nil
 	}
-	s := c.sets[ref.UID]
+	if s.builtIn() {
+		return s.checkEverOptedIn(change)
+	}
 	keep(s.revisions, object.Name, object.Revision, change.Gone)
 	if !change.Gone {
 		byNumber := func(a, b string) int { return cmp.Compare(s.revisions[a], s.revisions[b]) }
 		s.updateRevision = slices.MaxFunc(slices.Sorted(maps.Keys(s.revisions)), byNumber)
 	}
+	return nil
 }
 
 func (c *Checker) observeClaim(change Change, claim *corev1.PersistentVolumeClaim) error {
 	wasDeleted := c.deletedClaims[claim.UID]
 	c.deletedClaims[claim.UID] = change.Gone || claim.DeletionTimestamp != nil
-	if !change.ByBerth || wasDeleted || !c.deletedClaims[claim.UID] {
+	if !change.ByBerth {
 		return nil
 	}
+	deletes := !wasDeleted && c.deletedClaims[claim.UID]
 	isClaim := func(v corev1.Volume) bool {
 		return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
 	}
 	for _, p := range inOrder(c.pods) {
-		if alive(p.latest()) && slices.ContainsFunc(p.latest().Spec.Volumes, isClaim) {
+		mounts := slices.ContainsFunc(p.latest().Spec.Volumes, isClaim)
+		if mounts && p.set.builtIn() {
+			return Broken(Claims, "Berth wrote %s, a claim of pod %s", claim.Name, p.latest().Name)
+		}
+		if mounts && deletes && alive(p.latest()) {
 			return Broken(Claims, "%s was deleted under pod %s", claim.Name, p.latest().Name)
 		}
 	}

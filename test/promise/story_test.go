@@ -42,7 +42,8 @@ type story struct {
 	refusesUpdates, unanswered bool
 }
 
-func newStory() *story {
+// newCluster returns a story that has only its nodes.
+func newCluster() *story {
 	s := &story{
 		now:   time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC),
 		admit: func(*corev1.PodSpec) error { return nil },
@@ -60,6 +61,11 @@ func newStory() *story {
 		s.setNode(i, corev1.ConditionTrue)
 		s.setPull(i, "")
 	}
+	return s
+}
+
+func newStory() *story {
+	s := newCluster()
 	labels := map[string]string{"app": "web"}
 	s.set = &v1alpha1.CloneSet{ObjectMeta: named("web"), Spec: v1alpha1.CloneSetSpec{
 		Replicas: new(int32(3)),

@@ -4,12 +4,14 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
 // longestSync is how long before a write Berth may have planned it.
@@ -37,7 +39,7 @@ type tally struct {
 // Berth is taken to know everything up to listedAt.
 func withViews(changes []Change, listedAt int64) []Change {
 	changes = slices.Clone(changes)
-	views := map[types.UID]*view{}
+	views := views{}
 	// old is the latest version that even a lagging cache holds, and next the index of the change after it.
 	old := listedAt
 	next := 0
@@ -52,22 +54,49 @@ func withViews(changes []Change, listedAt int64) []Change {
 		change.PullsSeen = old
 		change.PlannedAt = change.At.Add(-longestSync)
 
-		switch object := change.Object.(type) {
-		case *v1alpha1.CloneSet:
-			if views[object.UID] == nil {
-				views[object.UID] = &view{pods: map[types.UID]*corev1.Pod{}, tallies: []tally{{}}}
-			}
-			change.Seen = max(old, views[object.UID].seen)
-			views[object.UID].observeStatus(&object.Status)
-		case *corev1.Pod:
-			ref := metav1.GetControllerOfNoCopy(object)
-			if ref != nil && views[ref.UID] != nil {
-				change.Seen = max(old, views[ref.UID].seen)
-				views[ref.UID].observePod(*change, object)
-			}
+		if v := views.of(change.Object); v != nil {
+			change.Seen = max(old, v.seen)
+			v.observe(*change)
 		}
 	}
 	return changes
+}
+
+// views holds the view of each workload, also under the UIDs of its ReplicaSets.
+type views map[types.UID]*view
+
+// of returns the view of a workload, or of the one that an object belongs to; or nil.
+func (all views) of(object metav1.Object) *view {
+	var owners *view
+	if ref := metav1.GetControllerOfNoCopy(object); ref != nil {
+		owners = all[ref.UID]
+	}
+	switch object.(type) {
+	case *v1alpha1.CloneSet, *appsv1.Deployment, *appsv1.StatefulSet, *appsv1.DaemonSet:
+		if all[object.GetUID()] == nil {
+			all[object.GetUID()] = &view{pods: map[types.UID]*corev1.Pod{}, tallies: []tally{{}}}
+		}
+		return all[object.GetUID()]
+	case *appsv1.ReplicaSet:
+		all[object.GetUID()] = owners
+	}
+	return owners
+}
+
+func (v *view) observe(change Change) {
+	switch object := change.Object.(type) {
+	case *v1alpha1.CloneSet:
+		v.observeStatus(&object.Status)
+	case *berthv1alpha1.RolloutState:
+		// It ends a sync, as a status does. Its counts may leave out pods, so they show no more than that.
+		v.seen = max(v.seen, v.written)
+	case *corev1.Pod:
+		if !ofBuiltInKind(object) {
+			v.observePod(change, object)
+		} else if change.ByBerth {
+			v.written = change.Version
+		}
+	}
 }
 
 func (v *view) observePod(change Change, pod *corev1.Pod) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -31,6 +32,8 @@ var policies = oneOf(`
 type admission struct {
 	effect             string
 	onCreate, onUpdate bool
+	// noPolicies says that Berth's own policies are not installed.
+	noPolicies bool
 }
 
 // setAdmission counts only before the first set. Later, nothing could say what Berth should have known.
@@ -39,7 +42,10 @@ func (w *world) setAdmission(policy string) {
 		return
 	}
 	effect, operations, _ := strings.Cut(policy, ":")
-	w.store.admission = admission{effect: effect, onCreate: operations != "update", onUpdate: operations != "create"}
+	a := &w.store.admission
+	a.effect = effect
+	a.onCreate = operations != "update"
+	a.onUpdate = operations != "create"
 }
 
 var errDenied = errors.New(`admission webhook "policy.example" denied the request`)
@@ -59,6 +65,7 @@ func (a *admission) admitCreation(pod *corev1.Pod) error {
 			return denial(pod)
 		}
 	}
+	a.addGate(pod)
 	if a.disowns(pod) {
 		pod.Labels["app"] = "taken"
 	}
@@ -115,6 +122,8 @@ func (a *admission) admitContainer(old, container *corev1.Container) bool {
 // newPod is promise.Cluster.NewPod.
 func (a *admission) newPod(template *corev1.PodTemplateSpec) (*corev1.PodSpec, error) {
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: *template.Spec.DeepCopy()}
+	// Berth's policies ask for an owner of a built-in kind, and leave a CloneSet's pod alone for lack of the label.
+	pod.OwnerReferences = dependentOf(&appsv1.ReplicaSet{}, "ReplicaSet", "", nil).OwnerReferences
 	if a.disowns(pod) {
 		return nil, denial(pod)
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -280,6 +281,9 @@ func (s *store) serveOne(t *table, stored object, action clienttesting.Action) (
 		if action.PatchType == types.JSONPatchType {
 			return s.patch(stored, action)
 		}
+		if replicaSet, is := stored.(*appsv1.ReplicaSet); is && action.PatchType == types.StrategicMergePatchType {
+			return s.mergeInto(replicaSet, action)
+		}
 	}
 	panic(fmt.Sprintf("the simulator does not serve %#v", action))
 }
@@ -305,6 +309,14 @@ func (s *store) patch(stored object, action clienttesting.PatchActionImpl) (runt
 	}
 	if err != nil {
 		return nil, err
+	}
+	return s.write(stored, next, isDryRun(action))
+}
+
+func (s *store) mergeInto(stored *appsv1.ReplicaSet, action clienttesting.PatchActionImpl) (runtime.Object, error) {
+	next, err := merged(stored, action.Patch)
+	if err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
 	}
 	return s.write(stored, next, isDryRun(action))
 }

@@ -19,6 +19,8 @@ type Theme struct {
 	base words
 	// admitted says that most of the histories run under an admission policy.
 	admitted bool
+	// firstArgs replaces, for some verbs, the values of the first argument.
+	firstArgs map[string]words
 }
 
 const (
@@ -63,7 +65,25 @@ var Themes = []Theme{
 		verbs:    append(oneOf("set set set set set set set set job"+faultVerbs), slices.Sorted(maps.Keys(verbs))...),
 		settings: append(oneOf(rolloutKeys), slices.Sorted(maps.Keys(setSettings))...),
 	},
+	{
+		Name: "built-in kinds", first: "workload", base: oneOf("cpu=100m"), admitted: true,
+		verbs: oneOf("edit edit edit edit edit edit edit edit revert revert" + faultVerbs + faultVerbs + `replace
+			pause resume take-pause resume policies slow-manager workload drop-workload drop-states
+			crash-pod fail-probe delete-pod evict-pod garble-pod slow-node add-node remove-node node-down daemon-down`),
+		settings: append(
+			oneOf("image image image image image image replicas replicas unavailable unavailable grace cpu note"),
+			slices.Sorted(maps.Keys(workloadSettings))...,
+		),
+		firstArgs: map[string]words{
+			"lag": watchedForWorkloads, "cut": watchedForWorkloads,
+			// A ReplicaSet whose pods are taken from it makes new ones without end.
+			"admission": slices.DeleteFunc(slices.Clone(policies), func(p string) bool { return p == "disown:create" }),
+		},
+	},
 }
+
+var watchedForWorkloads = oneOf(`pods deployments replicasets controllerrevisions rolloutstates statefulsets daemonsets
+	pods nodeimages imagepulljobs nodes`)
 
 var pauses = []time.Duration{
 	0, 2 * time.Second, 30 * time.Millisecond, 5 * time.Millisecond, 100 * time.Millisecond, 400 * time.Millisecond,
@@ -75,17 +95,27 @@ func (theme Theme) steps(names words, maxSettings int) *rapid.Generator[Step] {
 	jobKeys := append(oneOf("login on parallelism"), slices.Sorted(maps.Keys(jobSettings))...)
 	return rapid.Custom(func(t *rapid.T) Step {
 		s := Step{Verb: pick(t, names), After: pick(t, pauses)}
-		for _, values := range verbs[s.Verb].args {
-			s.Args = append(s.Args, pick(t, values))
-		}
+		s.Args = theme.arguments(t, s.Verb)
 		switch s.Verb {
 		case "set":
 			s.Args = append(s.Args, pairs(t, setSettings, theme.settings, maxSettings)...)
+		case "workload", "edit", "replace":
+			s.Args = append(s.Args, pairs(t, workloadSettings, theme.settings, maxSettings)...)
 		case "job", "list":
 			s.Args = append(s.Args, pairs(t, jobSettings, jobKeys, 4)...)
 		}
 		return s
 	})
+}
+
+func (theme Theme) arguments(t *rapid.T, verb string) (args words) {
+	for i, values := range verbNamed(verb).args {
+		if own, found := theme.firstArgs[verb]; found && i == 0 {
+			values = own
+		}
+		args = append(args, pick(t, values))
+	}
+	return args
 }
 
 // Histories generates and shrinks the theme's histories.
@@ -95,7 +125,7 @@ func (theme Theme) Histories() *rapid.Generator[History] {
 	return rapid.Custom(func(t *rapid.T) History {
 		var steps []Step
 		if theme.admitted && rapid.IntRange(0, 2).Draw(t, "admission") > 0 {
-			steps = append(steps, Step{Verb: "admission", Args: words{pick(t, policies)}})
+			steps = append(steps, Step{Verb: "admission", Args: theme.arguments(t, "admission")})
 		}
 		opening := first.Draw(t, "first")
 		opening.Args = slices.Insert(opening.Args, 1, theme.base...)

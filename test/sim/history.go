@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,7 +21,7 @@ type History struct {
 	Steps []Step
 }
 
-// Step is a verb of verbs.go, some time after the previous step.
+// Step is a verb of verbs.go or workloads.go, some time after the previous step.
 type Step struct {
 	After time.Duration
 	Verb  string
@@ -51,7 +53,7 @@ func Parse(text string) (h History, err error) {
 		switch {
 		case len(words) == 2 && words[0] == "seed":
 			h.Seed, err = strconv.ParseUint(words[1], 10, 64)
-		case len(words) < 2 || verbs[words[1]].run == nil || len(words)-2 < len(verbs[words[1]].args):
+		case len(words) < 2 || verbNamed(words[1]).run == nil || len(words)-2 < len(verbNamed(words[1]).args):
 			err = fmt.Errorf("not a known verb with its arguments")
 		default:
 			step := Step{Verb: words[1], Args: words[2:]}
@@ -62,7 +64,14 @@ func Parse(text string) (h History, err error) {
 			return h, fmt.Errorf("line %q: %w", strings.TrimSpace(line), err)
 		}
 	}
+	if h.has("set") && h.has("workload") {
+		return h, errors.New("a history has either sets or workloads")
+	}
 	return h, nil
+}
+
+func (h History) has(verb string) bool {
+	return slices.ContainsFunc(h.Steps, func(step Step) bool { return step.Verb == verb })
 }
 
 // words are a verb's arguments, or the values that one may take.

@@ -7,9 +7,11 @@ import (
 	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
 )
 
 // members maps an object's top-level JSON members to its Go fields.
@@ -55,6 +57,20 @@ func patched(stored object, data []byte, subresource string) (object, error) {
 		return !changed[name] || !writable(stored, name, subresource)
 	})
 	return withMembers(stored, results)
+}
+
+// merged applies a strategic merge patch, which Berth sends only for a ReplicaSet.
+func merged(stored *appsv1.ReplicaSet, patch []byte) (*appsv1.ReplicaSet, error) {
+	document, err := json.Marshal(stored)
+	if err != nil {
+		return nil, err
+	}
+	document, err = strategicpatch.StrategicMergePatch(document, patch, stored)
+	if err != nil {
+		return nil, err
+	}
+	next := &appsv1.ReplicaSet{}
+	return next, json.Unmarshal(document, next)
 }
 
 // withMembers returns a shallow copy of an object, with some top-level members replaced.

@@ -21,14 +21,19 @@ import (
 	"github.com/berth-project/berth/internal/kube/trim"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned/fake"
 	"github.com/berth-project/berth/pkg/client/informers/externalversions"
+	rolloutsversioned "github.com/berth-project/berth/pkg/client/rollouts/clientset/versioned"
+	rolloutsfake "github.com/berth-project/berth/pkg/client/rollouts/clientset/versioned/fake"
+	rolloutsinformers "github.com/berth-project/berth/pkg/client/rollouts/informers/externalversions"
 	"github.com/berth-project/berth/pkg/controller"
 	"github.com/berth-project/berth/pkg/controller/cloneset"
 	"github.com/berth-project/berth/pkg/controller/imagelistpulljob"
 	"github.com/berth-project/berth/pkg/controller/imagepulljob"
 	"github.com/berth-project/berth/pkg/controller/nodeimage"
+	workloadcontroller "github.com/berth-project/berth/pkg/controller/workload"
 	"github.com/berth-project/berth/test/promise"
 )
 
@@ -48,10 +53,11 @@ type planning struct {
 	podsSeen, setSeen, pullsSeen int64
 }
 
-func (p *process) beginPlan() {
+// beginPlan notes the start of a sync of an object of this resource.
+func (p *process) beginPlan(resource string) {
 	seen := func(resource string) int64 { return p.shared[resource].holdsUpTo() }
 	p.plan = planning{
-		at: p.world.now, podsSeen: seen("pods"), setSeen: seen("clonesets"),
+		at: p.world.now, podsSeen: seen("pods"), setSeen: seen(resource),
 		pullsSeen: min(seen("nodes"), seen("nodeimages"), seen("imagepulljobs")),
 	}
 }
@@ -82,9 +88,18 @@ func (p *process) startInformers() (informers.SharedInformerFactory, externalver
 			return p.sharedInformer(example, label)
 		})
 	}
-	watchKube(&corev1.Pod{}, v1alpha1.InstanceIDLabel)
-	watchKube(&corev1.PersistentVolumeClaim{}, v1alpha1.InstanceIDLabel)
-	watchKube(&appsv1.ControllerRevision{}, revision.HashLabel)
+	if p.world.builtIn {
+		watchKube(&corev1.Pod{}, berthv1alpha1.InPlaceLabel)
+		watchKube(&appsv1.ReplicaSet{}, berthv1alpha1.InPlaceLabel)
+		watchKube(&appsv1.ControllerRevision{}, berthv1alpha1.InPlaceLabel)
+		watchKube(&appsv1.Deployment{}, "")
+		watchKube(&appsv1.StatefulSet{}, "")
+		watchKube(&appsv1.DaemonSet{}, "")
+	} else {
+		watchKube(&corev1.Pod{}, v1alpha1.InstanceIDLabel)
+		watchKube(&corev1.PersistentVolumeClaim{}, v1alpha1.InstanceIDLabel)
+		watchKube(&appsv1.ControllerRevision{}, revision.HashLabel)
+	}
 	watchKube(&corev1.Node{}, "")
 
 	factory := externalversions.NewSharedInformerFactory(nil, 0)
@@ -104,17 +119,11 @@ func (p *process) startControllers(
 ) {
 	core, apps := kubeFactory.Core().V1(), factory.Apps().V1alpha1()
 	requests := &nodeimage.Requests{}
-	p.run(cloneset.New(cloneset.Config{
-		KubeClient: p.kubeClient(),
-		Client:     p.client(),
-		Clock:      p,
-		CloneSets:  apps.CloneSets(),
-		Pods:       core.Pods(),
-		Revisions:  kubeFactory.Apps().V1().ControllerRevisions(),
-		Claims:     core.PersistentVolumeClaims(),
-		Nodes:      core.Nodes(),
-		Images:     &cloneset.ImageInformers{NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs()},
-	}))
+	if p.world.builtIn {
+		p.startWorkloadController(kubeFactory, factory)
+	} else {
+		p.startCloneSetController(kubeFactory, factory)
+	}
 	p.run(imagepulljob.New(imagepulljob.Config{
 		KubeClient: p.kubeClient(),
 		Client:     p.client(),
@@ -139,6 +148,55 @@ func (p *process) startControllers(
 		Clock:      p,
 		Lists:      apps.ImageListPullJobs(),
 		Jobs:       apps.ImagePullJobs(),
+	}))
+}
+
+func (p *process) startCloneSetController(
+	kubeFactory informers.SharedInformerFactory, factory externalversions.SharedInformerFactory,
+) {
+	core, apps := kubeFactory.Core().V1(), factory.Apps().V1alpha1()
+	p.run(cloneset.New(cloneset.Config{
+		KubeClient: p.kubeClient(),
+		Client:     p.client(),
+		Clock:      p,
+		CloneSets:  apps.CloneSets(),
+		Pods:       core.Pods(),
+		Revisions:  kubeFactory.Apps().V1().ControllerRevisions(),
+		Claims:     core.PersistentVolumeClaims(),
+		Nodes:      core.Nodes(),
+		Images:     &cloneset.ImageInformers{NodeImages: apps.NodeImages(), Jobs: apps.ImagePullJobs()},
+	}))
+}
+
+func (p *process) startWorkloadController(
+	kubeFactory informers.SharedInformerFactory, factory externalversions.SharedInformerFactory,
+) {
+	states := rolloutsinformers.NewSharedInformerFactory(nil, 0)
+	example := &berthv1alpha1.RolloutState{}
+	states.InformerFor(example, func(rolloutsversioned.Interface, time.Duration) cache.SharedIndexInformer {
+		return p.sharedInformer(example, "")
+	})
+	client := &rolloutsfake.Clientset{}
+	client.AddReactor("*", "*", p.call)
+
+	core, apps, images := kubeFactory.Core().V1(), kubeFactory.Apps().V1(), factory.Apps().V1alpha1()
+	p.run(workloadcontroller.New(workloadcontroller.Config{
+		KubeClient:   p.kubeClient(),
+		Client:       client,
+		Clock:        p,
+		States:       states.Berth().V1alpha1().RolloutStates(),
+		Deployments:  apps.Deployments(),
+		StatefulSets: apps.StatefulSets(),
+		DaemonSets:   apps.DaemonSets(),
+		Pods:         core.Pods(),
+		ReplicaSets:  apps.ReplicaSets(),
+		Revisions:    apps.ControllerRevisions(),
+		Images: &workloadcontroller.Images{
+			Client:     p.client(),
+			Nodes:      core.Nodes(),
+			NodeImages: images.NodeImages(),
+			Jobs:       images.ImagePullJobs(),
+		},
 	}))
 }
 
@@ -218,8 +276,12 @@ func (q *queue) work() {
 		i := w.chance.IntN(len(q.ready))
 		key := q.ready[i]
 		q.ready = slices.Delete(q.ready, i, i+1)
-		if q.name == cloneset.Name {
-			p.beginPlan()
+		switch q.name {
+		case cloneset.Name:
+			p.beginPlan("clonesets")
+		case workloadcontroller.Name:
+			kind, _, _ := strings.Cut(key.Name, "/")
+			p.beginPlan(strings.ToLower(kind) + "s")
 		}
 		w.tracef("berth syncs %s %s", q.name, key.Name)
 		err := q.sync(key)

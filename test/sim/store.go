@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
 // object is a stored version of anything. It is never changed.
@@ -48,6 +50,11 @@ var resources = []resource{
 	{"secrets", &corev1.Secret{}, &corev1.SecretList{}},
 	{"configmaps", &corev1.ConfigMap{}, &corev1.ConfigMapList{}},
 	{"serviceaccounts", &corev1.ServiceAccount{}, &corev1.ServiceAccountList{}},
+	{"deployments", &appsv1.Deployment{}, &appsv1.DeploymentList{}},
+	{"replicasets", &appsv1.ReplicaSet{}, &appsv1.ReplicaSetList{}},
+	{"statefulsets", &appsv1.StatefulSet{}, &appsv1.StatefulSetList{}},
+	{"daemonsets", &appsv1.DaemonSet{}, &appsv1.DaemonSetList{}},
+	{"rolloutstates", &berthv1alpha1.RolloutState{}, &berthv1alpha1.RolloutStateList{}},
 }
 
 type table struct {
@@ -81,7 +88,7 @@ type store struct {
 	clock   *timeline
 	version int64
 	tables  []*table
-	// admission sees only Berth's requests.
+	// admission's webhooks see only Berth's requests, and the new pods of the built-in kinds.
 	admission admission
 	// committed is told of every change. Either side may be nil.
 	committed func(t *table, before, after object)
@@ -94,6 +101,16 @@ func (s *store) tableOf(example runtime.Object) *table {
 
 func (s *store) tableNamed(name string) *table {
 	return s.tables[slices.IndexFunc(s.tables, func(t *table) bool { return t.name == name })]
+}
+
+// withUID returns nil if there is no such object.
+func (s *store) withUID(uid types.UID) object {
+	for _, t := range s.tables {
+		if i := slices.IndexFunc(t.objects, func(o object) bool { return o.GetUID() == uid }); i >= 0 {
+			return t.objects[i]
+		}
+	}
+	return nil
 }
 
 func (s *store) commit(before, after object) {
@@ -156,6 +173,7 @@ func (s *store) write(before, after object, dryRun bool) (object, error) {
 	if after.GetResourceVersion() != before.GetResourceVersion() {
 		return nil, s.tableOf(before).conflict(before.GetName())
 	}
+	s.admission.mutateUpdate(before, after)
 	if err := validate(after); err != nil {
 		return nil, err
 	}
@@ -174,7 +192,11 @@ func (s *store) write(before, after object, dryRun bool) (object, error) {
 	return after, nil
 }
 
+// specChanged reports whether a write raises the generation. A Deployment's annotations do too.
 func specChanged(before, after object) bool {
+	if _, is := before.(*appsv1.Deployment); is && !maps.Equal(before.GetAnnotations(), after.GetAnnotations()) {
+		return true
+	}
 	spec := member(before, "Spec")
 	return spec.IsValid() && !same(spec.Addr().Interface(), member(after, "Spec").Addr().Interface())
 }

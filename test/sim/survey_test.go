@@ -46,7 +46,7 @@ func survey(t *testing.T, theme sim.Theme) {
 	}
 }
 
-var particulars = regexp.MustCompile(`(web|db)(-\w+)?|\S*\d\S*|[;(].*`)
+var particulars = regexp.MustCompile(`(web|db|deployment|ordered|parallel|daemonset)(-\w+)*|\S*\d\S*|[;(].*`)
 
 // kindOf returns a failure's message without its names and numbers, or "" for none.
 func kindOf(err error) string {

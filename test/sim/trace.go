@@ -11,11 +11,15 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/berth-project/berth/internal/image/pulltask"
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/test/promise"
 )
 
@@ -45,8 +49,11 @@ func (w *world) traceRequest(action clienttesting.Action) {
 	body, err := json.Marshal(action)
 	w.judge(err)
 	if patch, is := action.(clienttesting.PatchActionImpl); is {
-		var operations []json.RawMessage
-		w.judge(json.Unmarshal(patch.Patch, &operations))
+		operations := []json.RawMessage{patch.Patch}
+		if patch.PatchType == types.JSONPatchType {
+			operations = nil
+			w.judge(json.Unmarshal(patch.Patch, &operations))
+		}
 		// The order of labels and annotations in a patch is that of a map.
 		slices.SortFunc(operations, func(a, b json.RawMessage) int { return bytes.Compare(a, b) })
 		body = fmt.Appendf(nil, "%s/%s %v %s", patch.Name, patch.Subresource, patch.PatchOptions.DryRun, operations)
@@ -87,6 +94,25 @@ func describe(o object) string {
 			o.UID, s.Desired, s.Active, s.Succeeded, s.Failed, o.Finalizers, s.Message)
 	case *v1alpha1.NodeImage:
 		return describeNodeImage(o)
+	case *appsv1.Deployment:
+		return fmt.Sprintf("generation=%d/%d pods=%d/%d updated=%d paused=%t %s %v", o.Status.ObservedGeneration,
+			o.Generation, o.Status.Replicas, *o.Spec.Replicas, o.Status.UpdatedReplicas, o.Spec.Paused,
+			o.Spec.Template.Spec.Containers[0].Image, o.Annotations)
+	case *appsv1.ReplicaSet:
+		return fmt.Sprintf("revision=%d pods=%d/%d available=%d %s", revisionNumber(o), o.Status.Replicas,
+			*o.Spec.Replicas, o.Status.AvailableReplicas, o.Spec.Template.Spec.Containers[0].Image)
+	case *appsv1.StatefulSet:
+		return fmt.Sprintf("generation=%d/%d pods=%d/%d %s→%s", o.Status.ObservedGeneration, o.Generation,
+			o.Status.Replicas, *o.Spec.Replicas, o.Status.CurrentRevision, o.Status.UpdateRevision)
+	case *appsv1.DaemonSet:
+		return fmt.Sprintf("generation=%d/%d pods=%d/%d", o.Status.ObservedGeneration, o.Generation,
+			o.Status.CurrentNumberScheduled, o.Status.DesiredNumberScheduled)
+	case *berthv1alpha1.RolloutState:
+		s := &o.Status
+		progress := cmp.Or(meta.FindStatusCondition(s.Conditions, berthv1alpha1.ConditionProgressing), &metav1.Condition{})
+		return fmt.Sprintf("generation=%d pods=%d available=%d updated=%d →%s %s: %s %s", s.WorkloadGeneration,
+			s.Replicas, s.AvailableReplicas, s.UpdatedReplicas, s.UpdateRevision, progress.Reason, progress.Message,
+			s.NotInPlace)
 	default:
 		return fmt.Sprint(o.GetAnnotations())
 	}
@@ -120,6 +146,11 @@ func describePod(pod *corev1.Pod) string {
 		string(pod.Status.Phase),
 		pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey],
 		pod.Labels[v1alpha1.LifecycleStateLabel],
+	}
+	if inPlace, labelled := pod.Labels[berthv1alpha1.InPlaceLabel]; labelled {
+		revisions := pod.Labels[appsv1.ControllerRevisionHashLabelKey] + "→" + pod.Labels[berthv1alpha1.RevisionLabel]
+		gate := cmp.Or(podstate.Condition(pod, v1alpha1.InPlaceUpdateReady), &corev1.PodCondition{})
+		words = append(words, "in-place="+inPlace, revisions, gate.Reason)
 	}
 	for _, conditionType := range tracedConditions {
 		if !podstate.Is(pod, conditionType, corev1.ConditionTrue) {

@@ -108,6 +108,14 @@ var verbs = map[string]verb{
 	"cut": onInformers(func(_ *world, i *informer, d time.Duration) { i.cut(d) }),
 }
 
+// verbNamed returns the zero verb for an unknown name.
+func verbNamed(name string) verb {
+	if v, found := workloadVerbs[name]; found {
+		return v
+	}
+	return verbs[name]
+}
+
 // garble overwrites or wipes the records of a pod's update. Its arguments say which records, and with what.
 func garble(pod *corev1.Pod, args words) {
 	which, content := args[0], args[1]
@@ -122,7 +130,7 @@ func garble(pod *corev1.Pod, args words) {
 		if content == "wiped" {
 			delete(pod.Annotations, key)
 		} else {
-			pod.Annotations[key] = content
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, content)
 		}
 	}
 }

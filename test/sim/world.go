@@ -55,6 +55,11 @@ type world struct {
 	workloads map[types.UID]*workload
 	hookDelay time.Duration
 	sweepDue  bool
+
+	// builtIn says that the history is about the built-in kinds. Their controller then runs in place of CloneSets'.
+	builtIn           bool
+	manager           manager
+	previousTemplates map[types.UID]*corev1.PodTemplateSpec
 }
 
 // Run plays a history, lets the cluster settle and returns the first broken promise.
@@ -69,6 +74,9 @@ func newWorld(seed uint64, trace *trace) *world {
 		nodes:     map[string]*node{},
 		workloads: map[types.UID]*workload{},
 		hookDelay: 100 * time.Millisecond,
+
+		manager:           manager{reaction: 20 * time.Millisecond, due: map[types.UID]bool{}},
+		previousTemplates: map[types.UID]*corev1.PodTemplateSpec{},
 	}
 	w.store = &store{clock: &w.timeline, committed: w.committed}
 	w.checker = promise.New(promise.Cluster{
@@ -98,6 +106,7 @@ func newWorld(seed uint64, trace *trace) *world {
 
 func play(history History, trace *trace) error {
 	w := newWorld(history.Seed, trace)
+	w.builtIn = history.has("workload")
 	w.startProcess()
 	defer func() { w.process.kill() }()
 
@@ -106,7 +115,7 @@ func play(history History, trace *trace) error {
 		elapsed += step.After
 		w.after(elapsed, func() {
 			w.tracef("== %s", step)
-			verbs[step.Verb].run(w, step.Args)
+			verbNamed(step.Verb).run(w, step.Args)
 		})
 	}
 	w.pass(elapsed)
@@ -119,6 +128,7 @@ func (w *world) settle() {
 	w.pass(time.Minute) // the last faults have their time
 	w.faults = faults{}
 	w.hookDelay = time.Second
+	w.manager.reaction = min(w.manager.reaction, time.Second)
 	if len(all[*corev1.Node](w.store)) == 0 {
 		w.addNode(true)
 	}
@@ -205,6 +215,9 @@ func (w *world) react(t *table, before, after object) {
 				w.wakeHooks(pod)
 			}
 		}
+	}
+	if w.builtIn {
+		w.wakeManager(cmp.Or(after, before))
 	}
 	comesOrGoes := before == nil || after == nil || after.GetDeletionTimestamp() != nil
 	if comesOrGoes || t.name == "nodes" {
