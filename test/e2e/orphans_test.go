@@ -16,7 +16,7 @@ import (
 
 func (s *scene) awaitServing(name string) {
 	s.Helper()
-	s.eventually(func() error { return expect(observe.Serving(s.pod(name)), "pod %s does not serve", name) })
+	s.eventually(func() error { return expect(inService(s.pod(name)), "pod %s does not serve", name) })
 }
 
 // waysOut are the ways in which a pod leaves its set.

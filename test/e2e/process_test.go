@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-project/berth/test/cluster"
-	"github.com/berth-project/berth/test/observe"
 )
 
 // expectExit runs a program to its end and checks its code and its one line of output.
@@ -85,7 +84,7 @@ func TestLeadersTakeTurns(t *testing.T) {
 	get(cluster.Get(s.ctx, "http://"+pprof+"/debug/pprof/heap"))(s)
 
 	web := s.newSet(200, budgets("20", "0"), grace(1))
-	s.awaitPod("that serves", observe.Serving)
+	s.awaitPod("that serves", inService)
 	if pods := s.pods(); len(pods) == 200 {
 		s.Error("no pod became Ready before the last was created")
 	}

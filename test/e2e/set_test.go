@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	berthclient "github.com/berth-project/berth/pkg/client/clientset/versioned/typed/apps/v1alpha1"
 	"github.com/berth-project/berth/test/observe"
@@ -229,8 +231,17 @@ func hasImage(name string) func(*corev1.Pod) bool {
 	return func(pod *corev1.Pod) bool { return pod.Spec.Containers[0].Image == name }
 }
 
+// inService is for a test that waits for a drain to end. Ready alone does not show that: a status write which the
+// kubelet had in flight can make a pod Ready for a moment after its gate has closed.
+func inService(pod *corev1.Pod) bool {
+	isClosed := func(gate corev1.PodReadinessGate) bool {
+		return !podstate.Is(pod, gate.ConditionType, corev1.ConditionTrue)
+	}
+	return observe.Serving(pod) && !slices.ContainsFunc(pod.Spec.ReadinessGates, isClosed)
+}
+
 func serves(image string) func(*corev1.Pod) bool {
-	return func(pod *corev1.Pod) bool { return hasImage(image)(pod) && observe.Serving(pod) }
+	return func(pod *corev1.Pod) bool { return hasImage(image)(pod) && inService(pod) }
 }
 
 func inGracePeriod(pod *corev1.Pod) bool {

@@ -77,7 +77,7 @@ func TestTakeoverRestartsNothing(t *testing.T) {
 	atRest := newScene(t, shared, true).newLegacy(0, "v2", map[string]string{"a": "v2"})
 	midway := s.newLegacy(1, "v1", map[string]string{"old": "v1", "done": "v2", "grace": "v1", "applied": "v1"})
 	for _, l := range []legacy{atRest, midway} {
-		l.eventually(func() error { return expect(l.everyPod(observe.Serving), "the pods do not serve") })
+		l.eventually(func() error { return expect(l.everyPod(inService), "the pods do not serve") })
 	}
 	state := `{"revision":"web-hashv2","updateTimestamp":"` + time.Now().Format(time.RFC3339) +
 		`","updateImages":true,"lastContainerStatuses":`
