@@ -11,6 +11,7 @@ ours=app.kubernetes.io/name=berth
 kinds=$(kubectl api-resources --api-group=admissionregistration.k8s.io -o name)
 if [[ $kinds == *mutatingadmissionpolicies* ]]; then
   kubectl delete mutatingadmissionpolicybindings,mutatingadmissionpolicies -l "$ours"
+  kubectl delete validatingadmissionpolicybindings,validatingadmissionpolicies berth-pending-hold --ignore-not-found
 fi
 # This waits for the namespace to go, and so for the controller to stop.
 kubectl delete -k "$kustomization" -l "$ours" --ignore-not-found

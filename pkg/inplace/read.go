@@ -107,6 +107,7 @@ func (u update) parkedIn(grace *graceRecord) (change Change, usable bool) {
 func (u *update) readGrace(grace *graceRecord, parked Change) {
 	u.correctImages(parked.Images)
 	u.pending = u.pending.then(parked)
+	u.target.RestartOn = slices.Concat(u.target.RestartOn, grace.RestartOn)
 	u.gracePeriod = time.Duration(grace.GraceSeconds) * time.Second
 	if !grace.DrainTimestamp.IsZero() {
 		u.drainedAt = grace.DrainTimestamp.Time

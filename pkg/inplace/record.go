@@ -84,6 +84,8 @@ type graceRecord struct {
 	GraceSeconds      int32                        `json:"graceSeconds,omitempty"`
 	// DrainTimestamp is more precise than the condition's whole seconds.
 	DrainTimestamp metav1.MicroTime `json:"drainTimestamp,omitzero"`
+	// RestartOn has the parked annotations that are in Target.RestartOn. Whoever finishes the update may not know them.
+	RestartOn []string `json:"restartOn,omitempty"`
 }
 
 // metadataPatch is the strategic merge patch in a graceRecord.

@@ -50,6 +50,20 @@ func TestRestartSurvivesLostAnnotations(t *testing.T) {
 	r.expectStops("app")
 }
 
+func TestListedAnnotationRestartsAlsoIfItsWorkloadIsGone(t *testing.T) {
+	r := newRig(t)
+	template := r.target.Template.DeepCopy()
+	template.Annotations = map[string]string{"note": "new"}
+	r.aimAt("noted", template, time.Minute)
+	r.target.RestartOn = []string{"note"}
+	draining := r.startTarget()
+
+	r.target = Target{Revision: r.target.Revision}
+	r.clock.SetTime(draining.NextAt)
+	r.advanceTo(PhaseRestarting, "a")
+	r.expectStops("app")
+}
+
 func TestNoDrainContainerRestartsInService(t *testing.T) {
 	r := newRig(t)
 	r.target.NoDrain = []string{"app"}

@@ -1,7 +1,9 @@
 package inplace
 
 import (
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -121,6 +123,11 @@ func (u update) parkPending(pod *corev1.Pod) error {
 		Revision:       u.target.Revision,
 		GraceSeconds:   int32(min(math.Ceil(u.gracePeriod.Seconds()), math.MaxInt32)),
 		DrainTimestamp: metav1.NewMicroTime(u.drainedAt),
+	}
+	for _, key := range slices.Sorted(maps.Keys(u.pending.Annotations)) {
+		if slices.Contains(u.target.RestartOn, key) {
+			grace.RestartOn = append(grace.RestartOn, key)
+		}
 	}
 	if err := grace.park(u.pending); err != nil {
 		return err

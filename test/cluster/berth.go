@@ -39,10 +39,11 @@ func (c *Cluster) InstallBerth(ctx context.Context) error {
 }
 
 func (c *Cluster) applyBerth(ctx context.Context) error {
-	if err := c.applyPolicies(ctx); err != nil {
+	if err := c.ApplyCRDsAndRoles(ctx, "manifests"); err != nil {
 		return err
 	}
-	if err := c.ApplyCRDsAndRoles(ctx, "manifests"); err != nil {
+	// The policies come second, since one of them is in force only while a role exists.
+	if err := c.applyPolicies(ctx); err != nil {
 		return err
 	}
 	return c.bindUsers(ctx)

@@ -22,7 +22,7 @@ func (c *Cluster) betaFlags(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("asking kube-apiserver for its version: %w", err)
 	}
-	server, err := version.ParseGeneric(strings.TrimPrefix(string(output), "Kubernetes "))
+	server, err := version.ParseGeneric(strings.TrimPrefix(strings.TrimSpace(string(output)), "Kubernetes "))
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"syscall"
@@ -68,6 +69,8 @@ func TestInstalledFromTheManifests(t *testing.T) {
 	s.kubectlOK("delete", "-k", "manifests/", "-l", "app.kubernetes.io/name=berth", "--ignore-not-found")
 	s.expectSamePods(before)
 	s.expectRunning("web:v2", "v2")
+
+	t.Run("the chart's hook", func(t *testing.T) { checkHelmUninstallReleases(newScene(t, shared, true)) })
 
 	s.must(s.InstallBerth(s.ctx))
 	sharedController = get(s.StartController(s.ctx, "--leader-elect=false"))(s)
@@ -174,19 +177,42 @@ func (s *scene) objects(text string) map[string]*unstructured.Unstructured {
 
 func TestChartGivesWhatKustomizeDoes(t *testing.T) {
 	s := simulated(t)
-	for dir, value := range map[string]string{
-		"manifests":               "images=true",
-		"manifests/cloneset-only": "images=false",
-		"manifests/images-only":   "cloneSet=false",
+	for values, dirs := range map[string][]string{
+		"images=true":    {"manifests"},
+		"images=false":   {"manifests/cloneset-only"},
+		"cloneSet=false": {"manifests/images-only"},
+		"cloneSet=false,images=false,workloads=true": {"manifests/workloads-only"},
+		"admissionPolicies=v1":                       {"manifests", "manifests/admission/v1"},
+		"admissionPolicies=v1beta1":                  {"manifests", "manifests/admission/v1beta1"},
 	} {
-		want := s.objects(get(s.Kubectl(s.ctx, "", "kustomize", dir))(s))
+		want := map[string]*unstructured.Unstructured{}
+		for _, dir := range dirs {
+			maps.Copy(want, s.objects(s.kubectlOK("kustomize", dir)))
+		}
 		delete(want, "Namespace//berth-system") // Helm needs it beforehand
-		args := []string{"template", "berth", "charts/berth", "--namespace=berth-system", "--set", value}
+		args := []string{"template", "berth", "charts/berth", "--namespace=berth-system", "--no-hooks", "--set", values}
 		got := s.objects(get(s.tool("helm", "", args...))(s))
 		if diff := cmp.Diff(want, got); diff != "" || len(got) < 10 {
-			s.Errorf("%s differs from the chart's %d objects:\n%s", dir, len(got), diff)
+			s.Errorf("%s differs from the chart's %d objects:\n%s", dirs, len(got), diff)
 		}
 	}
+}
+
+// asControllerAccount returns the flags that give a controller no more than the rights of the installed one.
+func (s *scene) asControllerAccount() []string {
+	s.Helper()
+	token := strings.TrimSpace(s.kubectlOK("create", "token", "berth-controller", "--namespace=berth-system"))
+	kubeconfig := s.Kubeconfig(cluster.Nobody)
+	s.kubectlOK("--kubeconfig", kubeconfig, "config", "set-credentials", "nobody", "--token", token)
+	return []string{"--kubeconfig=" + kubeconfig, "--leader-elect-resource-name=berth-controller"}
+}
+
+// install applies a kustomization, and returns the plural names of the CRDs that the cluster then serves.
+func (s *scene) install(dir string) (crds string) {
+	s.Helper()
+	s.kubectlOK("apply", "-k", dir)
+	s.kubectlOK("wait", "--for=condition=Established", "crd", "--all")
+	return s.kubectlOK("get", "crds", "-o", "jsonpath={.items[*].spec.names.plural}")
 }
 
 func isJSONLines(log string) bool {
@@ -200,18 +226,13 @@ func TestEitherHalfInstallsAlone(t *testing.T) {
 	s := ownCluster(t, cluster.Options{Bare: true, SimulatedNodes: 1})
 	for _, half := range []struct{ dir, controllers, crds string }{
 		{"manifests/cloneset-only", "cloneset", "clonesets"},
-		{"manifests/images-only", "-cloneset", "imagelistpulljobs imagepulljobs nodeimages"},
+		{"manifests/images-only", "*,-cloneset,-workload", "imagelistpulljobs imagepulljobs nodeimages"},
 	} {
-		get(s.Kubectl(s.ctx, "", "apply", "-k", half.dir))(s)
-		get(s.Kubectl(s.ctx, "", "wait", "--for=condition=Established", "crd", "--all"))(s)
-		if crds := s.kubectlOK("get", "crds", "-o", "jsonpath={.items[*].spec.names.plural}"); crds != half.crds {
+		if crds := s.install(half.dir); crds != half.crds {
 			s.Errorf("%s installs %s", half.dir, crds)
 		}
-		token := strings.TrimSpace(s.kubectlOK("create", "token", "berth-controller", "--namespace=berth-system"))
-		kubeconfig := s.Kubeconfig(cluster.Nobody)
-		s.kubectlOK("--kubeconfig", kubeconfig, "config", "set-credentials", "nobody", "--token", token)
-		controller := get(s.StartController(s.ctx, "--kubeconfig="+kubeconfig, "--controllers="+half.controllers,
-			"--leader-elect-resource-name=berth-controller", "--logging-format=json"))(s)
+		flags := append(s.asControllerAccount(), "--controllers="+half.controllers, "--logging-format=json")
+		controller := get(s.StartController(s.ctx, flags...))(s)
 		if half.controllers == "cloneset" {
 			s.runningSet(1)
 		} else {

@@ -214,6 +214,14 @@ func (s *scene) newFleet(count int) *fleet {
 	return f
 }
 
+// with puts an image on every node. A daemon believes "not found" only of a repository that it has an image of.
+func (f *fleet) with(image string) *fleet {
+	for _, runtime := range f.runtimes {
+		runtime.Load(image)
+	}
+	return f
+}
+
 func (f *fleet) addNode() string {
 	f.Helper()
 	name := fmt.Sprintf("%s-%s-%02d", simnode.Name(0), f.namespace, len(f.nodes))

@@ -41,7 +41,7 @@ func checkPrometheus(s *scene) {
 	web.awaitDone()
 	web.edit(image("web:typo"))
 	web.awaitProgress(v1alpha1.ReasonImageNotFound)
-	held := newScene(s.T, s.Cluster, true).runningWorkload(deploymentKind, 1)
+	held := newScene(s.T, s.Cluster, true).runningWorkload(deploymentKind, 1, pullFirst)
 	held.edit(image("web:typo"))
 	held.awaitProgress(v1alpha1.ReasonImageNotFound)
 

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 	"syscall"
@@ -33,6 +34,8 @@ func TestAdmissionPolicies(t *testing.T) {
 		"pods become Ready":                 checkPodsBecomeReadyAlone,
 		"the hold":                          checkHoldPolicy,
 		"the end of a user's pause":         checkResumeOfUsersPause,
+		"Helm's hold":                       checkPendingHold,
+		"the end of a pending hold":         checkEndOfPendingHold,
 		"client-side apply":                 func(s *scene) { checkApplyKeepsHold(s, "--server-side=false") },
 		"server-side apply":                 func(s *scene) { checkApplyKeepsHold(s, "--server-side=true") },
 		"kubectl replace, resume and undo":  checkKubectlAndHold,
@@ -40,6 +43,7 @@ func TestAdmissionPolicies(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { check(newScene(t, c, false)) })
 	}
+	t.Run("without the role", func(t *testing.T) { checkPoliciesNeedTheRole(newScene(t, c, false)) })
 }
 
 // run runs a subtest in the scene's namespace.
@@ -178,6 +182,9 @@ func withMark(d *appsv1.Deployment) {
 	metav1.SetMetaDataAnnotation(&d.ObjectMeta, berthv1alpha1.HeldAnnotation, "true")
 }
 
+func withTwoPods(d *appsv1.Deployment)    { d.Spec.Replicas = new(int32(2)) }
+func withFirstImage(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = "web:v1" }
+
 func withoutAnnotations(d *appsv1.Deployment) { d.Annotations = nil }
 
 // policyDeployment returns a Deployment of no pods that has opted in.
@@ -215,12 +222,18 @@ func (s *scene) getDeployment(name string) *appsv1.Deployment {
 
 func (s *scene) updateDeployment(name string, edits ...deploymentEdit) {
 	s.Helper()
+	s.updateDeploymentAs("test", name, edits...)
+}
+
+func (s *scene) updateDeploymentAs(manager, name string, edits ...deploymentEdit) {
+	s.Helper()
+	options := metav1.UpdateOptions{FieldManager: manager}
 	s.must(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		d := s.getDeployment(name)
 		for _, edit := range edits {
 			edit(d)
 		}
-		return errorOf(s.Kube.AppsV1().Deployments(s.namespace).Update(s.ctx, d, metav1.UpdateOptions{}))
+		return errorOf(s.Kube.AppsV1().Deployments(s.namespace).Update(s.ctx, d, options))
 	}))
 }
 
@@ -234,18 +247,20 @@ func (s *scene) awaitUpdatedPods(name string, updated int32) {
 	})
 }
 
-type pauseState struct{ paused, marked bool }
+type pauseState struct{ paused, marked, pending bool }
 
 var (
 	notPaused     = pauseState{}
 	pausedByUser  = pauseState{paused: true}
 	pausedByBerth = pauseState{paused: true, marked: true}
+	pendingHold   = pauseState{pending: true}
 )
 
 func (s *scene) expectPause(name string, want pauseState) {
 	s.Helper()
 	d := s.getDeployment(name)
-	got := pauseState{paused: d.Spec.Paused, marked: d.Annotations[berthv1alpha1.HeldAnnotation] == "true"}
+	mark := d.Annotations[berthv1alpha1.HeldAnnotation]
+	got := pauseState{paused: d.Spec.Paused, marked: mark == "true", pending: strings.HasPrefix(mark, "pending-")}
 	if got != want {
 		s.Fatalf("the Deployment is %+v, want %+v", got, want)
 	}
@@ -289,6 +304,83 @@ func checkHoldPolicy(s *scene) {
 			s.expectPause(deployment, c.want)
 		})
 	}
+}
+
+func checkPendingHold(s *scene) {
+	s.createDeployment("web", withOnePod)
+	s.awaitUpdatedPods("web", 1)
+	before := s.pods()
+	s.updateDeploymentAs("helm", "web", withOnePod)
+	s.expectPause("web", notPaused)
+
+	s.updateDeploymentAs("helm", "web", withNewImage)
+	s.expectPause("web", pendingHold)
+	s.awaitEvent("ReplicaSetCreateError", "Berth is about to update this Deployment in place")
+	s.updateDeployment("web", withTwoPods)
+	s.awaitReadyWithGate(2)
+	s.must(expect(len(s.keptPods(before)) == 1 && len(s.replicaSets()) == 1, "the Deployment has rolled"))
+
+	// This is the way out that the refusal names.
+	s.updateDeployment("web", withoutMark)
+	s.awaitUpdatedPods("web", 2)
+	s.expectRunning("web:v2", "v2")
+
+	// To go back, its controller would give the mark to the ReplicaSet that it has emptied.
+	s.updateDeploymentAs("helm", "web", withFirstImage)
+	mark := s.getDeployment("web").Annotations[berthv1alpha1.HeldAnnotation]
+	dryRun := metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}}
+	for _, set := range s.replicaSets() {
+		metav1.SetMetaDataAnnotation(&set.ObjectMeta, berthv1alpha1.HeldAnnotation, mark)
+		set.ResourceVersion = ""
+		_, err := s.Kube.AppsV1().ReplicaSets(s.namespace).Update(s.ctx, &set, dryRun)
+		if isEmpty := *set.Spec.Replicas == 0; isEmpty != (err != nil) {
+			s.Errorf("marking a ReplicaSet of %d pods: %v", *set.Spec.Replicas, err)
+		}
+	}
+}
+
+func checkEndOfPendingHold(s *scene) {
+	type edits = []deploymentEdit
+	for name, c := range map[string]struct {
+		write edits
+		want  pauseState
+	}{
+		"berth-pauses":  {edits{withPause, withMark}, pausedByBerth},
+		"user-pauses":   {edits{withPause}, pausedByUser},
+		"scaling":       {edits{withOnePod}, pendingHold},
+		"kubectl-edits": {edits{withFirstImage}, pausedByBerth},
+		"opting-out":    {edits{withoutLabel}, notPaused},
+	} {
+		s.run(name, func(s *scene) {
+			s.createDeployment(name)
+			s.updateDeploymentAs("helm-controller", name, withNewImage)
+			s.updateDeployment(name, c.write...)
+			s.expectPause(name, c.want)
+		})
+	}
+
+	// Helm must also wait for a Deployment that is held already, but not take over a user's pause.
+	s.updateDeploymentAs("helm", "berth-pauses")
+	s.expectPause("berth-pauses", pendingHold)
+	s.updateDeploymentAs("helm", "user-pauses", withFirstImage)
+	s.expectPause("user-pauses", pausedByUser)
+}
+
+// checkPoliciesNeedTheRole leaves the cluster as an uninstall does that forgets the policies.
+func checkPoliciesNeedTheRole(s *scene) {
+	s.createDeployment("pending", withOnePod)
+	s.awaitUpdatedPods("pending", 1)
+	s.updateDeploymentAs("helm", "pending", withNewImage)
+	s.createDeployment("web")
+	s.kubectlOK("delete", "clusterrole", "berth-workloads")
+	s.eventually(func() error {
+		d := s.getDeployment("web")
+		withNewImage(d)
+		dryRun := metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}}
+		d, err := s.Kube.AppsV1().Deployments(s.namespace).Update(s.ctx, d, dryRun)
+		return errors.Join(err, expect(!d.Spec.Paused, "a new template is still held"))
+	})
+	s.awaitUpdatedPods("pending", 1)
 }
 
 func checkResumeOfUsersPause(s *scene) {

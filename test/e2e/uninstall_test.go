@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -22,6 +23,26 @@ const (
 func (s *scene) kubectlOK(args ...string) string {
 	s.Helper()
 	return get(s.Kubectl(s.ctx, "", args...))(s)
+}
+
+// script runs one of hack/ against the cluster.
+func (s *scene) script(name string, args ...string) string {
+	s.Helper()
+	cmd := exec.CommandContext(s.ctx, filepath.Join(s.Sandbox.Root, "hack", name), args...)
+	cmd.Dir = s.Sandbox.Root
+	path := filepath.Dir(s.Sandbox.Programs["kubectl"]) + string(filepath.ListSeparator) + os.Getenv("PATH")
+	cmd.Env = append(cmd.Environ(), "KUBECONFIG="+s.Kubeconfig(cluster.Admin), "KUBECACHEDIR="+s.TempDir(), "PATH="+path)
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		s.Fatalf("%s: %v: %s", name, err, output)
+	}
+	return string(output)
+}
+
+// undeploy does what make undeploy does.
+func (s *scene) undeploy(kustomization string) {
+	s.Helper()
+	s.script("undeploy.sh", kustomization, s.Sandbox.Programs["controller"])
 }
 
 // awaitCRDGuard waits for the API server to enforce the policy, which takes it up to a second.
@@ -78,12 +99,13 @@ func (s *scene) withWorkload() (expectKept func(after string)) {
 	web := s.runningSet(1)
 	controller.Kill()
 
-	const identities = "jsonpath={.items[*].metadata.uid}{.items[*].metadata.deletionTimestamp}"
+	const identities = "jsonpath={range .items[*]}{.metadata.uid}{.metadata.deletionTimestamp};{end}"
 	crds := s.kubectlOK("get", "crds", "-o", identities)
 	pods := s.pods()
 	return func(after string) {
 		s.Helper()
-		if now := s.kubectlOK("get", "crds", "-o", identities); now != crds {
+		// A newer Berth adds a CRD, which comes last by name.
+		if now := s.kubectlOK("get", "crds", "-o", identities); !strings.HasPrefix(now, crds) {
 			s.Fatalf("after %s the CRDs changed from %q to %q", after, crds, now)
 		}
 		web.object()
@@ -111,9 +133,9 @@ func TestNoKubectlUninstallDeletesWorkloads(t *testing.T) {
 	manifest := get(artifact.Manifest(filepath.Join(s.Sandbox.Root, "manifests"), "berth:1"))(s)
 	s.must(os.WriteFile(installYAML, manifest, 0o600))
 
-	// What make undeploy runs succeeds, however often.
+	// It succeeds, however often.
 	for range 2 {
-		s.kubectlOK("delete", "-k", "manifests/", "-l", "app.kubernetes.io/name=berth", "--ignore-not-found")
+		s.undeploy("manifests/")
 	}
 	s.expectUninstalled()
 	expectKept("make undeploy")
@@ -197,7 +219,7 @@ func (s *scene) expectMarkedToKeep(dir, name string, annotations map[string]stri
 func TestWhatOutlivesBerthIsMarkedForGitOpsTools(t *testing.T) {
 	s := simulated(t)
 	// TestChartGivesWhatKustomizeDoes carries this over to the chart.
-	for dir, want := range map[string]int{"manifests": 6, "manifests/cloneset-only": 3, "manifests/images-only": 5} {
+	for dir, want := range map[string]int{"manifests": 7, "manifests/cloneset-only": 3, "manifests/images-only": 5} {
 		kept := 0
 		for name, object := range s.objects(s.kubectlOK("kustomize", dir)) {
 			if object.GetKind() != "CustomResourceDefinition" && object.GetName() != "berth-keep-crds" {

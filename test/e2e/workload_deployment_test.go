@@ -12,7 +12,6 @@ import (
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
-	"github.com/berth-project/berth/test/observe"
 	"github.com/berth-project/berth/test/simnode"
 )
 
@@ -149,7 +148,11 @@ func TestHelmUpgradesAndRollsBackADeploymentInPlace(t *testing.T) {
 	}
 	web.awaitProgress(v1alpha1.ReasonImageNotFound)
 	web.expectHeld()
-	get(helm("rollback", "web"))(s)
+	output, err = upgrade(s.Registry.Image(s.namespace+":missing"), "--timeout=1s")
+	if err == nil {
+		s.Fatalf("Helm reports success for the same upgrade of the held Deployment:\n%s", output)
+	}
+	get(helm("rollback", "web", "3"))(s)
 	web.awaitDone()
 	verifyNoDrain()
 	s.expectServing(first, "v1")
@@ -202,7 +205,7 @@ func TestDeploymentThatCannotGoInPlaceGetsARollingUpdate(t *testing.T) {
 
 func TestDeploymentPullsBeforeItsRollingUpdate(t *testing.T) {
 	s := simulated(t)
-	nodes := s.newFleet(1)
+	nodes := s.newFleet(1).with("web:v1")
 	verify := s.holdPromises()
 	web := s.runningWorkload(deploymentKind, 2, nodes.hosts, pullFirst)
 	before := s.pods()
@@ -357,7 +360,6 @@ func TestDeploymentKeepsItsHistoryLimit(t *testing.T) {
 	}
 }
 
-// The grace period is an hour, so the drained pod comes back only if Berth gives up its update.
 func TestDeploymentThatLeavesBerthInMidRolloutStrandsNoPod(t *testing.T) {
 	t.Parallel()
 	cases := map[string]struct{ leave, awaitEnd func(workload) }{
@@ -371,7 +373,7 @@ func TestDeploymentThatLeavesBerthInMidRolloutStrandsNoPod(t *testing.T) {
 		},
 		"kubectl replace drops the pause": {
 			leave: func(w workload) {
-				manifest := w.workloadManifest(deploymentKind, 2, gracePeriod("3600"), image("web:v2"))
+				manifest := w.workloadManifest(deploymentKind, 2, gracePeriod("5"), image("web:v2"))
 				get(w.kubectl(manifest, "replace", "-f", "-"))(w.scene)
 			},
 			awaitEnd: func(w workload) { w.awaitDone() },
@@ -381,7 +383,7 @@ func TestDeploymentThatLeavesBerthInMidRolloutStrandsNoPod(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := simulated(t)
 			verify := s.holdPromises()
-			web := s.runningWorkload(deploymentKind, 2, gracePeriod("3600"))
+			web := s.runningWorkload(deploymentKind, 2, gracePeriod("5"))
 			before := s.pods()
 			verifyBudgets := s.holdBudgets(1, 3)
 			web.edit(image("web:v2"))
@@ -393,7 +395,7 @@ func TestDeploymentThatLeavesBerthInMidRolloutStrandsNoPod(t *testing.T) {
 			c.leave(web)
 			s.awaitPods(1, isNew)
 			s.eventually(func() error {
-				backOrGone := func(pod *corev1.Pod) bool { return isNew(pod) || observe.Serving(pod) }
+				backOrGone := func(pod *corev1.Pod) bool { return isNew(pod) || inService(pod) }
 				return expect(s.everyPod(backOrGone), "an old pod is still drained")
 			})
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -65,6 +66,27 @@ func TestEveryKindChangesMoreThanImagesInPlace(t *testing.T) {
 			verify()
 		})
 	}
+}
+
+func podRequests(cpu string) edit {
+	return func(c *v1alpha1.CloneSet) {
+		requests := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu)}
+		c.Spec.Template.Spec.Resources = &corev1.ResourceRequirements{Requests: requests}
+	}
+}
+
+// Whether the pod stays depends on the cluster. Either way it must end with the new value.
+func TestPodLevelResourcesChange(t *testing.T) {
+	onBoth(t, func(s *scene) {
+		s.needsKubernetes("1.34")
+		web := s.runningWorkload(statefulSetKind, 1, podRequests("10m"))
+		before := s.pods()
+		web.edit(podRequests("20m"))
+		web.awaitDone()
+		pod := s.pods()[0]
+		s.Logf("DEBUG kept %v %v %v", s.keptPods(before), pod.Status.Resources, before[0].Status.Resources)
+		s.must(expect(pod.Spec.Resources.Requests.Cpu().String() == "20m", "the pod has %v", pod.Spec.Resources))
+	})
 }
 
 func TestPausedAnnotationStartsNoUpdate(t *testing.T) {

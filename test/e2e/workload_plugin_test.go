@@ -73,7 +73,7 @@ func TestPluginPlansAndDrivesEveryKind(t *testing.T) {
 
 func TestPluginUndoesAFailedDeploymentThatIsHeld(t *testing.T) {
 	s := simulated(t)
-	nodes := s.newFleet(1)
+	nodes := s.newFleet(1).with("web:v1")
 	web := s.runningWorkload(deploymentKind, 2, nodes.hosts, pullFirst)
 	before := s.pods()
 

@@ -199,7 +199,7 @@ func TestSetsLoseNoPodToAMistypedTagAndKeepTheirWaits(t *testing.T) {
 	for _, kind := range setKinds {
 		t.Run(string(kind), func(t *testing.T) {
 			s := simulated(t)
-			nodes := s.newFleet(3)
+			nodes := s.newFleet(3).with("web:v1")
 			verify := s.holdPromises()
 			web := s.runningWorkload(kind, 3, nodes.hosts, pullFirst)
 			before := s.pods()

@@ -24,7 +24,7 @@ func deploymentTerms(object *appsv1.Deployment) terms {
 	t.paused = t.paused || (spec.Paused && !t.held)
 
 	rolling := spec.Strategy.RollingUpdate
-	t.invalid = t.invalid || rolling == nil
+	t.recreates = rolling == nil
 	if _, overridden := object.Annotations[berthv1alpha1.MaxUnavailableAnnotation]; overridden || rolling == nil {
 		return t
 	}
@@ -69,7 +69,7 @@ func (c *Checker) checkDeploymentWrite(s *set, change Change, before, after *app
 // checkRelease judges the end of a hold. If a rolling update follows, that must not be the first to try the images.
 func (c *Checker) checkRelease(s *set, change Change) (err error) {
 	t := s.latestTerms()
-	if t.optedOut {
+	if t.optedOut || t.replicas == 0 {
 		return nil
 	}
 	for _, p := range s.pods {

@@ -84,6 +84,8 @@ type obstacles struct {
 	oldSideDenied bool
 	// updatesHeld says that the strategy keeps some or all updates from starting.
 	updatesHeld bool
+	// noWayBack says that a reverted Deployment has no budget, and that its status says so.
+	noWayBack bool
 	// cannotResize has the pods that their nodes refuse to resize, if the status names one of them.
 	cannotResize map[types.UID]bool
 	// resizesSpendBudget says that without those pods fewer are in service than maxUnavailable allows.
@@ -115,6 +117,10 @@ func (c *Checker) obstaclesOf(s *set, pods []*corev1.Pod, faulty func(image stri
 	}
 	o.resizesSpendBudget = len(o.cannotResize) > 0 && count(pods, inService) < t.replicas-t.unavailable
 	if s.builtIn() {
+		// After a revert, only Berth can bring a Deployment's pods back, and that takes a budget.
+		inItsReplicaSet := func(pod *corev1.Pod) bool { return c.replicaSetHas(pod, t.template) }
+		o.noWayBack = t.unavailable == 0 && count(pods, inItsReplicaSet) == len(pods) &&
+			s.report.says(berthv1alpha1.ReasonInvalidBudget)
 		// A sound template repairs the broken pods.
 		if !o.badTarget && !o.updatesHeld {
 			o.stuck = nil
@@ -209,7 +215,7 @@ func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
 		gaps = append(gaps, gap{Converges, detail, noBudget || (s.builtIn() && o.updatesHeld)})
 	}
 	if updated < t.replicas-t.partition {
-		gaps = append(gaps, gap{Converges, detail, noBudget || o.updatesHeld})
+		gaps = append(gaps, gap{Converges, detail, noBudget || o.updatesHeld || o.noWayBack})
 	}
 	return gaps
 }

@@ -90,6 +90,8 @@ type terms struct {
 	invalid bool
 	// held says that Berth's policy has paused a Deployment, and rolls that nobody has.
 	held, rolls bool
+	// recreates says that a Deployment's strategy is Recreate.
+	recreates bool
 }
 
 // withOptions adds what the annotations say that all kinds have.

@@ -130,8 +130,8 @@ func (w write) onlyNotesRevision() bool {
 // checkLeftAlone allows no update to start on bad input, or while a Deployment's own controller replaces the pods.
 func (c *Checker) checkLeftAlone(w write) error {
 	mayStart := func(t terms) bool {
-		// A pod that its ReplicaSet made just before it got the new template is still Berth's to update.
-		beingReplaced := t.rolls && !c.replicaSetHas(w.before, t.template)
+		// The Deployment's controller replaces no pod whose ReplicaSet has the template, as after a revert.
+		beingReplaced := (t.rolls || t.recreates) && !c.replicaSetHas(w.before, t.template)
 		return !t.invalid && !beingReplaced
 	}
 	if w.allowed(func(t terms) bool { return !w.startsUpdate(t) || mayStart(t) }) {

@@ -179,7 +179,9 @@ func (w *world) noteRequest(action clienttesting.Action, err error) {
 		return
 	}
 	resource := action.GetResource().Resource
-	if resource == "imagepulljobs" && action.GetSubresource() == "" {
+	// A pull job is for a revision, so there is none without that.
+	deploymentsRevision := resource == "controllerrevisions" && action.GetVerb() == "create" && len(w.builtInWorkloads()) > 0
+	if deploymentsRevision || (resource == "imagepulljobs" && action.GetSubresource() == "") {
 		w.checker.JobRefused(w.now)
 	}
 	w.tracef("berth: %s %s (dry run: %t): %v", action.GetVerb(), resource, isDryRun(action), err)

@@ -39,6 +39,9 @@ func (r *Runtime) Serve(socket string) (stop func(), err error) {
 	return server.Stop, nil
 }
 
+// Load puts an image on the node, as a kubelet would have for a pod that runs it.
+func (r *Runtime) Load(image string) { r.images.Store(qualified(image), r.Resolve(image)) }
+
 // Has reports whether the image has been pulled.
 func (r *Runtime) Has(image string) bool {
 	_, found := r.images.Load(qualified(image))

@@ -38,7 +38,7 @@
     {{- $_ := set $container "image" $v.image }}
     {{- $_ := set $container "resources" ($values.resources | default $container.resources) }}
   {{- end }}
-  {{- if hasPrefix "admission/" $pattern }}
+  {{- if hasPrefix "MutatingAdmissionPolicy" $object.kind }}
     {{- $_ := set $object "apiVersion" (print "admissionregistration.k8s.io/" $policyVersion) }}
   {{- end }}
   {{- if hasPrefix "uninstall/" $pattern }}

@@ -60,6 +60,12 @@ func (h History) NextNumber() int64 {
 	return h[len(h)-1].Revision + 1
 }
 
+// EndsWith reports whether r has a higher number than all others. An adopted revision can have the same.
+func (h History) EndsWith(r *Revision) bool {
+	isAsNew := func(other *Revision) bool { return other.Name != r.Name && other.Revision >= r.Revision }
+	return !slices.ContainsFunc(h, isAsNew)
+}
+
 // With returns the history with r added or replaced.
 func (h History) With(r *Revision) History {
 	others := slices.DeleteFunc(slices.Clone(h), func(old *Revision) bool { return old.Name == r.Name })

@@ -50,22 +50,37 @@ spec:
       object.spec.template != oldObject.spec.template || (variables.wasPausedByUser && variables.mayHaveOldPods)
   - name: holds
     expression: variables.staysOptedIn && !variables.paused && variables.startsRollout
-  # The mark lasts only as long as its pause. kubectl rollout undo can bring an old one back from a ReplicaSet.
-  - name: hasStaleMark
+  - name: mark
+    expression: object.metadata.?annotations['berth.dev/held'].orValue('')
+  - name: wasPending
     expression: >-
-      object.metadata.?annotations['berth.dev/held'].hasValue() && !(variables.wasPaused && variables.paused)
+      !variables.wasPaused && oldObject.metadata.?annotations['berth.dev/held'].orValue('').startsWith('pending-')
+  # The mark lasts only as long as its hold. kubectl rollout undo can bring an old one back from a ReplicaSet.
+  # A pending hold ends in Berth's pause, which changes the mark, or in a user's, which does not.
+  - name: keepsMark
+    expression: >-
+      variables.wasPaused ? variables.paused :
+      variables.wasPending && variables.staysOptedIn && variables.paused == (variables.mark == 'true')
+  # Helm does not wait for a Deployment that is paused in the answer to its write. So Helm's hold starts as pending:
+  # the policy berth-pending-hold keeps the Deployment from rolling until Berth has paused it.
+  - name: defersPause
+    expression: >-
+      request.?options.?fieldManager.orValue('').contains('helm') && !request.?dryRun.orValue(false) &&
+      (variables.holds || (variables.staysOptedIn && variables.keepsMark && variables.mark == 'true'))
+  - name: newMark
+    expression: "variables.defersPause ? 'pending-' + string(oldObject.metadata.generation) : 'true'"
   mutations:
   - patchType: JSONPatch
     jsonPatch:
-      expression: >-
-        variables.holds
+      expression: |-
+        variables.holds || variables.defersPause
         ? [
-          JSONPatch{op: 'add', path: '/spec/paused', value: true},
+          JSONPatch{op: 'add', path: '/spec/paused', value: !variables.defersPause},
           has(object.metadata.annotations)
-          ? JSONPatch{op: 'add', path: '/metadata/annotations/berth.dev~1held', value: 'true'}
-          : JSONPatch{op: 'add', path: '/metadata/annotations', value: {'berth.dev/held': 'true'}}
+          ? JSONPatch{op: 'add', path: '/metadata/annotations/berth.dev~1held', value: variables.newMark}
+          : JSONPatch{op: 'add', path: '/metadata/annotations', value: {'berth.dev/held': variables.newMark}}
         ]
-        : variables.hasStaleMark
+        : variables.mark != '' && !variables.keepsMark
         ? [JSONPatch{op: 'remove', path: '/metadata/annotations/berth.dev~1held'}]
         : []
 ---

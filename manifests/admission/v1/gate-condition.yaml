@@ -33,7 +33,7 @@ spec:
   mutations:
   - patchType: JSONPatch
     jsonPatch:
-      expression: >-
+      expression: |-
         [
           has(object.status.conditions)
           ? JSONPatch{op: 'add', path: '/status/conditions/-', value: {'type': 'InPlaceUpdateReady', 'status': 'True'}}

@@ -29,7 +29,7 @@ spec:
   mutations:
   - patchType: JSONPatch
     jsonPatch:
-      expression: >-
+      expression: |-
         [
           has(object.spec.readinessGates)
           ? JSONPatch{op: 'add', path: '/spec/readinessGates/-', value: {'conditionType': 'InPlaceUpdateReady'}}

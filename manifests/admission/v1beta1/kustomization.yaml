@@ -4,6 +4,6 @@ kind: Kustomization
 resources:
 - ../v1
 patches:
-- target: {group: admissionregistration.k8s.io}
+- target: {kind: MutatingAdmissionPolicy.*}
   patch: |-
     - {op: replace, path: /apiVersion, value: admissionregistration.k8s.io/v1beta1}

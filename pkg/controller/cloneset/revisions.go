@@ -36,7 +36,7 @@ func (s *setSync) ensureRevision(ctx context.Context, snapshot *plan.Snapshot) e
 	}
 	template, update := s.memory.revisions.findTemplate(s.set, snapshot.History)
 	number := snapshot.History.NextNumber()
-	isNewest := update != nil && update.Revision == number-1
+	isNewest := update != nil && snapshot.History.EndsWith(update)
 	if s.set.DeletionTimestamp != nil || (isNewest && s.hasClaimTemplates(update, template)) {
 		snapshot.Update = update
 		return nil

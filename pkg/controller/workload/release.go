@@ -15,7 +15,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/berth-project/berth/internal/kube/apierror"
-	"github.com/berth-project/berth/internal/kube/jsonpatch"
 	"github.com/berth-project/berth/internal/reconcile/owner"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
@@ -89,27 +88,4 @@ func endUpdates(ctx context.Context, client kubernetes.Interface, updater inplac
 		}
 	}
 	return err
-}
-
-func (s *workloadSync) release(ctx context.Context) error {
-	released, err := releaseDeployment(ctx, s.kube, s.workload)
-	if err == nil {
-		s.memory.writes.workload.Wrote(released)
-	}
-	return err
-}
-
-// releaseDeployment takes Berth's mark and its pause off a Deployment, unless that has been edited since it was read.
-func releaseDeployment(ctx context.Context, client kubernetes.Interface, w plan.Workload) (*appsv1.Deployment, error) {
-	patch := jsonpatch.For(w).
-		AtGeneration(w.GetGeneration()).
-		Remove(jsonpatch.Member("/metadata/annotations", berthv1alpha1.HeldAnnotation))
-	if w.Held() {
-		patch.Remove("/spec/paused")
-	}
-	released, err := jsonpatch.Send(ctx, client.AppsV1().Deployments(w.GetNamespace()), patch)
-	if err != nil {
-		return nil, fmt.Errorf("releasing Deployment %s: %w", klog.KObj(w), err)
-	}
-	return released, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 	"github.com/berth-project/berth/internal/reconcile/pace"
 	"github.com/berth-project/berth/internal/reconcile/timing"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/admission"
 	"github.com/berth-project/berth/pkg/controller/internal/podwriter"
@@ -34,13 +35,16 @@ type workloadSync struct {
 
 // run observes, plans and acts.
 func (s *workloadSync) run(ctx context.Context) error {
+	// One failed write stops no other, since a pod may be waiting for its gate. The queue retries.
+	result := &podwriter.Outcome{}
+	if err := s.pauseIfPending(ctx); err != nil {
+		result.FailedToUpdate(v1alpha1.ReasonFailedUpdate, err.Error(), err)
+	}
+
 	snapshot, err := s.observe(ctx)
 	if err != nil {
 		return err
 	}
-
-	// One failed write stops no other, since a pod may be waiting for its gate. The queue retries.
-	result := &podwriter.Outcome{}
 	s.labelEarlierPods(ctx, &snapshot, result)
 	s.ensureRevisions(ctx, &snapshot, result)
 

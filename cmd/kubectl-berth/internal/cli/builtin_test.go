@@ -214,7 +214,8 @@ func TestRestartAndSetImageLeaveAHoldAlone(t *testing.T) {
 
 	got := c.storedTemplate()
 	want := optedIn("v2")
-	want.Annotations = map[string]string{v1alpha1.RestartedAtAnnotation: got.Annotations[v1alpha1.RestartedAtAnnotation]}
+	const restartedAt = v1alpha1.RestartedAtAnnotation
+	want.Annotations = map[string]string{restartedAt: got.Annotations[restartedAt]}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

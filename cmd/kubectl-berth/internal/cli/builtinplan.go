@@ -87,5 +87,6 @@ func (o *plannedOptIn) introduction() []string {
 	if o.ImageSupposed {
 		change = "a new image"
 	}
-	return []string{howTo, fmt.Sprintf("opting in replaces its %d pods once; after that, %s would give:", o.Pods, change)}
+	cost := fmt.Sprintf("opting in replaces its %d pods once; after that, %s would give:", o.Pods, change)
+	return []string{howTo, cost}
 }

@@ -112,7 +112,8 @@ func (l *forecastLoad) add(w workload) error {
 	return nil
 }
 
-// waveLimit is how many of a workload's waves to work out: 1,000 for up to 1,000 pods, 500 for 2,000 and 100 for 10,000.
+// waveLimit is how many of a workload's waves to work out: 1,000 for up to 1,000 pods, 500 for 2,000 and 100 for
+// 10,000.
 func waveLimit(w workload) int {
 	return min(mostWaves, mostPodsTimesWaves/max(w.podsToForecast(), 1))
 }

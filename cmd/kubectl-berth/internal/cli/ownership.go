@@ -89,8 +89,8 @@ func withFieldsHandedBack(before []metav1.ManagedFieldsEntry, w workload) ([]met
 // divideFields splits the plugin's fields into those that it keeps, and a share for each applier.
 //
 // Say that the plugin owns the image, the partition and paused, and that Helm had the image. The image returns to
-// Helm. The partition is new, and goes to Helm as the applier of the whole workload. Paused is new too, but is to outlast
-// upgrades, so the plugin keeps it.
+// Helm. The partition is new, and goes to Helm as the applier of the whole workload. Paused is new too, but is to
+// outlast upgrades, so the plugin keeps it.
 func divideFields(
 	ours *fieldpath.Set, appliers []applier, outlasting *fieldpath.Set,
 ) (kept *fieldpath.Set, shares []*fieldpath.Set) {

@@ -18,12 +18,19 @@ import (
 
 const templatePath = "/spec/template"
 
+// templated is the part of a workload that is the same for all built-in kinds.
+type templated interface {
+	// template fails if the template cannot be decoded.
+	template() (*corev1.PodTemplateSpec, error)
+}
+
+var _ templated = builtIn{}
+
 // workload is an object of any kind, as it was read. The commands know no kind: all that differs is here.
 type workload interface {
 	apiobject.Object
 	kind() *kind
-	// template fails if the template cannot be decoded.
-	template() (*corev1.PodTemplateSpec, error)
+	templated
 
 	pause() (edit, error)
 	resume() edit

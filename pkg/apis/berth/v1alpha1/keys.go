@@ -29,6 +29,7 @@ const (
 // Keys that Berth sets.
 const (
 	// HeldAnnotation set to "true" on a paused Deployment says that the pause is Berth's, and not a user's.
+	// For a moment after Helm's write, the Deployment is not paused yet, and the value starts with "pending-".
 	HeldAnnotation = "berth.dev/held"
 	// RevisionLabel names the ControllerRevision of a Deployment's pod that was updated in place. A pod of another
 	// kind has it only during an update.

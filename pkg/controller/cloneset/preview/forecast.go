@@ -71,7 +71,9 @@ func askAdmission(
 	unheld.Set = input.Set.DeepCopy()
 	unheld.Set.Spec.UpdateStrategy.Paused = false
 	unheld.Set.Spec.UpdateStrategy.Partition = nil
-	makePlan := func(answers rollout.Answerer) admission.Plan { return new(plan.Make(unheld.With(answers), time.Now())) }
+	makePlan := func(answers rollout.Answerer) admission.Plan {
+		return new(plan.Make(unheld.With(answers), time.Now()))
+	}
 
 	answers, unchecked := admission.Preview(ctx, client, plan.TrialPods{Set: input.Set}, input.Update, makePlan)
 	if unchecked != "" {

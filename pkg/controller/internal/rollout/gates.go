@@ -141,7 +141,8 @@ func (w *wave) imageGate(pod *Pod, route *Route) *Wait {
 		wait.KeepsHook = true
 		return wait
 	case w.targetTried && !w.targetProven: // the pull's failure proves nothing, so one pod finds out for all
-		return &Wait{Reason: WaitForTrialPod, KeepsHook: true}
+		// That pod may never get ready, so this one must not wait out of service.
+		return &Wait{Reason: WaitForTrialPod, KeepsHook: !w.kind.HookDrains()}
 	default:
 		return nil
 	}

@@ -29,10 +29,10 @@ type OptIn struct {
 	ImageSupposed bool
 }
 
-// Forecast works out the rollout of the workload's spec, up to maxWaves waves. The spec need not be stored yet, but must
-// be as the answer to a dry run has it: with defaults and, for a Deployment, the admission policy's hold. The forecast
-// supposes that every pull and start succeeds, and that a wave's pods get ready together. OptIn is nil if the workload
-// has opted in.
+// Forecast works out the rollout of the workload's spec, up to maxWaves waves. The spec need not be stored yet, but
+// must be as the answer to a dry run has it: with defaults and, for a Deployment, the admission policy's hold. The
+// forecast supposes that every pull and start succeeds, and that a wave's pods get ready together. OptIn is nil if the
+// workload has opted in.
 //
 // The client serves only for dry runs of pods. Forecast fails if the API server refuses the template's pod.
 func Forecast(
@@ -86,7 +86,8 @@ func (p creationsOnly) Questions() rollout.Questions {
 // askAdmission adds the answers of the controller's dry runs to the input. If they settle nothing, it returns the input
 // as it is, and says why.
 func askAdmission(
-	ctx context.Context, client corev1client.CoreV1Interface, input plan.Snapshot, asking func(*plan.Plan) admission.Plan,
+	ctx context.Context, client corev1client.CoreV1Interface, input plan.Snapshot,
+	asking func(*plan.Plan) admission.Plan,
 ) (informed plan.Snapshot, unchecked string, err error) {
 	// A rollout that is paused would ask nothing.
 	resumed := input.Resumed()

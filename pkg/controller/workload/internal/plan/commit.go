@@ -2,6 +2,7 @@ package plan
 
 import (
 	"maps"
+	"slices"
 	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -27,7 +28,7 @@ type Commit struct {
 	Clashes []*appsv1.ReplicaSet
 	// History is an empty ReplicaSet to create, which keeps the old template for an undo; nil if none is needed.
 	History *appsv1.ReplicaSet
-	// Superseded is the old template's revision; it may be nil.
+	// Superseded is the old template's revision, to be marked with the time; nil if that is not needed.
 	Superseded *revision.Revision
 	// Before and After are the active ReplicaSet.
 	Before, After *appsv1.ReplicaSet
@@ -36,7 +37,10 @@ type Commit struct {
 // planCommit returns nil while it has to wait.
 func planCommit(b *rollout.Builder, f *facts, d deployment) *Commit {
 	active := f.replicaSets[0]
-	commit := &Commit{Superseded: active.revision, Before: active.ReplicaSet}
+	commit := &Commit{Before: active.ReplicaSet}
+	if active.revision != nil && !wasJustSuperseded(f, active.revision) {
+		commit.Superseded = active.revision
+	}
 	keptInHistory := false
 	newest := 0
 	for _, rs := range f.ReplicaSets {
@@ -62,6 +66,25 @@ func planCommit(b *rollout.Builder, f *facts, d deployment) *Commit {
 	}
 	commit.After = withTemplateOf(d, active.ReplicaSet, newest+1)
 	return commit
+}
+
+// wasJustSuperseded reports whether the revision has its mark from an attempt that was cut short a moment ago. That
+// mark still serves, so a commit that is repeated gets further.
+func wasJustSuperseded(f *facts, r *revision.Revision) bool {
+	at := supersededAt(r)
+	isLater := func(other *revision.Revision) bool { return supersededAt(other).After(at) }
+	return f.now.Sub(at).Abs() < stragglersWithin/2 && !slices.ContainsFunc(f.History, isLater)
+}
+
+// emptyCopies returns the empty ReplicaSets that have the same template as the active one. A revert leaves one if it
+// comes between a commit's steps.
+func emptyCopies(f *facts) (copies []*appsv1.ReplicaSet) {
+	for _, rs := range f.ReplicaSets {
+		if !isActive(rs) && rs.DeletionTimestamp == nil && SameTemplate(&rs.Spec.Template, f.Workload.Template) {
+			copies = append(copies, rs)
+		}
+	}
+	return copies
 }
 
 func revisionNumber(rs *appsv1.ReplicaSet) int {

@@ -81,3 +81,14 @@ func TestAnOldPodFromJustAfterTheCommitIsUpdated(t *testing.T) {
 		},
 	})
 }
+
+func TestTheOldRevisionIsMarkedAgainOnlyAfterAWhile(t *testing.T) {
+	w := readyToCommit()
+	w.plan().Commit.Superseded.Annotations = map[string]string{
+		berthv1alpha1.SupersededAtAnnotation: w.now.Format(time.RFC3339),
+	}
+	expectEqual(t, w.plan().Commit.Superseded == nil, true)
+
+	w.now = w.now.Add(stragglersWithin)
+	expectEqual(t, w.plan().Commit.Superseded.Name, oldRevision)
+}

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"strings"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,15 +34,32 @@ func describeDeployment(d *appsv1.Deployment) Workload {
 
 // Marked reports whether the workload is a Deployment that has Berth's mark, whether or not it is paused.
 func (w Workload) Marked() bool {
-	return w.Kind == apiobject.Deployment && w.GetAnnotations()[berthv1alpha1.HeldAnnotation] == "true"
+	return w.mark() == "true" || w.AwaitsPause()
 }
 
-// Held reports whether the workload is a Deployment that is paused for Berth.
-func (w Workload) Held() bool { return w.Marked() && w.hasPausedSpec() }
+// AwaitsPause reports whether the workload is a Deployment whose hold is pending. An admission policy keeps it from
+// rolling until Berth pauses it.
+func (w Workload) AwaitsPause() bool {
+	return strings.HasPrefix(w.mark(), "pending-") && !w.HasPausedSpec()
+}
 
-func (w Workload) hasPausedSpec() bool {
+// Held reports whether the workload is a Deployment that is kept from rolling for Berth.
+func (w Workload) Held() bool { return w.Marked() && w.stopped() }
+
+// HasPausedSpec reports whether the workload is a Deployment with spec.paused, whoever set that.
+func (w Workload) HasPausedSpec() bool {
 	d, isDeployment := w.kind.(deployment)
 	return isDeployment && d.Spec.Paused
+}
+
+// stopped reports whether the workload is a Deployment whose controller starts no rollout.
+func (w Workload) stopped() bool { return w.HasPausedSpec() || w.AwaitsPause() }
+
+func (w Workload) mark() string {
+	if w.Kind != apiobject.Deployment {
+		return ""
+	}
+	return w.GetAnnotations()[berthv1alpha1.HeldAnnotation]
 }
 
 func (d deployment) updateRevision(history revision.History) *revision.Revision {

@@ -24,7 +24,7 @@ type facts struct {
 	replicaSets replicaSets
 	// active are the pods that run. Staying leaves out those that their own controller is about to delete.
 	active, staying rollout.Pods
-	// counts are of the staying pods.
+	// counts are of the active pods.
 	counts rollout.Counts
 }
 
@@ -58,7 +58,7 @@ func gatherFacts(snapshot Snapshot, now time.Time) *facts {
 	isInactive := func(pod *corev1.Pod) bool { return !podstate.Active(pod) }
 	f.active = f.workload.Classify(slices.DeleteFunc(slices.Clone(snapshot.Pods), isInactive))
 	f.staying = f.active.Filter(f.stays)
-	f.counts = rollout.CountPods(f.staying, f.workload.Revisions.Template)
+	f.counts = rollout.CountPods(f.active, f.workload.Revisions.Template)
 	return f
 }
 
@@ -109,13 +109,13 @@ func (f *facts) hasOldPods() bool { return f.staying.Any(f.isOld) }
 
 // paused reports whether a user has paused the rollout.
 func (f *facts) paused() bool {
-	return f.options.paused || (f.Workload.hasPausedSpec() && !f.Workload.Held())
+	return f.options.paused || (f.Workload.stopped() && !f.Workload.Held())
 }
 
 // rolling reports whether a Deployment's own controller is replacing the pods.
 func (f *facts) rolling() bool {
 	d, isDeployment := f.Workload.kind.(deployment)
-	return isDeployment && !d.Spec.Paused && (d.reportsOldPods() || f.hasOldReplicaSet())
+	return isDeployment && !f.Workload.stopped() && (d.reportsOldPods() || f.hasOldReplicaSet())
 }
 
 // hasOldReplicaSet reports whether an active one has another template than its Deployment.
@@ -125,9 +125,12 @@ func (f *facts) hasOldReplicaSet() bool {
 	})
 }
 
+// isScaled reports whether the workload's controller has no pod to create or to delete.
+func (f *facts) isScaled() bool { return len(f.active) == f.desired && len(f.staying) == f.desired }
+
 // complete reports whether the workload has its pods, all updated and available, and nothing else is to come.
 func (f *facts) complete() bool {
-	hasItsPods := len(f.active) == f.desired && int(f.counts.UpdatedAvailable) == f.desired
+	hasItsPods := f.isScaled() && int(f.counts.UpdatedAvailable) == f.desired
 	settled := f.Workload.Observed && !f.Workload.Held() && !f.rolling() && !f.hasOldReplicaSet()
 	return hasItsPods && settled && f.workload.Revisions.Template != nil
 }

@@ -49,7 +49,7 @@ func (f *facts) mayUpdatePods() bool {
 // fallback returns the revision that an automatic rollback would go to, or nil.
 func (f *facts) fallback() *revision.Revision {
 	revisions := f.workload.Revisions
-	inBerthsHands := f.Workload.Kind != apiobject.Deployment || (f.Workload.hasPausedSpec() && len(f.replicaSets) == 1)
+	inBerthsHands := f.Workload.Kind != apiobject.Deployment || (f.Workload.stopped() && len(f.replicaSets) == 1)
 	if !f.options.autoRollback || !inBerthsHands || revisions.Template == nil {
 		return nil
 	}

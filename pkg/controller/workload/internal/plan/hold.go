@@ -7,6 +7,7 @@ import (
 
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
+	"github.com/berth-project/berth/pkg/inplace"
 )
 
 // whyNotInPlace says why a held Deployment should go to an ordinary rolling update, or "".
@@ -16,11 +17,11 @@ func whyNotInPlace(f *facts, r *rollout.Rollout, deadline deadline) string {
 		return ""
 	}
 	switch {
-	case f.desired == 0, len(f.replicaSets) == 0:
+	case f.desired == 0, len(f.staying) == 0 && f.seesAllPods():
 		return "it has no pods"
 	case len(f.replicaSets) > 1:
 		return "an earlier rolling update has not finished"
-	case !berthv1alpha1.OptsIn(&f.replicaSets[0].Spec.Template):
+	case len(f.replicaSets) == 1 && !berthv1alpha1.OptsIn(&f.replicaSets[0].Spec.Template):
 		return "its pods are from before it opted in"
 	case d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
 		return "its strategy is Recreate, so two versions must not run at once"
@@ -94,6 +95,36 @@ func (f *facts) controllerSeesDrains() bool {
 	return int(f.Workload.kind.(deployment).Status.AvailableReplicas) <= serving
 }
 
+// unblockRollingUpdate deletes the pods that an update in place has left out of service in the ReplicaSet to which the
+// Deployment now rolls. With three pods and maxUnavailable 25%: one is broken in place, the deadline passes, and the
+// user undoes the rolling update. The Deployment's controller then waits for that pod before it removes any other.
+func unblockRollingUpdate(b *rollout.Builder, f *facts) {
+	if !f.rolling() || !f.Workload.Observed || f.workload.Revisions.Template == nil {
+		return
+	}
+	for _, pod := range f.staying {
+		inNewReplicaSet := f.replicaSets.of(pod.Pod).revision == f.workload.Revisions.Template
+		broken := !pod.IsReady() && pod.Progress.Phase != inplace.PhaseDraining
+		if inNewReplicaSet && f.isOld(pod) && broken {
+			const cause = "it is out of service with a template that the Deployment has given up"
+			b.Do(rollout.Recreate{Pod: pod.Pod, Cause: cause, OnlyIfUnchanged: true})
+		}
+	}
+}
+
+// seesAllPods reports whether the snapshot has as many pods as the Deployment and its active ReplicaSets count. While
+// a cache lags, a commit would give the new template to pods that do not run it.
+func (f *facts) seesAllPods() bool {
+	counted := 0
+	for _, rs := range f.replicaSets {
+		if rs.Status.ObservedGeneration < rs.Generation {
+			return false
+		}
+		counted += int(rs.Status.Replicas)
+	}
+	return len(f.staying) >= max(counted, f.Workload.ReportedPods)
+}
+
 // finishHold ends a Deployment's update in place once all its pods are updated and available: first the commit,
 // and then the release. It also releases a Deployment that has the mark and is not paused.
 func finishHold(b *rollout.Builder, f *facts) (commit *Commit, release bool) {
@@ -101,7 +132,10 @@ func finishHold(b *rollout.Builder, f *facts) (commit *Commit, release bool) {
 		return nil, f.Workload.Marked()
 	}
 	unfinished := func(pod *rollout.Pod) bool { return f.isOld(pod) || pod.IsUnavailable() }
-	if f.paused() || !f.Workload.Observed || len(f.replicaSets) != 1 || f.staying.Any(unfinished) {
+	if f.paused() || !f.Workload.Observed || len(f.replicaSets) != 1 {
+		return nil, false
+	}
+	if !f.seesAllPods() || f.staying.Any(unfinished) {
 		return nil, false
 	}
 	// Pods that are on their way back prove nothing about the template.
@@ -111,6 +145,9 @@ func finishHold(b *rollout.Builder, f *facts) (commit *Commit, release bool) {
 	d := f.Workload.kind.(deployment)
 	if f.hasOldReplicaSet() {
 		return planCommit(b, f, d), false
+	}
+	if copies := emptyCopies(f); len(copies) > 0 {
+		return &Commit{Clashes: copies}, false
 	}
 	// Until its controller has seen the commit, it would make a new ReplicaSet.
 	return nil, !d.reportsOldPods() && d.Status.Replicas > 0

@@ -39,6 +39,13 @@ func TestAHeldDeploymentIsUpdatedInPlace(t *testing.T) {
 			given: func(w *world) { w.deployment().Status.ObservedGeneration = 1 },
 			want:  waits,
 		},
+		"also while its hold is pending": {
+			given: func(w *world) {
+				w.deployment().Spec.Paused = false
+				w.annotate(berthv1alpha1.HeldAnnotation, "pending-1")
+			},
+			want: updates("web-0"),
+		},
 		"only once the node has the image": {
 			given:       func(w *world) { w.startDaemon(pulling) },
 			want:        waits,
@@ -102,6 +109,14 @@ func TestAHeldDeploymentGoesToARollingUpdate(t *testing.T) {
 			want:        handsOver,
 			wantMessage: "no pods",
 		},
+		"if its ReplicaSet has made no pod": {
+			given: func(w *world) {
+				w.Pods = nil
+				w.deployment().Status.Replicas = 0
+			},
+			want:        handsOver,
+			wantMessage: "no pods",
+		},
 		"if two ReplicaSets are active": {
 			given:       func(w *world) { w.addReplicaSet("second", "other", 1, "2") },
 			want:        handsOver,
@@ -128,6 +143,10 @@ func TestAHeldDeploymentGoesToARollingUpdate(t *testing.T) {
 			want:        handsOver,
 			wantMessage: "timed out",
 		},
+		"not because the cache lacks its ReplicaSet": {
+			given: func(w *world) { w.ReplicaSets, w.Pods = nil, nil },
+			want:  waits,
+		},
 		"not before the pull has ended": {
 			given: func(w *world) {
 				w.addVariable()
@@ -149,6 +168,10 @@ func TestADeploymentStaysPaused(t *testing.T) {
 	runCases(t, heldDeployment, map[string]planCase{
 		"if the pause is a user's": {
 			given: func(w *world) { delete(w.object.GetAnnotations(), berthv1alpha1.HeldAnnotation) },
+			want:  outcome{Reason: berthv1alpha1.ReasonPaused},
+		},
+		"if a user's pause has met a pending hold": {
+			given: func(w *world) { w.annotate(berthv1alpha1.HeldAnnotation, "pending-1") },
 			want:  outcome{Reason: berthv1alpha1.ReasonPaused},
 		},
 		"under Berth's pause annotation, whatever the change": {
@@ -186,6 +209,13 @@ func TestTheEndOfAHold(t *testing.T) {
 			given: func(w *world) { w.updatePods(w.Pods...) },
 			want:  outcome{Commits: true, Reason: berthv1alpha1.ReasonUpdating},
 		},
+		"the commit waits for the pods that the cache lacks": {
+			given: func(w *world) {
+				w.ReplicaSets[0].Status.Replicas = 4
+				w.Pods = nil
+			},
+			want: waits,
+		},
 		"the commit waits for the last pod to be available": {
 			given: func(w *world) {
 				w.updatePods(w.Pods...)
@@ -201,6 +231,14 @@ func TestTheEndOfAHold(t *testing.T) {
 			},
 			want: outcome{Release: true, Reason: berthv1alpha1.ReasonUpdating},
 		},
+		"a revert between a commit's steps has the copy of the old template deleted first": {
+			given: func(w *world) {
+				w.addReplicaSet("copy", "old", 0, "1")
+				w.revertTemplate()
+				w.deployment().Status.UpdatedReplicas = 4
+			},
+			want: outcome{Commits: true, Reason: berthv1alpha1.ReasonUpdating},
+		},
 		"the rollout is complete after the release": {
 			given: func(w *world) {
 				committed(w)
@@ -214,5 +252,25 @@ func TestTheEndOfAHold(t *testing.T) {
 			given: func(w *world) { w.deployment().Spec.Paused = false },
 			want:  handsOver,
 		},
+	})
+}
+
+func TestARollingUpdateBackToTheFirstReplicaSet(t *testing.T) {
+	rollingBack := func() *world {
+		w := heldDeployment()
+		w.addReplicaSet("second", "new", 1, "2")
+		w.revertTemplate()
+		w.deployment().Spec.Paused = false
+		delete(w.object.GetAnnotations(), berthv1alpha1.HeldAnnotation)
+		return w
+	}
+	rolls := outcome{Reason: berthv1alpha1.ReasonRollingUpdate}
+	runCases(t, rollingBack, map[string]planCase{
+		"loses the pod that was broken in place": {
+			given: (*world).breakHighestPod,
+			want:  outcome{Actions: actions{"web-3": "Recreate"}, Reason: berthv1alpha1.ReasonRollingUpdate},
+		},
+		"keeps one that serves":               {given: func(w *world) { w.updatePods(w.Pods[3]) }, want: rolls},
+		"keeps one that has its own template": {given: func(w *world) { w.crash(w.Pods[3]) }, want: rolls},
 	})
 }

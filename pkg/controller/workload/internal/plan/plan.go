@@ -88,6 +88,7 @@ func Make(snapshot Snapshot, now time.Time) Plan {
 	plan := Plan{rollout: r, KeepManagedFields: f.options.keepManagedFields}
 	notInPlace := whyNotInPlace(f, r, deadline)
 	if notInPlace == "" {
+		unblockRollingUpdate(b, f)
 		r.UpdatePods(b, queue)
 		plan.Commit, plan.Release = finishHold(b, f)
 	} else {

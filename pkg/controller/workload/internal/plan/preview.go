@@ -156,7 +156,7 @@ func whyOldPodsStay(f *facts, resumed *summary) string {
 	switch {
 	case !f.hasOldPods():
 		return ""
-	case f.paused() && (w.hasPausedSpec() || (w.optsIn() && resumed.whyLeftToController() == "")):
+	case f.paused() && (w.stopped() || (w.optsIn() && resumed.whyLeftToController() == "")):
 		return "the " + string(w.Kind) + " is paused, so no update starts"
 	case resumed.whyLeftToController() != "":
 		return ""

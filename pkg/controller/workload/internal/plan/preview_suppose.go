@@ -31,7 +31,7 @@ func (w Workload) edited(edit func(Workload)) Workload {
 func (s Snapshot) Resumed() Snapshot {
 	s.Workload = s.Workload.edited(func(w Workload) {
 		delete(w.GetAnnotations(), berthv1alpha1.PausedAnnotation)
-		if w.hasPausedSpec() {
+		if w.stopped() {
 			w.kind.(deployment).setHeld(w.optsIn())
 		}
 	})
@@ -92,7 +92,8 @@ func optedInPod(pod *corev1.Pod) *corev1.Pod {
 	addInPlaceLabel(&pod.ObjectMeta)
 	if !podstate.HasGate(pod, gate) {
 		pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: gate})
-		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: gate, Status: corev1.ConditionTrue})
+		open := corev1.PodCondition{Type: gate, Status: corev1.ConditionTrue}
+		pod.Status.Conditions = append(pod.Status.Conditions, open)
 	}
 	return pod
 }

@@ -116,8 +116,8 @@ func (s statefulSet) partition() int {
 
 // supposedPod returns a pod that the workload's controller has just made.
 //
-// A held Deployment's starts with the old template, and is updated in its turn. It copies a pod that runs that template,
-// since its route depends on what admission adds and on its node.
+// A held Deployment's starts with the old template, and is updated in its turn. It copies a pod that runs that
+// template, since its route depends on what admission adds and on its node.
 func supposedPod(f *facts, name string) *corev1.Pod {
 	pod, _ := f.TrialPod(f.workload.Revisions.Template, f.now)
 	if f.Workload.Kind == apiobject.Deployment && len(f.replicaSets) == 1 {

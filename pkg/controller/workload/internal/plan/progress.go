@@ -63,7 +63,7 @@ func (s *summary) badInput() rollout.Failure {
 	}
 	// A Deployment can do without a budget, unless pods in its one ReplicaSet are left to be brought back.
 	needsBudget := s.Workload.Kind != apiobject.Deployment ||
-		(s.hasOldPods() && !s.Workload.hasPausedSpec() && !s.rolling())
+		(s.hasOldPods() && !s.Workload.stopped() && !s.rolling())
 	noBudget := s.options.badBudget
 	if s.options.limits.MaxUnavailable == 0 && s.hasOldPods() {
 		noBudget = cmp.Or(noBudget, "the budget lets no pod be out of service")

@@ -148,8 +148,11 @@ func obsoleteRevisions(f *facts) []*revision.Revision {
 	inUse := sets.New(revisions.Template)
 	for _, rs := range f.replicaSets {
 		inUse.Insert(rs.revision)
-		if len(rs.earlier) > 0 {
-			inUse.Insert(rs.earlier[0].revision)
+		for _, earlier := range rs.earlier {
+			// The marks are in whole seconds, so more than one may be the last.
+			if earlier.until.Equal(rs.earlier[0].until) {
+				inUse.Insert(earlier.revision)
+			}
 		}
 	}
 	for _, pod := range f.active {

@@ -80,7 +80,7 @@ func currentRevisionToStore(f *facts) string {
 	if !isStatefulSet || f.Workload.wrongStrategy != "" || !f.Workload.Observed || update == nil {
 		return ""
 	}
-	rolledOut := len(f.active) == f.desired && int(f.counts.UpdatedReady) == f.desired
+	rolledOut := f.isScaled() && int(f.counts.UpdatedReady) == f.desired
 	if !rolledOut || set.Status.UpdateRevision != update.Name || set.Status.CurrentRevision == update.Name {
 		return ""
 	}
