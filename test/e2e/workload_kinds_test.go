@@ -75,7 +75,7 @@ func podRequests(cpu string) edit {
 	}
 }
 
-// Whether the pod stays depends on the cluster. Either way it must end with the new value.
+// Only a kubelet from 1.36 on resizes a pod's own resources. Elsewhere the pod is replaced.
 func TestPodLevelResourcesChange(t *testing.T) {
 	onBoth(t, func(s *scene) {
 		s.needsKubernetes("1.34")
@@ -84,7 +84,12 @@ func TestPodLevelResourcesChange(t *testing.T) {
 		web.edit(podRequests("20m"))
 		web.awaitDone()
 		pod := s.pods()[0]
-		s.Logf("DEBUG kept %v %v %v", s.keptPods(before), pod.Status.Resources, before[0].Status.Resources)
+		if s.real && s.isKubernetes("1.36") {
+			s.expectSamePods(before)
+			s.must(expect(pod.Status.Resources.Requests.Cpu().String() == "20m", "it runs with %v", pod.Status.Resources))
+		} else {
+			s.expectNewPods(before)
+		}
 		s.must(expect(pod.Spec.Resources.Requests.Cpu().String() == "20m", "the pod has %v", pod.Spec.Resources))
 	})
 }

@@ -74,11 +74,15 @@ func (c *Checker) checkRelease(s *set, change Change) (err error) {
 	}
 	for _, p := range s.pods {
 		pod := p.latest()
-		if !inService(pod) || c.replicaSetHas(pod, t.template) {
+		if !inService(pod) || c.replicaSetHas(pod, t.template) || c.isScaledAway(pod) {
 			continue
 		}
 		if t.paused {
 			return Broken(Paused, "%s is left to a rolling update while it is paused", s.GetName())
+		}
+		// Berth's cache lacks the pods from before an opt-in, so it does not know their nodes.
+		if !labelledInPlace(pod) {
+			continue
 		}
 		// New pods may go to any node, so one that has answered is enough.
 		err = c.checkNodeHasImages(write{Change: change, pod: p, before: pod}, t.template)
@@ -137,4 +141,10 @@ func templateOf(replicaSet *appsv1.ReplicaSet) *corev1.PodTemplateSpec {
 func (c *Checker) replicaSetHas(pod *corev1.Pod, template *corev1.PodTemplateSpec) bool {
 	replicaSet := c.replicaSetOf(pod)
 	return replicaSet != nil && equality.Semantic.DeepEqual(templateOf(replicaSet), template)
+}
+
+// isScaledAway reports whether the pod's ReplicaSet is to have no pods, so that the pod has been given up already.
+func (c *Checker) isScaledAway(pod *corev1.Pod) bool {
+	replicaSet := c.replicaSetOf(pod)
+	return replicaSet != nil && *replicaSet.Spec.Replicas == 0
 }

@@ -121,8 +121,8 @@ func (c *Checker) obstaclesOf(s *set, pods []*corev1.Pod, faulty func(image stri
 		inItsReplicaSet := func(pod *corev1.Pod) bool { return c.replicaSetHas(pod, t.template) }
 		o.noWayBack = t.unavailable == 0 && count(pods, inItsReplicaSet) == len(pods) &&
 			s.report.says(berthv1alpha1.ReasonInvalidBudget)
-		// A sound template repairs the broken pods.
-		if !o.badTarget && !o.updatesHeld {
+		// A sound template repairs the broken pods, unless the first of them cannot be given its resources.
+		if !o.badTarget && !o.updatesHeld && !o.resizesSpendBudget {
 			o.stuck = nil
 		}
 		return o

@@ -100,6 +100,10 @@ func labelledInPlace(pod *corev1.Pod) bool {
 // checkOptIn judges a write to a pod. After an opt-out, Berth may only finish what it began.
 func checkOptIn(w write) error {
 	s := w.pod.set
+	const hash = appsv1.DefaultDeploymentUniqueLabelKey
+	if controllerKind(w.before) == replicaSetKind && w.after.Labels[hash] != w.before.Labels[hash] {
+		return Broken(LeftAlone, "Berth took %s out of its ReplicaSet's selector", w.after.Name)
+	}
 	finishes := w.mayHaveSeen(func(pod *corev1.Pod) bool { return labelledInPlace(pod) && !gateOpen(pod) })
 	starts := w.updatesInPlace() || w.removes()
 	if (finishes || w.removesMarks()) && !starts {

@@ -361,6 +361,9 @@ func TestWorkloadPausesAndBadInput(t *testing.T) {
 			s.endHold(byOthers)
 			s.drain(0)
 		}},
+		"a pod gets another ReplicaSet's hash": {LeftAlone, deployments, func(s *workloadStory, planted bool) {
+			s.editPod(0, planted, func(pod *corev1.Pod) { pod.Labels["pod-template-hash"] = "other" })
+		}},
 		"a Deployment's spec is changed": {LeftAlone, deployments, func(s *workloadStory, planted bool) {
 			s.edit(planted, func() { s.replicas++ })
 		}},

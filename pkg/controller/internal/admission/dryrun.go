@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -73,6 +74,8 @@ func forComparison(pod *corev1.Pod, revisionLabels map[string]string) *corev1.Po
 	for key := range revisionLabels {
 		delete(pod.Labels, key)
 	}
+	// A Deployment's trial pod has the hash of whichever ReplicaSet was active at the time.
+	delete(pod.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
 	delete(pod.Annotations, v1alpha1.LifecycleTimestampAnnotation)
 
 	// Claim templates are no part of a revision, and a new one must not cost a pod its claims.

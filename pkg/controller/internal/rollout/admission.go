@@ -156,3 +156,11 @@ func (q *Inquiry) admittedImages(r *revision.Revision) map[string]string {
 	q.images[r] = images
 	return images
 }
+
+// Unanswered says why the dry run of the revision's new pod has given neither a yes nor a no, or "". R may be nil.
+func (a Admission) Unanswered(r *revision.Revision) string {
+	if r == nil || a.Creations[r.Name].Final {
+		return ""
+	}
+	return a.Creations[r.Name].Cause
+}

@@ -97,8 +97,22 @@ func MadeFromOlder(older, newer *corev1.PodTemplateSpec) func(*corev1.Pod) bool 
 		}
 		hasOldMetadata := keepsAny(pod.Labels, older.Labels, change.Labels) ||
 			keepsAny(pod.Annotations, older.Annotations, change.Annotations)
-		return hasOldMetadata || keepsAnyImage(pod, older, change) || change.EffectOn(pod, newer).Resizes
+		if hasOldMetadata || keepsAnyImage(pod, older, change) {
+			return true
+		}
+		// Admission may give every new pod other resources than its template's, so these are the last thing to go by.
+		showsNewer := len(change.Labels)+len(change.Annotations) > 0 || hasAnyNewImage(pod, change)
+		return !showsNewer && change.EffectOn(pod, newer).Resizes
 	}
+}
+
+func hasAnyNewImage(pod *corev1.Pod, change inplace.Change) bool {
+	for name, image := range change.Images {
+		if live := podstate.Container(&pod.Spec, name); live != nil && resembles(live.Image, image) {
+			return true
+		}
+	}
+	return false
 }
 
 func keepsAny(live, older map[string]string, changes map[string]*string) bool {

@@ -220,6 +220,10 @@ func (r *Router) restartObstacle(pod *Pod, target inplace.Target, effect inplace
 
 // askAboutUpdate returns what stands against this pod's update. A pod that has met an objection is tried on its own.
 func (r *Router) askAboutUpdate(pod *Pod, route *Route) Objection {
+	// The admission gate waits for that answer. Without it, a trial could take a sound update for an unsound one.
+	if r.workload.Inquiry.answers.Unanswered(r.goal.Target) != "" {
+		return Objection{}
+	}
 	r.proposeTrial(route.subject, pod, route)
 	objections := r.workload.Inquiry.answers.Updates
 	if len(objections) == 0 {

@@ -45,8 +45,13 @@ func FindStall(goal *Goal, active Pods, now time.Time) Stall {
 			break
 		}
 		tooSoon := recheck.WaitUntil(since.Add(slowAfter), now)
-		if !tooSoon && stall.Message == "" {
+		// An update that cannot complete keeps its share of the budget, and so holds up the repair of any broken pod.
+		obstructed := !tooSoon && pod.Progress.Obstacle != ""
+		if obstructed || (!tooSoon && stall.Message == "") {
 			stall = Stall{Message: fmt.Sprintf("pod %s: %s", pod.Name, Delay(pod)), Since: since}
+		}
+		if obstructed {
+			break
 		}
 	}
 	stall.RecheckAt = recheck.Earliest()

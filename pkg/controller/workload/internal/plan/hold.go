@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/utils/ptr"
 
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
@@ -22,7 +23,7 @@ func whyNotInPlace(f *facts, r *rollout.Rollout, deadline deadline) string {
 	case len(f.replicaSets) > 1:
 		return "an earlier rolling update has not finished"
 	case len(f.replicaSets) == 1 && !berthv1alpha1.OptsIn(&f.replicaSets[0].Spec.Template):
-		return "its pods are from before it opted in"
+		return podsFromBeforeOptIn
 	case d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
 		return "its strategy is Recreate, so two versions must not run at once"
 	case f.options.badBudget != "":
@@ -77,7 +78,28 @@ func handOver(b *rollout.Builder, f *facts, r *rollout.Rollout, deadline deadlin
 	if worst == rollout.ImageMissing {
 		return false
 	}
-	return deadline.exceeded || (worst != rollout.ImagePending && !takesPodsBack && f.controllerSeesDrains())
+	if deadline.exceeded {
+		return true
+	}
+	// Admission may give new pods other images than the template's.
+	if cause := f.Admission.Unanswered(r.Goal.Target); cause != "" {
+		b.Record(rollout.Wait{Reason: rollout.WaitForAdmission, Message: "the API server: " + cause})
+		return false
+	}
+	hasPulled := worst != rollout.ImagePending && f.seesLabelledPods()
+	return hasPulled && !takesPodsBack && f.controllerSeesDrains()
+}
+
+// seesLabelledPods reports whether the snapshot has all pods that the Deployment counts, but for those from before it
+// opted in. While a cache lags, there would be no node to pull on.
+func (f *facts) seesLabelledPods() bool {
+	seen := len(f.staying)
+	for _, rs := range f.ReplicaSets {
+		if !HasInPlaceLabel(rs) {
+			seen += int(max(ptr.Deref(rs.Spec.Replicas, 1), rs.Status.Replicas))
+		}
+	}
+	return f.desired == 0 || seen >= f.Workload.ReportedPods
 }
 
 // controllerSeesDrains reports whether the Deployment's controller counts no drained pod as available.
@@ -105,7 +127,9 @@ func unblockRollingUpdate(b *rollout.Builder, f *facts) {
 	for _, pod := range f.staying {
 		inNewReplicaSet := f.replicaSets.of(pod.Pod).revision == f.workload.Revisions.Template
 		broken := !pod.IsReady() && pod.Progress.Phase != inplace.PhaseDraining
-		if inNewReplicaSet && f.isOld(pod) && broken {
+		// Only Berth gives that label, so the pod's successor is never deleted in its turn.
+		updatedInPlace := rollout.RevisionLabel(pod.Pod) != ""
+		if inNewReplicaSet && updatedInPlace && f.isOld(pod) && broken {
 			const cause = "it is out of service with a template that the Deployment has given up"
 			b.Do(rollout.Recreate{Pod: pod.Pod, Cause: cause, OnlyIfUnchanged: true})
 		}

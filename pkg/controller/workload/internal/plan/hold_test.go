@@ -25,6 +25,7 @@ func updates(pods ...string) outcome {
 
 func (w *world) scaleToThree() {
 	*w.deployment().Spec.Replicas = 3
+	w.deployment().Status.Replicas = 3
 	w.Pods = w.Pods[:3]
 }
 

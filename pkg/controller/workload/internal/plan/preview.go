@@ -17,8 +17,6 @@ import (
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
-const fromBeforeOptIn = "it is from before the workload opted in"
-
 // ForPreview takes a snapshot with all of a workload's revisions, and leaves it with those that the controller would
 // have once it and the workload's own controller had stored the templates.
 func (s Snapshot) ForPreview() Snapshot {
@@ -91,7 +89,7 @@ func (s *summary) whyLeftToController() string {
 	case !s.rolling():
 		return ""
 	case s.staying.Any(isFromBeforeOptIn):
-		return "its pods are from before it opted in"
+		return podsFromBeforeOptIn
 	default:
 		return cmp.Or(s.whyRolling(), "an earlier rolling update has not finished")
 	}

@@ -16,6 +16,10 @@ const (
 	waitForController = "Controller"
 	waitForKubelet    = "Kubelet"
 
+	// These say why one pod, and why all of a Deployment's, cannot be updated in place.
+	fromBeforeOptIn     = "it is from before the workload opted in"
+	podsFromBeforeOptIn = "its pods are from before it opted in"
+
 	// firstReportWithin is how long the kubelet may take to report a new pod.
 	firstReportWithin = time.Minute
 )
@@ -61,7 +65,7 @@ func (rules) HookDrains() bool { return false }
 // Replace deletes the pod, and leaves it to its own controller to make another.
 func (rules) Replace(pod *rollout.Pod, cause string) rollout.Action {
 	if isPending(pod.Pod) {
-		cause = "it is from before the workload opted in"
+		cause = fromBeforeOptIn
 	}
 	return rollout.Recreate{Pod: pod.Pod, Cause: cause, OnlyIfUnchanged: pod.Health == rollout.Down}
 }

@@ -65,7 +65,7 @@ func (s *summary) whyRolling() string {
 		return "it was not held when its template changed, or was resumed since. " +
 			"To be held it needs Berth's admission policies"
 	case s.Status.LastAvailableRevision == "":
-		return "its pods are from before it opted in"
+		return podsFromBeforeOptIn
 	default:
 		return ""
 	}
