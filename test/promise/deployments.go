@@ -3,6 +3,8 @@ package promise
 import (
 	"math"
 	"slices"
+	"strconv"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +24,10 @@ func deploymentTerms(object *appsv1.Deployment) terms {
 	t.held = spec.Paused && markedAsHeld(object)
 	t.rolls = !spec.Paused
 	t.paused = t.paused || (spec.Paused && !t.held)
+
+	if seconds, err := strconv.Atoi(object.Annotations[berthv1alpha1.ProgressDeadlineAnnotation]); err == nil {
+		t.deadline = time.Duration(seconds) * time.Second
+	}
 
 	rolling := spec.Strategy.RollingUpdate
 	t.recreates = rolling == nil
@@ -82,6 +88,10 @@ func (c *Checker) checkRelease(s *set, change Change) (err error) {
 		}
 		// Berth's cache lacks the pods from before an opt-in, so it does not know their nodes.
 		if !labelledInPlace(pod) {
+			continue
+		}
+		// The deadline ends the wait for a slow pull, though not that for an image which does not exist.
+		if t.deadline > 0 && s.heldFor(change.At) >= t.deadline && !c.lacksAnImage(pod, t.template) {
 			continue
 		}
 		// New pods may go to any node, so one that has answered is enough.
@@ -147,4 +157,23 @@ func (c *Checker) replicaSetHas(pod *corev1.Pod, template *corev1.PodTemplateSpe
 func (c *Checker) isScaledAway(pod *corev1.Pod) bool {
 	replicaSet := c.replicaSetOf(pod)
 	return replicaSet != nil && *replicaSet.Spec.Replicas == 0
+}
+
+// heldFor returns how long a Deployment has been held with its present template.
+func (s *set) heldFor(now time.Time) time.Duration {
+	since := now
+	for _, t := range slices.Backward(s.terms) {
+		if !t.held || !equality.Semantic.DeepEqual(t.template, s.latestTerms().template) {
+			break
+		}
+		since = t.storedAt
+	}
+	return now.Sub(since)
+}
+
+// lacksAnImage reports whether the pod's node has found that one of the template's images does not exist.
+func (c *Checker) lacksAnImage(pod *corev1.Pod, template *corev1.PodTemplateSpec) bool {
+	return slices.ContainsFunc(longRunning(&template.Spec), func(container corev1.Container) bool {
+		return c.puller(pod.Spec.NodeName).missing[nameOf(container.Image)] > 0
+	})
 }

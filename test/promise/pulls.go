@@ -220,7 +220,14 @@ func (c *Checker) pullsAtRest() error {
 }
 
 func (c *Checker) nodeImagesAtRest() error {
-	nodes, nodeImages := slices.Sorted(maps.Keys(c.nodes)), slices.Sorted(maps.Keys(c.nodeImages))
+	// A virtual kubelet's node gets no NodeImage, and one that is marked as fake needs no node.
+	nodes := slices.DeleteFunc(slices.Sorted(maps.Keys(c.nodes)), func(name string) bool {
+		return c.nodes[name].Labels["type"] == "virtual-kubelet"
+	})
+	nodeImages := slices.DeleteFunc(slices.Sorted(maps.Keys(c.nodeImages)), func(name string) bool {
+		_, fake := c.nodeImages[name].Labels[v1alpha1.FakeNodeImageLabel]
+		return fake
+	})
 	if !slices.Equal(nodes, nodeImages) {
 		return Broken(Converges, "the nodes are %v and the NodeImages %v", nodes, nodeImages)
 	}

@@ -72,6 +72,7 @@ type terms struct {
 	generation int64
 	// from is the version that stored them, and until the one by which Berth knew later terms; 0 before.
 	from, until int64
+	storedAt    time.Time
 
 	replicas, unavailable, surge, partition int
 	minReady, grace                         time.Duration
@@ -92,6 +93,8 @@ type terms struct {
 	held, rolls bool
 	// recreates says that a Deployment's strategy is Recreate.
 	recreates bool
+	// deadline is a Deployment's progress deadline, if an annotation sets it.
+	deadline time.Duration
 }
 
 // withOptions adds what the annotations say that all kinds have.
@@ -178,6 +181,7 @@ func (c *Checker) follow(change Change, selector *metav1.LabelSelector, t terms)
 	// A DaemonSet's replicas are in its status, so they change with no new generation.
 	if s.Object == nil || edited(s.Object, object) || s.latestTerms().replicas != t.replicas {
 		t.from = change.Version
+		t.storedAt = change.At
 		s.terms = append(s.terms, t)
 	}
 	s.Object = object

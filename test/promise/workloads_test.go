@@ -386,6 +386,12 @@ func TestWorkloadsPullFirst(t *testing.T) {
 		"a pod is drained":         tooSoon(everyKind, func(s *workloadStory) { s.drain(0) }),
 		"a pod is replaced":        tooSoon(onDeleteKinds, func(s *workloadStory) { s.editPod(0, byBerth, deleted) }),
 		"a Deployment is released": tooSoon(deployments, func(s *workloadStory) { s.endHold(byBerth) }),
+		"a Deployment is released before its deadline": {PullFirst, deployments, func(s *workloadStory, planted bool) {
+			s.annotate(berthv1alpha1.ProgressDeadlineAnnotation, "20")
+			pulling(s, v1alpha1.ImagePhasePulling)
+			s.wait(either(planted, 19*time.Second, 20*time.Second))
+			s.endHold(byBerth)
+		}},
 		"the image does not exist": {KnownToFail, everyKind, func(s *workloadStory, planted bool) {
 			pulling(s, v1alpha1.ImagePhaseFailed, either(planted, v1alpha1.PullNotFound, v1alpha1.PullDenied))
 			s.drain(0)
