@@ -154,7 +154,9 @@ func checkConditionPolicy(s *scene) {
 		"no gate":              {pod: policyPod{label: "true"}},
 		"only another gate":    {pod: policyPod{label: "true", gates: []corev1.PodConditionType{othersGate}}},
 		"a gate, but no label": {pod: policyPod{owner: replicaSetOwner, gates: gated}},
-		"a CloneSet's pod":     {pod: policyPod{label: "true", owner: "apps.kruise.io/v1alpha1 CloneSet", gates: gated}},
+		"a CloneSet's pod": {
+			pod: policyPod{label: "true", owner: "apps.kruise.io/v1alpha1 CloneSet", gates: gated},
+		},
 	} {
 		s.run(name, func(s *scene) {
 			pod := get(s.podClient().Create(s.ctx, c.pod.build(), metav1.CreateOptions{}))(s)
@@ -273,28 +275,30 @@ func checkHoldPolicy(s *scene) {
 		before, write edits
 		want          pauseState
 	}{
-		"a new template":                     {write: edits{withNewImage}, want: pausedByBerth},
-		"a new template and no annotations":  {write: edits{withNewImage, withoutAnnotations}, want: pausedByBerth},
-		"scaling":                            {write: edits{withOnePod}, want: notPaused},
-		"not opted in":                       {before: edits{withoutLabel}, write: edits{withNewImage}},
-		"opting in":                          {before: edits{withoutLabel}, write: edits{withLabel}},
-		"opting out":                         {write: edits{withoutLabel}, want: notPaused},
-		"a stray mark":                       {write: edits{withMark}, want: notPaused},
-		"a stray mark with a new template":   {write: edits{withMark, withNewImage}, want: pausedByBerth},
-		"a stray mark while opting out":      {write: edits{withMark, withoutLabel}, want: notPaused},
-		"a pause":                            {write: edits{withPause}, want: pausedByUser},
-		"a pause with a new template":        {write: edits{withPause, withNewImage}, want: pausedByUser},
-		"a pause over a stray mark":          {before: edits{withMark}, write: edits{withPause}, want: pausedByUser},
-		"a new template during a pause":      {edits{withPause}, edits{withNewImage}, pausedByUser},
-		"a resume with a new template":       {edits{withPause}, edits{withoutPause, withNewImage}, pausedByBerth},
-		"a pause that is handed to Berth":    {edits{withPause}, edits{withMark}, pausedByBerth},
-		"held: another template":             {held, edits{withNewImage}, pausedByBerth},
-		"held: scaling":                      {held, edits{withOnePod}, pausedByBerth},
-		"held: a resume":                     {held, edits{withoutPause}, notPaused},
-		"held: the release by Berth":         {held, edits{withoutPause, withoutMark}, notPaused},
-		"held: a user takes over the pause":  {held, edits{withoutMark}, pausedByUser},
-		"held: opting out is left to Berth":  {held, edits{withoutLabel}, pausedByBerth},
-		"held: a resume after it opted out":  {edits{withPause, withMark, withoutLabel}, edits{withoutPause}, notPaused},
+		"a new template":                    {write: edits{withNewImage}, want: pausedByBerth},
+		"a new template and no annotations": {write: edits{withNewImage, withoutAnnotations}, want: pausedByBerth},
+		"scaling":                           {write: edits{withOnePod}, want: notPaused},
+		"not opted in":                      {before: edits{withoutLabel}, write: edits{withNewImage}},
+		"opting in":                         {before: edits{withoutLabel}, write: edits{withLabel}},
+		"opting out":                        {write: edits{withoutLabel}, want: notPaused},
+		"a stray mark":                      {write: edits{withMark}, want: notPaused},
+		"a stray mark with a new template":  {write: edits{withMark, withNewImage}, want: pausedByBerth},
+		"a stray mark while opting out":     {write: edits{withMark, withoutLabel}, want: notPaused},
+		"a pause":                           {write: edits{withPause}, want: pausedByUser},
+		"a pause with a new template":       {write: edits{withPause, withNewImage}, want: pausedByUser},
+		"a pause over a stray mark":         {before: edits{withMark}, write: edits{withPause}, want: pausedByUser},
+		"a new template during a pause":     {edits{withPause}, edits{withNewImage}, pausedByUser},
+		"a resume with a new template":      {edits{withPause}, edits{withoutPause, withNewImage}, pausedByBerth},
+		"a pause that is handed to Berth":   {edits{withPause}, edits{withMark}, pausedByBerth},
+		"held: another template":            {held, edits{withNewImage}, pausedByBerth},
+		"held: scaling":                     {held, edits{withOnePod}, pausedByBerth},
+		"held: a resume":                    {held, edits{withoutPause}, notPaused},
+		"held: the release by Berth":        {held, edits{withoutPause, withoutMark}, notPaused},
+		"held: a user takes over the pause": {held, edits{withoutMark}, pausedByUser},
+		"held: opting out is left to Berth": {held, edits{withoutLabel}, pausedByBerth},
+		"held: a resume after it opted out": {
+			edits{withPause, withMark, withoutLabel}, edits{withoutPause}, notPaused,
+		},
 		"held: a new template with a resume": {held, edits{withoutPause, withoutMark, withNewImage}, pausedByBerth},
 	} {
 		s.run(name, func(s *scene) {

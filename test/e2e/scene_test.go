@@ -287,7 +287,8 @@ func (s *scene) awaitMetrics(series ...string) {
 	s.Helper()
 	s.eventually(func() error {
 		served := strings.Split(get(cluster.Get(s.ctx, sharedController.URL+"/metrics"))(s), "\n")
-		missing := slices.DeleteFunc(slices.Clone(series), func(line string) bool { return slices.Contains(served, line) })
+		isServed := func(line string) bool { return slices.Contains(served, line) }
+		missing := slices.DeleteFunc(slices.Clone(series), isServed)
 		return expect(len(missing) == 0, "the metrics lack %v", missing)
 	})
 }

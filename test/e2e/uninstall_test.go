@@ -31,7 +31,8 @@ func (s *scene) script(name string, args ...string) string {
 	cmd := exec.CommandContext(s.ctx, filepath.Join(s.Sandbox.Root, "hack", name), args...)
 	cmd.Dir = s.Sandbox.Root
 	path := filepath.Dir(s.Sandbox.Programs["kubectl"]) + string(filepath.ListSeparator) + os.Getenv("PATH")
-	cmd.Env = append(cmd.Environ(), "KUBECONFIG="+s.Kubeconfig(cluster.Admin), "KUBECACHEDIR="+s.TempDir(), "PATH="+path)
+	cmd.Env = append(cmd.Environ(),
+		"KUBECONFIG="+s.Kubeconfig(cluster.Admin), "KUBECACHEDIR="+s.TempDir(), "PATH="+path)
 	output, err := cmd.CombinedOutput()
 	if err != nil {
 		s.Fatalf("%s: %v: %s", name, err, output)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -350,10 +351,18 @@ func TestDeploymentKeepsItsHistoryLimit(t *testing.T) {
 			}
 			s.expectSamePods(before)
 			s.expectRestarts(3)
+			update := web.awaitDone().UpdateRevision
 			s.eventually(func() error {
-				sets, revisions := len(s.replicaSets()), len(s.storedRevisions())
-				bounded := sets == len(c.history) && revisions <= len(c.history)+1
-				return expect(bounded, "there are %d ReplicaSets and %d ControllerRevisions", sets, revisions)
+				// Beside the template's, Berth keeps the revisions that were given up in the last commit's second.
+				givenUpAt := sets.New[string]()
+				for _, r := range s.storedRevisions() {
+					if r.Name != update {
+						givenUpAt.Insert(r.Annotations[berthv1alpha1.SupersededAtAnnotation])
+					}
+				}
+				replicaSets := len(s.replicaSets())
+				return expect(replicaSets == len(c.history) && givenUpAt.Len() <= 1,
+					"there are %d ReplicaSets, and revisions from %v", replicaSets, sets.List(givenUpAt))
 			})
 			web.expectHistory(c.history)
 		})

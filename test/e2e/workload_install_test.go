@@ -55,7 +55,8 @@ func TestWorkloadControllerInstallsAloneAndLeavesNothingHeld(t *testing.T) {
 	// Another process serves ImagePullJobs, as OpenKruise would.
 	s.kubectlOK("apply", "-f", "manifests/crds/", "-f", "manifests/parts/images/rbac.yaml")
 	s.kubectlOK("wait", "--for=condition=Established", "crd", "--all")
-	s.kubectlOK("create", "clusterrolebinding", "daemon", "--clusterrole=cluster-admin", "--user="+string(cluster.Daemon))
+	s.kubectlOK("create", "clusterrolebinding", "daemon",
+		"--clusterrole=cluster-admin", "--user="+string(cluster.Daemon))
 	get(s.StartController(s.ctx, "--kubeconfig="+s.Kubeconfig(cluster.Admin), "--leader-elect=false",
 		"--controllers=imagepulljob,nodeimage"))(s)
 	nodes := s.newFleet(1).with("web:v1")

@@ -86,7 +86,8 @@ func TestPodLevelResourcesChange(t *testing.T) {
 		pod := s.pods()[0]
 		if s.real && s.isKubernetes("1.36") {
 			s.expectSamePods(before)
-			s.must(expect(pod.Status.Resources.Requests.Cpu().String() == "20m", "it runs with %v", pod.Status.Resources))
+			running := pod.Status.Resources
+			s.must(expect(running.Requests.Cpu().String() == "20m", "it runs with %v", running))
 		} else {
 			s.expectNewPods(before)
 		}

@@ -117,15 +117,7 @@ func (c *Checker) obstaclesOf(s *set, pods []*corev1.Pod, faulty func(image stri
 	}
 	o.resizesSpendBudget = len(o.cannotResize) > 0 && count(pods, inService) < t.replicas-t.unavailable
 	if s.builtIn() {
-		// After a revert, only Berth can bring a Deployment's pods back, and that takes a budget.
-		inItsReplicaSet := func(pod *corev1.Pod) bool { return c.replicaSetHas(pod, t.template) }
-		o.noWayBack = t.unavailable == 0 && count(pods, inItsReplicaSet) == len(pods) &&
-			s.report.says(berthv1alpha1.ReasonInvalidBudget)
-		// A sound template repairs the broken pods, unless the first of them cannot be given its resources.
-		if !o.badTarget && !o.updatesHeld && !o.resizesSpendBudget {
-			o.stuck = nil
-		}
-		return o
+		return c.forBuiltInKind(o, s, pods)
 	}
 
 	spec, status := &s.cloneSet.Spec, &s.cloneSet.Status
@@ -142,6 +134,19 @@ func (c *Checker) obstaclesOf(s *set, pods []*corev1.Pod, faulty func(image stri
 	o.updatesHeld = o.updatesHeld || (inPlaceOnly && blocked != nil)
 	scaleLimit := spec.ScaleStrategy.MaxUnavailable
 	o.scalingStopped = scaleLimit != nil && scaleLimit.String() == "0"
+	return o
+}
+
+func (c *Checker) forBuiltInKind(o obstacles, s *set, pods []*corev1.Pod) obstacles {
+	t := s.latestTerms()
+	// After a revert, only Berth can bring a Deployment's pods back, and that takes a budget.
+	inItsReplicaSet := func(pod *corev1.Pod) bool { return c.replicaSetHas(pod, t.template) }
+	o.noWayBack = t.unavailable == 0 && count(pods, inItsReplicaSet) == len(pods) &&
+		s.report.says(berthv1alpha1.ReasonInvalidBudget)
+	// A sound template repairs the broken pods, unless the first of them cannot be given its resources.
+	if !o.badTarget && !o.updatesHeld && !o.resizesSpendBudget {
+		o.stuck = nil
+	}
 	return o
 }
 

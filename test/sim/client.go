@@ -180,7 +180,8 @@ func (w *world) noteRequest(action clienttesting.Action, err error) {
 	}
 	resource := action.GetResource().Resource
 	// A pull job is for a revision, so there is none without that.
-	deploymentsRevision := resource == "controllerrevisions" && action.GetVerb() == "create" && len(w.builtInWorkloads()) > 0
+	deploymentsRevision := resource == "controllerrevisions" && action.GetVerb() == "create" &&
+		len(w.builtInWorkloads()) > 0
 	if deploymentsRevision || (resource == "imagepulljobs" && action.GetSubresource() == "") {
 		w.checker.JobRefused(w.now)
 	}

@@ -73,7 +73,8 @@ func ownedBy[T object](s *store, owner object) []T {
 
 // activePods leaves out the pods that are terminating or have ended.
 func activePods(s *store, owner object) []*corev1.Pod {
-	return slices.DeleteFunc(ownedBy[*corev1.Pod](s, owner), func(pod *corev1.Pod) bool { return !podstate.Active(pod) })
+	isInactive := func(pod *corev1.Pod) bool { return !podstate.Active(pod) }
+	return slices.DeleteFunc(ownedBy[*corev1.Pod](s, owner), isInactive)
 }
 
 // dependentOf returns the metadata of an object that a built-in kind controls.

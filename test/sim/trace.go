@@ -109,7 +109,8 @@ func describe(o object) string {
 			o.Status.CurrentNumberScheduled, o.Status.DesiredNumberScheduled)
 	case *berthv1alpha1.RolloutState:
 		s := &o.Status
-		progress := cmp.Or(meta.FindStatusCondition(s.Conditions, berthv1alpha1.ConditionProgressing), &metav1.Condition{})
+		found := meta.FindStatusCondition(s.Conditions, berthv1alpha1.ConditionProgressing)
+		progress := cmp.Or(found, &metav1.Condition{})
 		return fmt.Sprintf("generation=%d pods=%d available=%d updated=%d →%s %s: %s %s", s.WorkloadGeneration,
 			s.Replicas, s.AvailableReplicas, s.UpdatedReplicas, s.UpdateRevision, progress.Reason, progress.Message,
 			s.NotInPlace)

@@ -68,10 +68,7 @@ func causeAgainst(f *facts, r *rollout.Rollout, pod *rollout.Pod) string {
 
 // handOver prepares an ordinary rolling update, and reports whether it may begin now.
 func handOver(b *rollout.Builder, f *facts, r *rollout.Rollout, deadline deadline) (release bool) {
-	// Under a pause no update starts, and one that cannot complete is taken back.
-	paused := *r.Goal
-	paused.Paused = true
-	rollout.New(f.workload, rules{f}, &paused, f.active).UpdatePods(b, rollout.Queue{All: f.staying})
+	takeBackStuckUpdates(b, f, *r.Goal, f.staying)
 	takesPodsBack := len(b.Actions()) > 0
 
 	worst := r.Images.Await(b, f.staying)
@@ -153,7 +150,11 @@ func (f *facts) seesAllPods() bool {
 // and then the release. It also releases a Deployment that has the mark and is not paused.
 func finishHold(b *rollout.Builder, f *facts) (commit *Commit, release bool) {
 	if !f.Workload.Held() {
-		return nil, f.Workload.Marked()
+		// Someone may have ended the hold in the moment before the commit.
+		if copies := emptyCopies(f); len(copies) > 0 && f.complete() && len(f.replicaSets) == 1 {
+			commit = &Commit{Clashes: copies}
+		}
+		return commit, f.Workload.Marked()
 	}
 	unfinished := func(pod *rollout.Pod) bool { return f.isOld(pod) || pod.IsUnavailable() }
 	if f.paused() || !f.Workload.Observed || len(f.replicaSets) != 1 {

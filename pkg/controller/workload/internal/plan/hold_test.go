@@ -240,6 +240,16 @@ func TestTheEndOfAHold(t *testing.T) {
 			},
 			want: outcome{Commits: true, Reason: berthv1alpha1.ReasonUpdating},
 		},
+		"a copy is deleted too if someone ended the hold just before the commit": {
+			given: func(w *world) {
+				committed(w)
+				w.addReplicaSet("copy", "new", 0, "3")
+				w.deployment().Status.UpdatedReplicas = 4
+				w.deployment().Spec.Paused = false
+				delete(w.deployment().Annotations, berthv1alpha1.HeldAnnotation)
+			},
+			want: outcome{Commits: true, Reason: berthv1alpha1.ReasonComplete},
+		},
 		"the rollout is complete after the release": {
 			given: func(w *world) {
 				committed(w)

@@ -95,6 +95,11 @@ func Make(snapshot Snapshot, now time.Time) Plan {
 		plan.Release = handOver(b, f, r, deadline)
 	}
 
+	// A StatefulSet's controller deletes no pod beyond its replicas while one within them is broken.
+	if f.Workload.Kind == apiobject.StatefulSet {
+		takeBackStuckUpdates(b, f, *goal, f.active.Filter(func(pod *rollout.Pod) bool { return !f.stays(pod) }))
+	}
+
 	// Nothing from here on needs the budget.
 	plan.PullJobs = r.Images.PlanJobs(b, queue, f.Workload.Kind.ControllerRef(f.Workload))
 	r.AdvancePods(b, openUnsetGate)
@@ -116,6 +121,12 @@ func Make(snapshot Snapshot, now time.Time) Plan {
 	alarm.At(b.WakeAt())
 	plan.WakeAt = alarm.Earliest()
 	return plan
+}
+
+// takeBackStuckUpdates plans as under a pause: no update starts, and one that cannot complete is taken back.
+func takeBackStuckUpdates(b *rollout.Builder, f *facts, goal rollout.Goal, pods rollout.Pods) {
+	goal.Paused = true
+	rollout.New(f.workload, rules{f}, &goal, f.active).UpdatePods(b, rollout.Queue{All: pods})
 }
 
 // Questions returns what the plan rests on and only the API server can tell.
