@@ -91,7 +91,7 @@ func (c *Checker) checkRelease(s *set, change Change) (err error) {
 			continue
 		}
 		// The deadline ends the wait for a slow pull, though not that for an image which does not exist.
-		if t.deadline > 0 && s.heldFor(change.At) >= t.deadline && !c.lacksAnImage(pod, t.template) {
+		if t.deadline > 0 && s.heldFor(change.At) >= t.deadline && !c.lacksAnImage(pod, t.template, change.PullsSeen) {
 			continue
 		}
 		// New pods may go to any node, so one that has answered is enough.
@@ -171,9 +171,10 @@ func (s *set) heldFor(now time.Time) time.Duration {
 	return now.Sub(since)
 }
 
-// lacksAnImage reports whether the pod's node has found that one of the template's images does not exist.
-func (c *Checker) lacksAnImage(pod *corev1.Pod, template *corev1.PodTemplateSpec) bool {
+// lacksAnImage reports whether the pod's node had found, by a version, that one of the images does not exist.
+func (c *Checker) lacksAnImage(pod *corev1.Pod, template *corev1.PodTemplateSpec, seen int64) bool {
 	return slices.ContainsFunc(longRunning(&template.Spec), func(container corev1.Container) bool {
-		return c.puller(pod.Spec.NodeName).missing[nameOf(container.Image)] > 0
+		found := c.puller(pod.Spec.NodeName).missing[nameOf(container.Image)]
+		return found > 0 && found <= seen
 	})
 }
