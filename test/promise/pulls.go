@@ -69,7 +69,8 @@ func (c *Checker) observeJob(change Change, object *v1alpha1.ImagePullJob) error
 		j.earlierLimit = max(j.earlierLimit, parallelismOf(&j.Spec.ImagePullJobTemplate))
 	}
 	if object.Status.ObservedGeneration != j.Status.ObservedGeneration {
-		j.earlierAsks = int(object.Status.Active)
+		// The new status does not count the nodes that the job no longer selects.
+		j.earlierAsks = int(max(object.Status.Active, j.Status.Active))
 		j.acknowledgedAt = change.At
 	}
 	j.ImagePullJob = object

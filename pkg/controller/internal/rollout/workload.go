@@ -124,7 +124,11 @@ func (w *Workload) resumeTarget(pod *Pod) inplace.Target {
 	if target.Template == nil || !hasTemplate(previous) {
 		return target
 	}
-	change, err := w.Diffs.between(previous.Template, target.Template)
+	// Admission may give a pod other resources than its template's.
+	change, err := w.changeBetween(previous, pod.Revision)
+	if err != nil {
+		change, err = w.Diffs.between(previous.Template, target.Template)
+	}
 	if err != nil {
 		change = metadataChange(previous.Template, target.Template)
 	}
