@@ -157,6 +157,64 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              configuration:
+                description: Set while the workload follows its configuration.
+                properties:
+                  since:
+                    description: When Berth began to follow the workload's configuration.
+                    format: date-time
+                    type: string
+                  sources:
+                    description: What the containers use.
+                    items:
+                      description: ConfigurationSource is one key of a ConfigMap or
+                        Secret, or all of them.
+                      properties:
+                        key:
+                          description: The key, or empty for all.
+                          type: string
+                        kind:
+                          description: ConfigMap or Secret.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        versions:
+                          description: The contents that pods may run, oldest first.
+                            There are none if the source is not followed.
+                          items:
+                            description: ConfigurationVersion is the content that
+                              a source had for a time.
+                            properties:
+                              digest:
+                                description: Tells contents apart; empty if the content
+                                  is not known. A Secret's is keyed, so it tests no
+                                  guess.
+                                type: string
+                              immutable:
+                                description: The object was immutable, so a kubelet
+                                  that has read it does not read it again.
+                                type: boolean
+                              since:
+                                description: When Berth first saw the content; unset
+                                  if it is as old as any pod.
+                                format: date-time
+                                type: string
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  stalePods:
+                    description: Pods with a container that may have started with
+                      other content than its ConfigMaps and Secrets have now.
+                    format: int32
+                    type: integer
+                type: object
               desiredReplicas:
                 description: The number of pods that the workload should have.
                 format: int32

@@ -3,6 +3,8 @@ package v1alpha1
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
 // CloneSetStatus is the observed state of a CloneSet. Terminating and finished pods are not counted.
@@ -47,6 +49,9 @@ type CloneSetStatus struct {
 	// How often a new revision's name was already taken.
 	// +optional
 	CollisionCount *int32 `json:"collisionCount,omitempty"`
+	// Set while the set follows its configuration.
+	// +optional
+	Configuration *berthv1alpha1.ConfigurationStatus `json:"configuration,omitempty"`
 
 	// Available and Progressing always exist; the others only while they are true.
 	// +listType=atomic

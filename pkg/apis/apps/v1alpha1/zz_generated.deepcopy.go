@@ -6,6 +6,7 @@
 package v1alpha1
 
 import (
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtime "k8s.io/apimachinery/pkg/runtime"
@@ -179,6 +180,11 @@ func (in *CloneSetStatus) DeepCopyInto(out *CloneSetStatus) {
 		in, out := &in.CollisionCount, &out.CollisionCount
 		*out = new(int32)
 		**out = **in
+	}
+	if in.Configuration != nil {
+		in, out := &in.Configuration, &out.Configuration
+		*out = new(berthv1alpha1.ConfigurationStatus)
+		(*in).DeepCopyInto(*out)
 	}
 	if in.Conditions != nil {
 		in, out := &in.Conditions, &out.Conditions

@@ -26,6 +26,27 @@ const (
 	PausedAnnotation = "berth.dev/paused"
 )
 
+// Annotations that users set on such a workload, or on a CloneSet.
+const (
+	// FollowConfigAnnotation set to "true" restarts a container when the content of a ConfigMap or Secret that it uses
+	// changes.
+	FollowConfigAnnotation = "berth.dev/follow-config"
+	// IgnoreConfigAnnotation lists the objects to leave out, such as "configmap/rules,secret/tls".
+	IgnoreConfigAnnotation = "berth.dev/ignore-config"
+	// ConfigSettleAnnotation is the seconds that must pass after an edit before a sound pod restarts. The default is 5.
+	ConfigSettleAnnotation = "berth.dev/config-settle-seconds"
+)
+
+// Annotations by which kubectl berth restart asks for a restart.
+const (
+	// RestartContainerSuffix, after a container's name, is a key in a pod template. A new value restarts that one.
+	RestartContainerSuffix = ".restart.berth.dev/at"
+	// RecreatedAtAnnotation is a key in a pod template. A new value replaces the pods.
+	RecreatedAtAnnotation = "berth.dev/recreated-at"
+	// RestartRequestAnnotation on a pod asks for a restart of that pod alone, until Berth begins it.
+	RestartRequestAnnotation = "berth.dev/restart-request"
+)
+
 // Keys that Berth sets.
 const (
 	// HeldAnnotation set to "true" on a paused Deployment says that the pause is Berth's, and not a user's.
@@ -34,6 +55,10 @@ const (
 	// RevisionLabel names the ControllerRevision of a Deployment's pod that was updated in place. A pod of another
 	// kind has it only during an update.
 	RevisionLabel = "berth.dev/revision"
+	// ConfigRefreshedAnnotation is when Berth last had the kubelet renew a pod's volumes, in RFC 3339.
+	ConfigRefreshedAnnotation = "berth.dev/config-refreshed"
+	// ConfigRestartsAnnotation records a pod's last restarts for new configuration.
+	ConfigRestartsAnnotation = "berth.dev/config-restarts"
 	// SupersededAtAnnotation is when a ReplicaSet last gave up the template of this ControllerRevision, in RFC 3339.
 	SupersededAtAnnotation = "berth.dev/superseded-at"
 )

@@ -45,6 +45,9 @@ type RolloutStateStatus struct {
 	// Why a Deployment's update revision is, or was, left to an ordinary rolling update.
 	// +optional
 	NotInPlace string `json:"notInPlace,omitempty"`
+	// Set while the workload follows its configuration.
+	// +optional
+	Configuration *ConfigurationStatus `json:"configuration,omitempty"`
 
 	// Progressing always exists; the others only while they are true.
 	// +listType=map

@@ -16,6 +16,12 @@ import (
 func ForKind(kind schema.GroupVersionKind) interface{} {
 	switch kind {
 	// Group=berth.dev, Version=v1alpha1
+	case v1alpha1.SchemeGroupVersion.WithKind("ConfigurationSource"):
+		return &berthv1alpha1.ConfigurationSourceApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ConfigurationStatus"):
+		return &berthv1alpha1.ConfigurationStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ConfigurationVersion"):
+		return &berthv1alpha1.ConfigurationVersionApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("RolloutState"):
 		return &berthv1alpha1.RolloutStateApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("RolloutStateSpec"):

@@ -3,6 +3,7 @@
 package v1alpha1
 
 import (
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -39,6 +40,8 @@ type CloneSetStatusApplyConfiguration struct {
 	LastProgressTime *v1.Time `json:"lastProgressTime,omitempty"`
 	// How often a new revision's name was already taken.
 	CollisionCount *int32 `json:"collisionCount,omitempty"`
+	// Set while the set follows its configuration.
+	Configuration *berthv1alpha1.ConfigurationStatus `json:"configuration,omitempty"`
 	// Available and Progressing always exist; the others only while they are true.
 	Conditions []CloneSetConditionApplyConfiguration `json:"conditions,omitempty"`
 	// The selector as a string, for the scale subresource.
@@ -160,6 +163,14 @@ func (b *CloneSetStatusApplyConfiguration) WithLastProgressTime(value v1.Time) *
 // If called multiple times, the CollisionCount field is set to the value of the last call.
 func (b *CloneSetStatusApplyConfiguration) WithCollisionCount(value int32) *CloneSetStatusApplyConfiguration {
 	b.CollisionCount = &value
+	return b
+}
+
+// WithConfiguration sets the Configuration field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Configuration field is set to the value of the last call.
+func (b *CloneSetStatusApplyConfiguration) WithConfiguration(value berthv1alpha1.ConfigurationStatus) *CloneSetStatusApplyConfiguration {
+	b.Configuration = &value
 	return b
 }
 

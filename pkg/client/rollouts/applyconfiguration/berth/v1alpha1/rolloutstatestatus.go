@@ -36,6 +36,8 @@ type RolloutStateStatusApplyConfiguration struct {
 	LastProgressTime *v1.Time `json:"lastProgressTime,omitempty"`
 	// Why a Deployment's update revision is, or was, left to an ordinary rolling update.
 	NotInPlace *string `json:"notInPlace,omitempty"`
+	// Set while the workload follows its configuration.
+	Configuration *ConfigurationStatusApplyConfiguration `json:"configuration,omitempty"`
 	// Progressing always exists; the others only while they are true.
 	Conditions []metav1.ConditionApplyConfiguration `json:"conditions,omitempty"`
 }
@@ -139,6 +141,14 @@ func (b *RolloutStateStatusApplyConfiguration) WithLastProgressTime(value v1.Tim
 // If called multiple times, the NotInPlace field is set to the value of the last call.
 func (b *RolloutStateStatusApplyConfiguration) WithNotInPlace(value string) *RolloutStateStatusApplyConfiguration {
 	b.NotInPlace = &value
+	return b
+}
+
+// WithConfiguration sets the Configuration field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Configuration field is set to the value of the last call.
+func (b *RolloutStateStatusApplyConfiguration) WithConfiguration(value *ConfigurationStatusApplyConfiguration) *RolloutStateStatusApplyConfiguration {
+	b.Configuration = value
 	return b
 }
 
