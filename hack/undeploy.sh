@@ -15,4 +15,5 @@ if [[ $kinds == *mutatingadmissionpolicies* ]]; then
 fi
 # This waits for the namespace to go, and so for the controller to stop.
 kubectl delete -k "$kustomization" -l "$ours" --ignore-not-found
+kubectl delete clusterrolebinding,clusterrole berth-follow-secrets --ignore-not-found
 "$controller" --release-workloads

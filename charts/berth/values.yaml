@@ -7,6 +7,8 @@ images: true
 workloads: null
 # The admission policies for workloads: auto (the version that the cluster serves, if any), v1, v1beta1 or none.
 admissionPolicies: auto
+# Lets workloads follow Secrets as well as ConfigMaps. The controller may then read Secrets in all namespaces.
+followSecrets: false
 serviceMonitor: false
 controller:
   replicas: 2

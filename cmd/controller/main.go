@@ -84,6 +84,7 @@ func (p *process) run(ctx context.Context) error {
 	}
 
 	p.election.Namespace = cmp.Or(p.election.Namespace, namespace)
+	p.config.KeyNamespace = p.election.Namespace
 	chosen, err := p.choose(ctx, restConfig, names)
 	if err != nil {
 		return err

@@ -48,6 +48,7 @@ func (b builder) cloneSetConfig() cloneset.Config {
 		Claims:             core.PersistentVolumeClaims(),
 		Nodes:              core.Nodes(),
 		ClearManagedFields: b.ClearManagedFields,
+		KeyNamespace:       b.KeyNamespace,
 		Registerer:         b.Registerer,
 		Workers:            b.Workers,
 	}
@@ -116,6 +117,7 @@ func (b builder) workloadConfig() workload.Config {
 		ReplicaSets:        apps.ReplicaSets(),
 		Revisions:          apps.ControllerRevisions(),
 		ClearManagedFields: b.ClearManagedFields,
+		KeyNamespace:       b.KeyNamespace,
 		Registerer:         b.Registerer,
 		Workers:            b.Workers,
 	}

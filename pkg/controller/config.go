@@ -35,8 +35,9 @@ type Config struct {
 	DaemonNamespace string
 	// NodeImageCreationDelay is how long a node must be Ready before it gets a NodeImage.
 	NodeImageCreationDelay time.Duration
-	// ClearManagedFields is passed on to the CloneSet and workload controllers; see cloneset.Config.
+	// ClearManagedFields and KeyNamespace are passed on to the CloneSet and workload controllers; see cloneset.Config.
 	ClearManagedFields bool
+	KeyNamespace       string
 
 	// Workloads adds the workload controller to "*". If it is nil, nothing watches Deployments, StatefulSets or
 	// DaemonSets.

@@ -58,6 +58,7 @@ func (p Policy) decide(pod *corev1.Pod, u update, now time.Time) decision {
 	next.Phase = u.phase
 	next.Abandoned = u.state.Abandoned
 	next.From = u.state.PreviousRevision
+	next.RestartOnly = u.state.RestartOnly
 	if u.onlyAnnounced {
 		// The pod has never left the target's revision.
 		next.From = u.target.Revision

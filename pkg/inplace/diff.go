@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/pod/podtemplate"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
 // NotInPlaceError says which field keeps a change from going in place.
@@ -32,6 +33,9 @@ func DefaultChange(from, to *corev1.PodTemplateSpec) (Change, error) {
 	// reached is the old spec with all that can change in place. Whatever still differs from the new one cannot.
 	reached := from.Spec.DeepCopy()
 	change := metadataChange(from, to)
+	if change.Annotations[berthv1alpha1.RecreatedAtAnnotation] != nil {
+		return Change{}, notInPlace(annotationField(berthv1alpha1.RecreatedAtAnnotation), "asks for a new pod")
+	}
 	for _, container := range podstate.LongRunning(reached) {
 		wanted := podstate.Container(&to.Spec, container.Name)
 		if wanted == nil {

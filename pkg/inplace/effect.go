@@ -1,15 +1,18 @@
 package inplace
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/pod/podtemplate"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
 var (
@@ -78,6 +81,7 @@ func (t Target) effectOf(change Change, pod *corev1.Pod, overrides stopOverrides
 		if !slices.Contains(overrides.spared, container.Name) {
 			stopCause = t.stopCause(change, effect.RestartAnnotation, &pod.Spec, container.Name)
 		}
+		stopCause = cmp.Or(stopCause, t.restartCauseOf(container.Name))
 		byStop := stopCause != "" || slices.Contains(overrides.owed, container.Name)
 		byImage := change.replacesImage(container)
 		resizes, byOwnResize := resizeOf(container, change.Resources[container.Name])
@@ -98,15 +102,26 @@ func (t Target) effectOf(change Change, pod *corev1.Pod, overrides stopOverrides
 	return effect
 }
 
+// restartCauseOf returns "" unless the caller has asked for the container's restart.
+func (t Target) restartCauseOf(container string) string {
+	if !slices.Contains(t.Restart, container) {
+		return ""
+	}
+	return cmp.Or(t.RestartCause, "the request")
+}
+
 // restartAnnotationIn returns the field of the first annotation whose change restarts the containers, or "".
 func (t Target) restartAnnotationIn(change Change) string {
 	if len(change.Annotations) == 0 {
 		return ""
 	}
 	for _, key := range slices.Sorted(maps.Keys(change.Annotations)) {
+		if strings.HasSuffix(key, berthv1alpha1.RestartContainerSuffix) {
+			continue // that restarts only one
+		}
 		triggers := change.Annotations[key] != nil && restartTrigger.MatchString(key)
 		if triggers || contentDigest.MatchString(key) || slices.Contains(t.RestartOn, key) {
-			return fmt.Sprintf("metadata.annotations['%s']", key)
+			return annotationField(key)
 		}
 	}
 	return ""
@@ -125,6 +140,9 @@ func (t Target) stopCause(change Change, restartAnnotation string, spec *corev1.
 	if restartAnnotation != "" {
 		return restartAnnotation
 	}
+	if key := name + berthv1alpha1.RestartContainerSuffix; change.Annotations[key] != nil {
+		return annotationField(key)
+	}
 	for i, env := range container.Env {
 		if podtemplate.ReadsKey(env, change.Labels, change.Annotations) {
 			return fmt.Sprintf("%s.env[%d]", podstate.FieldOf(spec, name), i)
@@ -132,3 +150,5 @@ func (t Target) stopCause(change Change, restartAnnotation string, spec *corev1.
 	}
 	return ""
 }
+
+func annotationField(key string) string { return fmt.Sprintf("metadata.annotations['%s']", key) }

@@ -32,6 +32,8 @@ type Progress struct {
 	Waiting string
 	// From is the revision that the pod had before the update, if Start was told.
 	From string
+	// RestartOnly says that the update was started toward the revision that the pod had, for Target.Restart.
+	RestartOnly bool
 	// Abandoned says that the update under way was started with Target.Abandon.
 	Abandoned bool
 }

@@ -14,6 +14,7 @@ import (
 // readUpdate returns the update under way, as the gate, the state record and the grace record tell it.
 // Given a target without a revision, it accepts records of any.
 func (p Policy) readUpdate(pod *corev1.Pod, target Target) update {
+	target.Restart = nil // Start has put those on record, and they must not be asked for twice
 	idle := update{
 		target: target,
 		phase:  PhaseIdle,

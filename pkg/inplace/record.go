@@ -36,6 +36,9 @@ type stateRecord struct {
 	AdmittedImages   map[string]string `json:"admittedImages,omitempty"`
 	Abandoned        bool              `json:"abandoned,omitempty"`
 
+	// RestartOnly says that the pod has had this revision all along.
+	RestartOnly bool `json:"restartOnly,omitempty"`
+
 	// ResizeRefusal is the API server's answer to the parked resize.
 	ResizeRefusal string `json:"resizeRefusal,omitempty"`
 	// PlannedRestarts counts the restarts of all of the pod's updates.

@@ -118,6 +118,8 @@ func TestWhichAnnotationsRestart(t *testing.T) {
 		"kubectl.kubernetes.io/restartedAt":        whenSet,
 		"berth.dev/restarted-at":                   whenSet,
 		"reloader.stakater.com/last-reloaded-from": whenSet,
+		"app.restart.berth.dev/at":                 whenSet,
+		"checksum.restart.berth.dev/at":            never,
 		"vault.hashicorp.com/role":                 never,
 		"prometheus.io/scrape":                     never,
 	} {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // newUpdate returns the update that takes the pod to the target. If another is under way, toward
@@ -25,11 +26,14 @@ func (p Policy) newUpdate(pod *corev1.Pod, target Target) update {
 	if fresh {
 		u.state.PreviousRevision = target.From
 	}
+	staysOnRevision := fresh || (u.state.RestartOnly && u.state.Revision == target.Revision)
+	u.state.RestartOnly = staysOnRevision && u.state.PreviousRevision == target.Revision
 	if target.Abandon {
 		u.abandon()
 	} else if fresh {
 		u.owedStops = u.stopsForEditedMetadata(pod)
 	}
+	u.owedStops = sets.List(sets.New(u.owedStops...).Insert(target.Restart...))
 	return u
 }
 
@@ -60,7 +64,9 @@ func (u update) stopsForEditedMetadata(pod *corev1.Pod) []string {
 func (u update) firstStep(pod *corev1.Pod, now time.Time) step {
 	effect := u.effect(pod)
 	nothingBeforeApply := u.gracePeriod == 0 && !effect.Resizes
-	if u.phase == PhaseIdle && u.target.drains(effect) && nothingBeforeApply {
+	// If only the gate were closed, no revision would tell whoever comes next of these restarts.
+	fromRevision := len(u.target.Restart) == 0
+	if u.phase == PhaseIdle && u.target.drains(effect) && nothingBeforeApply && fromRevision {
 		return stepCloseGate
 	}
 

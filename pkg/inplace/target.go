@@ -21,6 +21,10 @@ type Target struct {
 	AdmittedImages map[string]string
 	// RestartOn lists more annotations whose change restarts the containers.
 	RestartOn []string
+	// Restart names containers that restart even if the change leaves them alone, and RestartCause says why.
+	// The revision may be the one that the pod has.
+	Restart      []string
+	RestartCause string
 	// From names the revision that the pod leaves. Start records it for Progress.From.
 	From string
 	// Abandon says that this target takes the pod back from an update that cannot complete.

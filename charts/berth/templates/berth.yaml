@@ -13,6 +13,7 @@
 {{- if $workloads }}{{ $patterns = concat $patterns (list "crds/berth.dev_*.yaml" "parts/workloads/*.yaml") }}{{ end -}}
 {{- if and $updatesPods $v.images }}{{ $patterns = append $patterns "parts/combined/*.yaml" }}{{ end -}}
 {{- if and $workloads (not $v.images) }}{{ $patterns = append $patterns "parts/workloads-pull/*.yaml" }}{{ end -}}
+{{- if and $updatesPods $v.followSecrets }}{{ $patterns = append $patterns "parts/follow-secrets/*.yaml" }}{{ end -}}
 {{- if $policyVersion }}{{ $patterns = append $patterns "admission/v1/*.yaml" }}{{ end -}}
 {{- if $releaseHook }}{{ $patterns = append $patterns "uninstall/*.yaml" }}{{ end -}}
 {{- if $v.serviceMonitor }}{{ $patterns = append $patterns "monitoring/servicemonitor.yaml" }}{{ end -}}

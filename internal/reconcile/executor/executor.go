@@ -20,8 +20,8 @@ import (
 type Executor interface {
 	// RunLoop works on the loop's keys until ctx ends. A simulator only connects the loop, and returns at once.
 	RunLoop(ctx context.Context, loop Loop) error
-	// StartInformer starts an informer that runs until ctx ends, and adds its goroutines to running.
-	StartInformer(ctx context.Context, informer Informer, running *sync.WaitGroup)
+	// StartReflector feeds a store until ctx ends, and adds its goroutine to running.
+	StartReflector(ctx context.Context, reflector Reflector, running *sync.WaitGroup)
 	// StartRecorder starts sending events.
 	StartRecorder(ctx context.Context, events Events) (recorder record.EventRecorder, stop func())
 	// Parallel calls do for 0…count-1, with at most workers calls at a time, until ctx ends.
@@ -69,17 +69,14 @@ type Source struct {
 	Attach func(Queue) (cache.ResourceEventHandlerRegistration, error)
 }
 
-// Informer describes an informer that a controller runs for itself.
-type Informer struct {
-	// Example, Namespace and Selectors say what it watches, and New builds it on a real client.
+// Reflector describes a watch that a controller runs for itself.
+type Reflector struct {
+	// Example, Namespace and Selectors say what it watches, and Source gets that from a real client.
 	Example   runtime.Object
 	Namespace string
 	Selectors metav1.ListOptions
-	New       func() cache.SharedIndexInformer
-	// Prepare gets the informer before it starts.
-	Prepare func(cache.SharedIndexInformer)
-	// Synced is called when the first list is in, unless the informer starts with it.
-	Synced func()
+	Source    cache.ListerWatcher
+	Store     cache.ReflectorStore
 }
 
 // Events says where events go, and in whose name.

@@ -65,16 +65,10 @@ func detach(ctx context.Context, informer cache.SharedInformer, registration cac
 	}
 }
 
-// StartInformer implements Executor.
-func (Goroutines) StartInformer(ctx context.Context, described Informer, running *sync.WaitGroup) {
-	informer := described.New()
-	described.Prepare(informer)
-	running.Go(func() { informer.RunWithContext(ctx) })
-	running.Go(func() {
-		if cache.WaitFor(ctx, "", informer.HasSyncedChecker()) {
-			described.Synced()
-		}
-	})
+// StartReflector implements Executor.
+func (Goroutines) StartReflector(ctx context.Context, described Reflector, running *sync.WaitGroup) {
+	reflector := cache.NewReflector(described.Source, described.Example, described.Store, 0)
+	running.Go(func() { reflector.RunWithContext(ctx) })
 }
 
 // StartRecorder implements Executor.

@@ -34,6 +34,10 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [create, patch, delete]
+# Each watch is on one ConfigMap that a workload follows, but RBAC cannot say that.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -32,6 +32,10 @@ rules:
 - apiGroups: [""]
   resources: [pods/status, pods/resize]
   verbs: [patch]
+# Each watch is on one ConfigMap that a workload follows, but RBAC cannot say that.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [list, watch]
 - apiGroups: [berth.dev]
   resources: [rolloutstates]
   verbs: [list, watch, create, delete]

@@ -23,6 +23,7 @@ import (
 	"github.com/berth-project/berth/internal/reconcile/pace"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	berthinformers "github.com/berth-project/berth/pkg/client/informers/externalversions/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/configwatch"
 	"github.com/berth-project/berth/pkg/controller/internal/podwriter"
 )
 
@@ -57,6 +58,9 @@ type Config struct {
 	// ClearManagedFields lets in-place updates clear a pod's managedFields if they name only its creator
 	// and writers of its status. Later writes cost the API server less, but nothing records who made them.
 	ClearManagedFields bool
+	// KeyNamespace is where the controller makes the Secret berth-config-key, when a set first follows a Secret.
+	// If it is empty, sets follow only ConfigMaps.
+	KeyNamespace string
 }
 
 // ImageInformers let a rollout wait until a pod's node has the new image.
@@ -85,6 +89,8 @@ type Controller struct {
 	clock    clock.PassiveClock
 	executor executor.Executor
 	caches
+
+	configs *configwatch.Watches
 
 	clearManagedFields bool
 
@@ -119,6 +125,7 @@ func New(config Config) (*Controller, error) {
 		clock:              config.Clock,
 		executor:           executor.For(config.Clock),
 		caches:             caches,
+		configs:            configwatch.New(config.KubeClient, config.Clock, config.KeyNamespace),
 		clearManagedFields: config.ClearManagedFields,
 		metrics:            podMetrics,
 		statuses:           pace.NewStatuses(),
@@ -130,8 +137,9 @@ func New(config Config) (*Controller, error) {
 		Registerer: config.Registerer,
 		Sync:       c.sync,
 		Sources:    sources,
-		Background: func(_ context.Context, queue loop.Queue) {
+		Background: func(ctx context.Context, queue loop.Queue) {
 			c.queue = queue
+			c.configs.Start(ctx, queue.Add)
 			queue.Add(sweepKey)
 		},
 	})
@@ -143,6 +151,7 @@ func (c *Controller) Name() string { return Name }
 
 // Run reconciles until ctx ends, and returns when its workers have stopped.
 func (c *Controller) Run(ctx context.Context) error {
+	defer c.configs.Stop()
 	source := events.Source{Component: "cloneset-controller", Client: c.kube.CoreV1(), Executor: c.executor}
 	return c.events.During(ctx, source, c.loop.Run)
 }

@@ -42,6 +42,9 @@ func reportReplicas(set *v1alpha1.CloneSet, report reportFunc) {
 		"updated":           set.Status.UpdatedReplicas,
 		"updated_available": set.Status.UpdatedAvailableReplicas,
 	}
+	if configuration := set.Status.Configuration; configuration != nil {
+		counts["stale_configuration"] = configuration.StalePods
+	}
 	for state, count := range counts {
 		report(float64(count), set.Namespace, set.Name, state)
 	}

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-project/berth/internal/pod/revision"
@@ -31,6 +32,7 @@ func (s *setSync) observe(ctx context.Context) (snapshot plan.Snapshot, found or
 		NodeLabels:       s.nodeLabels,
 		Diffs:            s.memory.revisions.diffs,
 		InvalidRevisions: s.memory.revisions.invalid,
+		ReadConfig:       s.configs.Reader(cache.MetaObjectToName(s.set)),
 	}
 
 	snapshot.Pods, err = s.readPods(ctx)

@@ -13,6 +13,8 @@ import (
 	"github.com/berth-project/berth/internal/kube/apierror"
 	"github.com/berth-project/berth/internal/reconcile/pace"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
 // updateStatus writes a status that differs from the stored one: at once if someone may wait for it, else in turn.
@@ -32,6 +34,10 @@ func (s *setSync) updateStatus(ctx context.Context, status v1alpha1.CloneSetStat
 	if written {
 		s.warnOfNewObstacles(stored, &status)
 	}
+	if written && status.Configuration != nil && s.set.Status.Configuration == nil {
+		const message = "The CloneSet CRD has no status.configuration, so no ConfigMap or Secret is followed. Update it"
+		s.events.Warning(s.set, berthv1alpha1.ConditionConfigurationUnavailable, message)
+	}
 	return err
 }
 
@@ -41,7 +47,8 @@ func sameMilestone(a, b *v1alpha1.CloneSetStatus) bool {
 		return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason
 	}
 	sameSpec := a.ObservedGeneration == b.ObservedGeneration && ptr.Equal(a.CollisionCount, b.CollisionCount)
-	return sameSpec && revisionsIn(a) == revisionsIn(b) && slices.EqualFunc(a.Conditions, b.Conditions, sameState)
+	sameTarget := revisionsIn(a) == revisionsIn(b) && rollout.SameSources(a.Configuration, b.Configuration)
+	return sameSpec && sameTarget && slices.EqualFunc(a.Conditions, b.Conditions, sameState)
 }
 
 func revisionsIn(s *v1alpha1.CloneSetStatus) [4]string {
@@ -57,6 +64,8 @@ var plannedObstacles = []string{
 	v1alpha1.ReasonPodStalled,
 	v1alpha1.ReasonProgressDeadlineExceeded,
 	v1alpha1.ReasonRolledBack,
+	berthv1alpha1.ReasonImmutableConfiguration,
+	berthv1alpha1.ReasonInvalidBudget,
 }
 
 func (s *setSync) warnOfNewObstacles(before, after *v1alpha1.CloneSetStatus) {
@@ -73,7 +82,8 @@ func isPlannedObstacle(c v1alpha1.CloneSetCondition) bool {
 	if c.Type == v1alpha1.CloneSetConditionProgressing {
 		return c.Status == corev1.ConditionFalse && slices.Contains(plannedObstacles, c.Reason)
 	}
-	return c.Type == v1alpha1.CloneSetConditionInvalidAnnotation
+	return c.Type == v1alpha1.CloneSetConditionInvalidAnnotation ||
+		c.Type == berthv1alpha1.ConditionConfigurationUnavailable
 }
 
 // updatePodsToDelete is the only write to a user's spec.

@@ -58,6 +58,7 @@ func (s *setSync) run(ctx context.Context) error {
 		p = plan.Make(snapshot.With(dryRuns), s.clock.Now())
 	}
 	s.wake.At(p.WakeAt)
+	s.wake.At(s.configs.Hold(ctx, cache.MetaObjectToName(s.set), p.ConfigObjects))
 
 	// One failed write stops no other. The status reports it, and the queue retries.
 	result := &outcome{}
@@ -74,6 +75,7 @@ func (c *Controller) syncSet(ctx context.Context, key cache.ObjectName) (time.Du
 	cached, err := c.sets.CloneSets(key.Namespace).Get(key.Name)
 	if apierrors.IsNotFound(err) {
 		c.memories.Forget(key)
+		c.configs.Hold(ctx, key, nil)
 		return 0, nil
 	}
 	if err != nil {

@@ -24,8 +24,8 @@ import (
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	berthinformers "github.com/berth-project/berth/pkg/client/informers/externalversions/apps/v1alpha1"
 	berthlisters "github.com/berth-project/berth/pkg/client/listers/apps/v1alpha1"
-	"github.com/berth-project/berth/pkg/controller/imagepulljob/internal/narrowwatch"
 	"github.com/berth-project/berth/pkg/controller/imagepulljob/internal/pullsecrets"
+	"github.com/berth-project/berth/pkg/controller/internal/narrowwatch"
 	"github.com/berth-project/berth/pkg/controller/nodeimage"
 )
 
@@ -94,8 +94,8 @@ func New(config Config) (*Controller, error) {
 		copies:     pullsecrets.NewCopies(config.KubeClient.CoreV1(), config.DaemonNamespace),
 		statuses:   pace.NewStatuses(),
 	}
-	c.pods = narrowwatch.Pods(config.KubeClient, c.executor)
-	c.secrets = narrowwatch.Secrets(config.KubeClient, c.executor)
+	c.pods = narrowwatch.Pods(config.KubeClient, c.executor, trimPod)
+	c.secrets = narrowwatch.Secrets(config.KubeClient, c.executor, trimSecret)
 	if err := registerMetrics(config.Registerer, c.jobs); err != nil {
 		return nil, err
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
-	"github.com/berth-project/berth/pkg/controller/imagepulljob/internal/narrowwatch"
+	"github.com/berth-project/berth/pkg/controller/internal/narrowwatch"
 )
 
 // resolvedSpec is what follows from a job's spec before any node is looked at.

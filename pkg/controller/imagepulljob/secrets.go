@@ -6,13 +6,11 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
-	"github.com/berth-project/berth/pkg/controller/imagepulljob/internal/narrowwatch"
 	"github.com/berth-project/berth/pkg/controller/imagepulljob/internal/pullsecrets"
+	"github.com/berth-project/berth/pkg/controller/internal/narrowwatch"
 )
 
 // secretSources is what the watches show of the Secrets that a job names.
@@ -36,10 +34,7 @@ func (p *pass) readSecrets() (secretSources, error) {
 	names := secretNames(p.job)
 	scopes := make([]narrowwatch.Scope, len(names))
 	for i, name := range names {
-		scopes[i] = narrowwatch.Scope{
-			Namespace: p.job.Namespace,
-			Fields:    fields.OneTermEqualSelector(metav1.ObjectNameField, name).String(),
-		}
+		scopes[i] = narrowwatch.Named(p.job.Namespace, name)
 	}
 
 	var sources secretSources

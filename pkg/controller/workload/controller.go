@@ -26,6 +26,7 @@ import (
 	berthinformers "github.com/berth-project/berth/pkg/client/informers/externalversions/apps/v1alpha1"
 	rolloutsversioned "github.com/berth-project/berth/pkg/client/rollouts/clientset/versioned"
 	rolloutsinformers "github.com/berth-project/berth/pkg/client/rollouts/informers/externalversions/berth/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/configwatch"
 	"github.com/berth-project/berth/pkg/controller/internal/podwriter"
 )
 
@@ -59,8 +60,9 @@ type Config struct {
 	Workers int
 	// Clock is the real one if nil.
 	Clock clock.PassiveClock
-	// ClearManagedFields is as for a CloneSet.
+	// ClearManagedFields and KeyNamespace are as for a CloneSet.
 	ClearManagedFields bool
+	KeyNamespace       string
 }
 
 // Images let a rollout wait until a pod's node has the new image.
@@ -98,6 +100,8 @@ type Controller struct {
 	clock    clock.PassiveClock
 	executor executor.Executor
 	*caches
+	configs *configwatch.Watches
+
 	clearManagedFields bool
 
 	loop     *loop.Loop
@@ -131,6 +135,7 @@ func New(config Config) (*Controller, error) {
 		clock:              config.Clock,
 		executor:           executor.For(config.Clock),
 		caches:             caches,
+		configs:            configwatch.New(config.KubeClient, config.Clock, config.KeyNamespace),
 		clearManagedFields: config.ClearManagedFields,
 		metrics:            podMetrics,
 		statuses:           pace.NewStatuses(),
@@ -146,7 +151,10 @@ func New(config Config) (*Controller, error) {
 		Registerer: config.Registerer,
 		Sync:       c.sync,
 		Sources:    sources,
-		Background: func(_ context.Context, queue loop.Queue) { c.queue = queue },
+		Background: func(ctx context.Context, queue loop.Queue) {
+			c.queue = queue
+			c.configs.Start(ctx, queue.Add)
+		},
 	})
 	return c, err
 }
@@ -156,6 +164,7 @@ func (c *Controller) Name() string { return Name }
 
 // Run reconciles until ctx ends, and returns when its workers have stopped.
 func (c *Controller) Run(ctx context.Context) error {
+	defer c.configs.Stop()
 	source := events.Source{Component: "workload-controller", Client: c.kube.CoreV1(), Executor: c.executor}
 	return c.events.During(ctx, source, c.loop.Run)
 }

@@ -52,6 +52,9 @@ func reportReplicas(state *berthv1alpha1.RolloutState, report reportFunc) {
 		"updated":           state.Status.UpdatedReplicas,
 		"updated_available": state.Status.UpdatedAvailableReplicas,
 	}
+	if configuration := state.Status.Configuration; configuration != nil {
+		counts["stale_configuration"] = configuration.StalePods
+	}
 	for name, count := range counts {
 		report(float64(count), state.Namespace, state.Spec.Workload.Kind, state.Spec.Workload.Name, name)
 	}

@@ -25,7 +25,7 @@ import (
 // observe reads all that a plan rests on, and writes nothing. It fails with ownwrites.ErrCacheBehind while a cache
 // lacks one of the workload's writes.
 func (s *workloadSync) observe(ctx context.Context) (snapshot plan.Snapshot, err error) {
-	snapshot = plan.Snapshot{Workload: s.workload, Diffs: s.memory.diffs}
+	snapshot = plan.Snapshot{Workload: s.workload, Diffs: s.memory.diffs, ReadConfig: s.configs.Reader(s.key)}
 	if err := s.readState(ctx); err != nil {
 		return snapshot, err
 	}

@@ -54,6 +54,7 @@ var inPlaceLabelPath = jsonpatch.Member("/metadata/labels", berthv1alpha1.InPlac
 
 // leave undoes what Berth has added to a workload that has opted out, and has its pods' updates finished.
 func (s *workloadSync) leave(ctx context.Context) error {
+	s.configs.Hold(ctx, s.key, nil)
 	if err := s.queueOrphansByName(s.workload.Kind, cache.MetaObjectToName(s.workload)); err != nil {
 		return err
 	}

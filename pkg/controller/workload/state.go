@@ -16,6 +16,7 @@ import (
 	"github.com/berth-project/berth/internal/reconcile/owner"
 	"github.com/berth-project/berth/internal/reconcile/pace"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
 // updateStatus writes a status that differs from the stored one: at once if someone may wait for it, else in turn.
@@ -96,7 +97,7 @@ func sameMilestone(a, b *berthv1alpha1.RolloutStateStatus) bool {
 		return [4]string{s.UpdateRevision, s.LastAvailableRevision, s.RolledBackRevision, s.NotInPlace}
 	}
 	return a.WorkloadGeneration == b.WorkloadGeneration && texts(a) == texts(b) &&
-		slices.EqualFunc(a.Conditions, b.Conditions, sameState)
+		rollout.SameSources(a.Configuration, b.Configuration) && slices.EqualFunc(a.Conditions, b.Conditions, sameState)
 }
 
 // warnings are the conditions that each come with an event.
@@ -104,6 +105,7 @@ var warnings = []string{
 	berthv1alpha1.ConditionStalled,
 	berthv1alpha1.ConditionInvalidAnnotation,
 	berthv1alpha1.ConditionNoAdmissionPolicy,
+	berthv1alpha1.ConditionConfigurationUnavailable,
 }
 
 // announceChanges records an event for each finding that is new in a stored status.

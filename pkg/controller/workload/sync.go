@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/reconcile/loop"
+	"github.com/berth-project/berth/internal/reconcile/owner"
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 	"github.com/berth-project/berth/internal/reconcile/pace"
 	"github.com/berth-project/berth/internal/reconcile/timing"
@@ -25,7 +26,9 @@ type workloadSync struct {
 	*Controller
 	workload  plan.Workload
 	namespace string
-	memory    *memory
+	// key is the workload's in the queue.
+	key    cache.ObjectName
+	memory *memory
 	// state is nil until the workload has one.
 	state *berthv1alpha1.RolloutState
 	// podReads is the cache, unless observe had to ask the API server.
@@ -56,6 +59,7 @@ func (s *workloadSync) run(ctx context.Context) error {
 	}
 	s.wake.At(dryRuns.RenewAt(&p))
 	s.wake.At(p.WakeAt)
+	s.wake.At(s.configs.Hold(ctx, s.key, p.ConfigObjects))
 
 	s.changePods(ctx, &p, result)
 	s.commit(ctx, p.Commit, result)
@@ -82,8 +86,10 @@ func (s *workloadSync) newDryRuns(snapshot plan.Snapshot) *admission.Check {
 func (c *Controller) syncWorkload(
 	ctx context.Context, kind apiobject.Kind, key cache.ObjectName,
 ) (time.Duration, error) {
+	queued := owner.Key(kind, key.Namespace, key.Name)
 	cached, err := c.workload(kind, key)
 	if apierrors.IsNotFound(err) {
+		c.configs.Hold(ctx, queued, nil)
 		c.memories[kind].Forget(key)
 		return 0, c.queueOrphansByName(kind, key)
 	}
@@ -92,7 +98,7 @@ func (c *Controller) syncWorkload(
 	}
 	m := c.memories[kind].Of(cached, c.newMemory)
 	workload := plan.Describe(m.writes.workload.Or(cached))
-	s := &workloadSync{Controller: c, workload: workload, namespace: key.Namespace, memory: m}
+	s := &workloadSync{Controller: c, workload: workload, namespace: key.Namespace, key: queued, memory: m}
 
 	began := c.clock.Now()
 	if wait := m.syncs.Wait(workload.GetGeneration(), began); wait > 0 {

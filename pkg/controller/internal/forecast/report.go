@@ -28,6 +28,8 @@ type PodReport struct {
 	PlannedRestarts int32 `json:"plannedRestarts"`
 	// Next is what an update would do to the pod. It is nil if the pod has no update ahead of it.
 	Next *Route `json:"next,omitempty"`
+	// AwaitsRestart says that the pod has stale configuration, or that a restart of it was requested.
+	AwaitsRestart bool `json:"awaitsRestart,omitempty"`
 	// Detail tells a person why the pod is not available, or how it was edited.
 	Detail string `json:"detail,omitempty"`
 }
@@ -63,6 +65,8 @@ func ReportOn(r *rollout.Rollout, pod *rollout.Pod, stays bool) PodReport {
 		Node:     pod.Spec.NodeName,
 		Revision: pod.Labels[appsv1.ControllerRevisionHashLabelKey],
 		Detail:   detailOf(pod),
+
+		AwaitsRestart: pod.AwaitsRestart(),
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		report.Restarts += status.RestartCount
@@ -71,8 +75,10 @@ func ReportOn(r *rollout.Rollout, pod *rollout.Pod, stays bool) PodReport {
 
 	pulling := false
 	if stays && r.Goal.CanUpdate() && r.Goal.IsOld(pod) {
-		report.Next = describeRoute(r, pod)
+		report.Next = describeRoute(r, pod, r.Routes.Of(pod))
 		pulling = r.Images.StateOf(pod) >= rollout.ImagePending
+	} else if stays && r.Goal.CanUpdate() && pod.Owed != nil {
+		report.Next = describeRoute(r, pod, r.Routes.OfRestart(pod))
 	}
 	report.Phase = phaseOf(pod, stays, pulling)
 	return report
@@ -84,6 +90,8 @@ func detailOf(pod *rollout.Pod) string {
 		return "edited: " + pod.Edit
 	case pod.IsUnavailable():
 		return cmp.Or(rollout.Fault(pod.Pod), pod.Progress.Obstacle, rollout.Delay(pod))
+	case pod.StaleBy.Name != "":
+		return "may lack the present content of " + pod.StaleBy.String()
 	default:
 		return ""
 	}
@@ -108,8 +116,7 @@ func phaseOf(pod *rollout.Pod, stays, pulling bool) string {
 	}
 }
 
-func describeRoute(r *rollout.Rollout, pod *rollout.Pod) *Route {
-	route := r.Routes.Of(pod)
+func describeRoute(r *rollout.Rollout, pod *rollout.Pod, route *rollout.Route) *Route {
 	if route.Method != rollout.Restart {
 		return &Route{Method: methodNames[route.Method], Cause: route.Cause}
 	}
@@ -125,7 +132,11 @@ func describeRoute(r *rollout.Rollout, pod *rollout.Pod) *Route {
 	if field := cmp.Or(effect.RestartAnnotation, effect.NeedsDaemon); field != "" {
 		fields = append(fields, field)
 	}
+	if pod.Owed != nil {
+		fields = append(fields, pod.Owed.Cause)
+	}
 	slices.Sort(fields)
+	fields = slices.Compact(fields)
 	return &Route{
 		Method:   methodNames[route.Method],
 		Cause:    strings.Join(fields, ", "),

@@ -134,6 +134,9 @@ func (c *cluster) supposeUpdated(pod *corev1.Pod, target inplace.Target) {
 	if target.EffectOn(pod).Disturbs() {
 		podstate.SetCondition(pod, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse}, c.now)
 	}
+	for _, name := range target.Restart {
+		podstate.ContainerStatus(pod, name).ContainerID = ""
+	}
 	target.Change.ApplyTo(pod)
 	maps.Copy(pod.Labels, c.kind.RevisionLabels(target.Revision))
 }

@@ -36,6 +36,9 @@ type event struct {
 func eventFor(action rollout.Action) event {
 	switch action := action.(type) {
 	case rollout.StartUpdate:
+		if target := action.Target; target.From == target.Revision {
+			return event{"SuccessfulUpdatePodInPlace", "Restarting", " in place for " + target.RestartCause}
+		}
 		return event{"SuccessfulUpdatePodInPlace", "Updating", " in place to revision " + action.Target.Revision}
 	case rollout.AbandonUpdate:
 		if action.KeepsRevision {

@@ -2,11 +2,14 @@ package podwriter
 
 import (
 	"context"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-project/berth/internal/pod/podedit"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 	"github.com/berth-project/berth/pkg/inplace"
 )
@@ -41,6 +44,15 @@ func (w *Writer) abandonUpdate(ctx context.Context, action rollout.AbandonUpdate
 	if err == nil {
 		w.Metrics.count(methodInPlace, outcomeFailed, nil)
 	}
+	return err
+}
+
+// refreshFiles writes through the status, as a drain does, which the webhooks on pods do not see.
+func (w *Writer) refreshFiles(ctx context.Context, action rollout.RefreshFiles) error {
+	edit := podedit.New(action.Pod)
+	at := action.At.UTC().Format(time.RFC3339)
+	metav1.SetMetaDataAnnotation(&edit.Pod.ObjectMeta, berthv1alpha1.ConfigRefreshedAnnotation, at)
+	_, err := SendEdit(ctx, w.Pods, edit, "status")
 	return err
 }
 

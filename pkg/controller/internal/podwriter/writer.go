@@ -76,6 +76,8 @@ func (w *Writer) dispatch(ctx context.Context, action rollout.Action) error {
 		return w.advanceUpdate(ctx, action)
 	case rollout.AbandonUpdate:
 		return w.abandonUpdate(ctx, action)
+	case rollout.RefreshFiles:
+		return w.refreshFiles(ctx, action)
 	case rollout.Launch:
 		return Launch(ctx, w.Pods, w.ConfigMaps, action)
 	case rollout.Recreate:

@@ -43,7 +43,7 @@ func newBudget(goal *Goal, active Pods) budget {
 
 // leavesRoomForUpdate is false for an updated pod that has yet to prove itself.
 func leavesRoomForUpdate(goal *Goal, pod *Pod) bool {
-	return pod.Health == Available || goal.IsOld(pod)
+	return pod.Health == Available || goal.IsOld(pod) || pod.Owed != nil
 }
 
 // allows reports whether the pod may be taken out of service.

@@ -52,7 +52,12 @@ func (w *wave) gatesForAnyRoute() Gates {
 
 // gatesForDisruption decide whether it may be taken out of service now.
 func (w *wave) gatesForDisruption() Gates {
-	return Gates{w.orderGate, w.imageGate, w.budgetGate}
+	return Gates{w.orderGate, w.imageGate, w.configurationGate, w.budgetGate}
+}
+
+// gatesForStaying stand in for gatesForAnyRoute where a pod keeps its revision.
+func (w *wave) gatesForStaying() Gates {
+	return slices.Concat(w.kind.Gates(), Gates{w.strategyGate, w.admissionGate, w.stopGate, w.surgeGate})
 }
 
 // strategyGate stops a pod that would have to be replaced under InPlaceOnly.
@@ -69,10 +74,10 @@ func (r *Rollout) notPossibleInPlace(pod *Pod, cause string) *Wait {
 }
 
 // admissionGate waits until the API server has said that it takes the update.
-func (r *Rollout) admissionGate(_ *Pod, route *Route) *Wait {
+func (r *Rollout) admissionGate(pod *Pod, route *Route) *Wait {
 	objection, reason := route.objection, v1alpha1.ReasonFailedUpdatePodInPlace
 	// A final objection to the template is the goal's Refusal. One to a rollback's target rules out only new pods.
-	creation := r.workload.Inquiry.answers.Creations[r.Goal.Target.Name]
+	creation := r.workload.Inquiry.answers.Creations[r.Routes.destination(pod, route).Name]
 	if creation.Cause != "" && (!creation.Final || route.Method == Replace) {
 		objection, reason = creation, v1alpha1.ReasonFailedCreate
 	}

@@ -81,7 +81,7 @@ func (r *Rollout) abandonUpdate(b *Builder, pod *Pod, cause string) {
 		}
 		b.budget.charge(pod)
 	}
-	action := AbandonUpdate{Pod: pod.Pod, Target: target, Cause: cause}
+	action := AbandonUpdate{Pod: pod.Pod, Target: withoutOwedRestart(target, pod), Cause: cause}
 	// The API server's objections can be checked again by a dry run. The node's cannot, so the pod remembers them.
 	if pod.Progress.Obstacle != "" {
 		action.Note = apiobject.ClipMessage(pod.Revision.Name + ": " + pod.Progress.Obstacle)
@@ -93,7 +93,8 @@ func (r *Rollout) abandonUpdate(b *Builder, pod *Pod, cause string) {
 func (w *Workload) wayBack(pod *Pod) (target inplace.Target, found bool) {
 	previous := w.Revisions.previousOf(pod)
 	bothKnown := hasTemplate(pod.Revision) && hasTemplate(previous)
-	if pod.Progress.Abandoned || !bothKnown || previous == pod.Revision {
+	isBack := previous == pod.Revision && !pod.Progress.RestartOnly
+	if pod.Progress.Abandoned || !bothKnown || isBack {
 		return target, false
 	}
 	change, err := w.changeBetween(pod.Revision, previous)

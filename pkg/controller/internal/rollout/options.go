@@ -5,17 +5,24 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/berth-project/berth/internal/pod/podconfig"
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
-const defaultPullTimeoutSeconds = 300
+const (
+	defaultPullTimeoutSeconds = 300
+	defaultSettleSeconds      = 5
+)
 
 // Options are the annotations that make sense on a workload of any kind.
 type Options struct {
@@ -26,6 +33,10 @@ type Options struct {
 	PullAheadAfter int
 	// NoDrain names containers, and RestartOn annotations.
 	NoDrain, RestartOn []string
+
+	FollowConfig bool
+	IgnoreConfig sets.Set[podconfig.Object]
+	ConfigSettle time.Duration
 }
 
 // OptionReader reads a workload's annotations. One with a bad value takes its default, and adds to Problems.
@@ -47,6 +58,10 @@ func (r *OptionReader) ReadOptions(limits Limits, spec *corev1.PodSpec) Options 
 	o.PullAheadAfter = r.ReadCount(v1alpha1.ImagePreDownloadMinUpdatedReadyAnnotation, 0, &limits.Replicas, 0)
 	o.NoDrain = r.readContainers(v1alpha1.NoDrainContainersAnnotation, spec)
 	o.RestartOn = r.readKeys(v1alpha1.RestartOnAnnotation)
+	o.FollowConfig = r.ReadBool(berthv1alpha1.FollowConfigAnnotation, false)
+	o.IgnoreConfig = r.readObjects(berthv1alpha1.IgnoreConfigAnnotation)
+	settleSeconds := r.ReadCount(berthv1alpha1.ConfigSettleAnnotation, 1, nil, defaultSettleSeconds)
+	o.ConfigSettle = time.Duration(settleSeconds) * time.Second
 	return o
 }
 
@@ -112,6 +127,20 @@ func (r *OptionReader) readContainers(key string, spec *corev1.PodSpec) []string
 		return nil
 	}
 	return names
+}
+
+// readObjects keeps the sound entries beside a bad one, since to lose those would restart pods.
+func (r *OptionReader) readObjects(key string) sets.Set[podconfig.Object] {
+	objects := sets.New[podconfig.Object]()
+	for _, entry := range r.list(key) {
+		object, valid := podconfig.ParseObject(entry)
+		if !valid {
+			r.Problems = append(r.Problems, fmt.Sprintf("%s has %q, not configmap/NAME or secret/NAME", key, entry))
+			continue
+		}
+		objects.Insert(object)
+	}
+	return objects
 }
 
 func (r *OptionReader) list(key string) []string {

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-project/berth/internal/pod/podconfig"
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -40,7 +41,14 @@ type Pod struct {
 	State v1alpha1.LifecycleState
 	// Edit says how a pod of the template's revision differs from it; empty if it does not.
 	Edit string
+	// StaleBy is an object whose present content some container may lack; zero if there is none.
+	StaleBy podconfig.Object
+	// Owed is nil unless a restart is yet to be started, whatever the revision.
+	Owed *OwedRestart
 
+	// stuckWith is an object whose present content no restart would give the pod.
+	stuckWith        podconfig.Object
+	newConfiguration newConfiguration
 	// readySince is zero below Ready.
 	readySince time.Time
 	startRank  int
@@ -138,6 +146,7 @@ func (w *Workload) classify(object *corev1.Pod, index int) *Pod {
 	if pod.Revision != nil && pod.Revision == w.Revisions.Template {
 		pod.Edit = w.editOf(pod)
 	}
+	w.findOwed(pod)
 	pod.Health, pod.readySince = w.healthOf(pod)
 	return pod
 }

@@ -12,7 +12,9 @@ type Queue struct {
 	// All are the pods, old or not.
 	All Pods
 	// Due are the old ones beyond the partition, in update order. A pause leaves none.
-	Due       Pods
+	Due Pods
+	// Restarts are the others that owe a restart, in order. They come after those.
+	Restarts  Pods
 	ImageHold ImageHold
 
 	strict bool
@@ -21,15 +23,25 @@ type Queue struct {
 // Queue puts pods in update order.
 func (r *Rollout) Queue(pods Pods) Queue {
 	queue := Queue{All: pods, ImageHold: r.Images.findHold(pods)}
-	if !r.Goal.CanUpdate() || r.Goal.Paused || pods.Count(r.Goal.IsOld) <= r.Goal.KeepOld {
+	if !r.Goal.CanUpdate() || r.Goal.Paused {
 		return queue
+	}
+	queue.Due, queue.strict = r.queueUpdates(pods)
+	restarts, strict := r.queueRestarts(queue)
+	queue.Restarts = restarts
+	queue.strict = queue.strict || strict
+	return queue
+}
+
+func (r *Rollout) queueUpdates(pods Pods) (due Pods, strict bool) {
+	if pods.Count(r.Goal.IsOld) <= r.Goal.KeepOld {
+		return nil, false
 	}
 	old := pods.Filter(r.Goal.IsOld)
 	slices.SortFunc(old, r.cheapestToUpdateFirst)
-	old, queue.strict = r.kind.Reorder(old, pods)
+	old, strict = r.kind.Reorder(old, pods)
 	slices.SortStableFunc(old, r.mostUrgentFirst)
-	queue.Due = old[:len(old)-r.Goal.KeepOld]
-	return queue
+	return old[:len(old)-r.Goal.KeepOld], strict
 }
 
 // Each comparison below is negative if a goes before b.

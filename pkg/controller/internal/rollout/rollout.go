@@ -50,3 +50,6 @@ func (r *Rollout) UpdatePods(b *Builder, queue Queue) {
 	r.startUpdates(b, queue)
 	r.resolveObstacles(b, queue.All)
 }
+
+// Configuration is nil unless the workload follows its own.
+func (r *Rollout) Configuration() *Configuration { return r.workload.Configuration }

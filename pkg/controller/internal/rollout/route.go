@@ -35,6 +35,8 @@ type Route struct {
 	// Change is set for a route in place. Cause says why any other is not.
 	Change inplace.Change
 	Cause  string
+	// Stays says that the pod keeps its revision, and only makes the restart that it owes.
+	Stays bool
 
 	// containers are the target's that get new images, by name.
 	containers []*corev1.Container
@@ -93,7 +95,19 @@ func (r *Router) Effect(pod *Pod, route *Route) inplace.Effect {
 }
 
 func (r *Router) target(pod *Pod, route *Route) inplace.Target {
-	return r.workload.target(pod, r.goal.Target, route.Change)
+	target := r.workload.target(pod, r.destination(pod, route), route.Change)
+	if route.Stays {
+		target.AdmittedImages = inplace.AdmittedImages(pod.Pod)
+	}
+	return withOwedRestart(target, pod)
+}
+
+// destination is the revision at the end of the route.
+func (r *Router) destination(pod *Pod, route *Route) *revision.Revision {
+	if route.Stays {
+		return pod.Revision
+	}
+	return r.goal.Target
 }
 
 // fromRevision returns the route of a revision's pods, before any of them is looked at.
@@ -152,6 +166,9 @@ func (r *Router) fitToPod(route Route, pod *Pod) *Route {
 	if cause := AbandonedCause(pod.Pod, r.goal.Target); cause != "" {
 		return r.notInPlace(cause)
 	}
+	if pod.Owed != nil && pod.Owed.NewPod != "" {
+		return r.notInPlace(pod.Owed.NewPod)
+	}
 	effect := r.Effect(pod, &route)
 	change, widened, err := r.fitToLivePod(route.Change, pod, effect.Disturbs())
 	if err != nil {
@@ -165,7 +182,7 @@ func (r *Router) fitToPod(route Route, pod *Pod) *Route {
 
 	if !effect.Disturbs() {
 		route.Method = Metadata
-	} else if cause := r.obstacleTo(pod, r.target(pod, &route), effect); cause != "" {
+	} else if cause := r.obstacleTo(pod, &route); cause != "" {
 		return r.notInPlace(cause)
 	}
 	objection := r.askAboutUpdate(pod, &route)
@@ -177,15 +194,17 @@ func (r *Router) fitToPod(route Route, pod *Pod) *Route {
 }
 
 // obstacleTo says why a change that disturbs the pod should not be made in place, or "".
-func (r *Router) obstacleTo(pod *Pod, target inplace.Target, effect inplace.Effect) string {
-	if len(effect.Restarts) > 0 && r.workload.goesUndrained(pod) && r.newPodHasGate() {
+func (r *Router) obstacleTo(pod *Pod, route *Route) string {
+	to, target := r.destination(pod, route), r.target(pod, route)
+	effect := target.EffectOn(pod.Pod)
+	if len(effect.Restarts) > 0 && r.workload.goesUndrained(pod) && r.newPodHasGate(to) {
 		return "it has no readiness gate to be drained by, and a new pod gets one"
 	}
 	return r.restartObstacle(pod, target, effect)
 }
 
-func (r *Router) newPodHasGate() bool {
-	newPod := cmp.Or(r.workload.Inquiry.askNewPod(r.goal.Target), r.goal.Target.Template)
+func (r *Router) newPodHasGate(of *revision.Revision) bool {
+	newPod := cmp.Or(r.workload.Inquiry.askNewPod(of), of.Template)
 	return podstate.HasGate(&corev1.Pod{Spec: newPod.Spec}, v1alpha1.InPlaceUpdateReady)
 }
 
@@ -221,7 +240,8 @@ func (r *Router) restartObstacle(pod *Pod, target inplace.Target, effect inplace
 // askAboutUpdate returns what stands against this pod's update. A pod that has met an objection is tried on its own.
 func (r *Router) askAboutUpdate(pod *Pod, route *Route) Objection {
 	// The admission gate waits for that answer. Without it, a trial could take a sound update for an unsound one.
-	if r.workload.Inquiry.answers.Unanswered(r.goal.Target) != "" {
+	to := r.destination(pod, route)
+	if r.workload.Inquiry.answers.Unanswered(to) != "" {
 		return Objection{}
 	}
 	r.proposeTrial(route.subject, pod, route)
@@ -229,7 +249,7 @@ func (r *Router) askAboutUpdate(pod *Pod, route *Route) Objection {
 	if len(objections) == 0 {
 		return Objection{}
 	}
-	subject := PodSubject(pod.Pod, r.goal.Target.Name)
+	subject := PodSubject(pod.Pod, to.Name)
 	own, objected := objections[subject]
 	if objected {
 		r.proposeTrial(subject, pod, route)
@@ -254,7 +274,7 @@ func (r *Router) proposeTrial(subject string, pod *Pod, route *Route) {
 		RevisionSubject: route.subject,
 		Pod:             pod.Pod,
 		Target:          r.target(pod, route),
-		NewPodKnown:     inquiry.answers.NewPods[r.goal.Target.Name] != nil,
+		NewPodKnown:     inquiry.answers.NewPods[r.destination(pod, route).Name] != nil,
 		Rewritten:       !pod.Updating() && slices.ContainsFunc(written, isRewritten),
 	}
 }

@@ -33,22 +33,27 @@ type Stall struct {
 func FindStall(goal *Goal, active Pods, now time.Time) Stall {
 	unavailable := active.Filter((*Pod).IsUnavailable)
 	slices.SortFunc(unavailable, func(a, b *Pod) int {
-		return cmp.Or(TrueFirst(goal.IsUpdated(a), goal.IsUpdated(b)), ByName(a, b))
+		return cmp.Or(
+			TrueFirst(goal.IsUpdated(a), goal.IsUpdated(b)),
+			TrueFirst(a.Owed == nil, b.Owed == nil),
+			ByName(a, b),
+		)
 	})
 
+	someAreStale := active.Any((*Pod).AwaitsRestart)
 	var stall Stall
 	var recheck timing.Alarm
 	for _, pod := range unavailable {
-		since := unavailableSince(pod)
+		since, suspicion := unavailableSince(pod), pod.suspicion(someAreStale)
 		if fault := Fault(pod.Pod); fault != "" {
-			stall = Stall{Message: fmt.Sprintf("pod %s: %s", pod.Name, fault), Since: since}
+			stall = Stall{Message: fmt.Sprintf("pod %s: %s", pod.Name, fault) + suspicion, Since: since}
 			break
 		}
 		tooSoon := recheck.WaitUntil(since.Add(slowAfter), now)
 		// An update that cannot complete keeps its share of the budget, and so holds up the repair of any broken pod.
 		obstructed := !tooSoon && pod.Progress.Obstacle != ""
 		if obstructed || (!tooSoon && stall.Message == "") {
-			stall = Stall{Message: fmt.Sprintf("pod %s: %s", pod.Name, Delay(pod)), Since: since}
+			stall = Stall{Message: fmt.Sprintf("pod %s: %s", pod.Name, Delay(pod)) + suspicion, Since: since}
 		}
 		if obstructed {
 			break

@@ -13,13 +13,17 @@ import (
 // startUpdates starts as many of the due updates as the gates let pass.
 func (r *Rollout) startUpdates(b *Builder, queue Queue) {
 	w := r.newWave(b, queue)
-	forAnyRoute, forDisruption := w.gatesForAnyRoute(), w.gatesForDisruption()
+	w.start(queue.Due, r.Routes.Of, w.gatesForAnyRoute())
+	w.start(queue.Restarts, r.Routes.OfRestart, w.gatesForStaying())
+}
 
-	for _, pod := range b.Undecided(queue.Due) {
+func (w *wave) start(pods Pods, routeOf func(*Pod) *Route, forAnyRoute Gates) {
+	b, forDisruption := w.builder, w.gatesForDisruption()
+	for _, pod := range b.Undecided(pods) {
 		if b.StaysInHook(pod) {
 			continue // it was stranded, and has had its share of the budget
 		}
-		route := r.Routes.Of(pod)
+		route := routeOf(pod)
 		if wait := forAnyRoute.FirstWait(pod, route); wait != nil {
 			b.Wait(pod, *wait)
 			continue
@@ -35,7 +39,7 @@ func (r *Rollout) startUpdates(b *Builder, queue Queue) {
 			w.targetTried = true
 		}
 		w.room--
-		r.update(b, pod, route)
+		w.update(b, pod, route)
 	}
 }
 
@@ -118,6 +122,8 @@ func (r *Rollout) AdvancePods(b *Builder, upkeep func(*Pod) Action) {
 			b.Do(Launch{Pod: pod.Pod, Step: step})
 		} else if action := upkeep(pod); action != nil {
 			b.Do(action)
+		} else if refresh := r.refreshOf(pod); refresh != nil {
+			b.Do(refresh)
 		}
 	}
 }

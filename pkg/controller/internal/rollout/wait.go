@@ -33,6 +33,8 @@ const (
 	WaitForHook      = "Hook"
 	WaitForUpdate    = "Update"
 	WaitForMinReady  = "MinReadySeconds"
+
+	WaitForConfiguration = "Configuration"
 )
 
 func failure(reason, message string) *Wait {

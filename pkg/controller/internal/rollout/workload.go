@@ -31,9 +31,11 @@ type Workload struct {
 	// InPlaceOnlyBecause completes "the pod cannot be updated and …" under the strategy InPlaceOnly.
 	InPlaceOnlyBecause string
 	// Pulls is nil if the image controllers do not run.
-	Pulls   *Pulls
-	Inquiry *Inquiry
-	Diffs   Diffs
+	Pulls *Pulls
+	// Configuration is nil unless the workload follows its own.
+	Configuration *Configuration
+	Inquiry       *Inquiry
+	Diffs         Diffs
 }
 
 // Revisions are a workload's history, and the parts that some of them play. Each of those may be nil.

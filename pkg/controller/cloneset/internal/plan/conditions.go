@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
@@ -76,6 +77,10 @@ func (s *summary) conditions(failures rollout.Failures) []condition {
 	}
 	if problems := s.set.options.problems; len(problems) > 0 {
 		add(v1alpha1.CloneSetConditionInvalidAnnotation, "InvalidAnnotation", strings.Join(problems, "; "))
+	}
+	if problem := s.set.workload.Configuration.Problem(); problem != "" {
+		const unavailable = berthv1alpha1.ConditionConfigurationUnavailable
+		add(unavailable, unavailable, problem)
 	}
 	return conditions
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/pod/podconfig"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
@@ -42,6 +43,8 @@ type Snapshot struct {
 	// Pulls is nil if the image controllers do not run.
 	Pulls     *rollout.Pulls
 	Admission rollout.Admission
+	// ReadConfig, if set, gives the ConfigMaps and Secrets that an earlier plan has asked for.
+	ReadConfig podconfig.Reader
 }
 
 // Plan is what one sync is to do. Any subset of it keeps the budgets.
@@ -55,6 +58,8 @@ type Plan struct {
 	ObsoleteRevisions []*revision.Revision
 	// PodsToDelete is what should remain of the spec's list.
 	PodsToDelete []string
+	// ConfigObjects are the ConfigMaps and Secrets to watch.
+	ConfigObjects []podconfig.Object
 	// Waits say why the rest is not done now.
 	Waits []rollout.Wait
 	// WakeAt is when to plan again even if nothing changes; zero for never.
@@ -126,6 +131,8 @@ func makeUpkeepPlan(set *set, pods pods) Plan {
 // finish adds what the builder has collected, and the status.
 func finish(plan Plan, b *rollout.Builder, set *set, r *rollout.Rollout, pods pods, workRemains bool) Plan {
 	r.AwaitAvailability(b)
+	rollout.ReportRestarts(b, pods.active.Filter(pods.stays))
+	plan.ConfigObjects = set.workload.Configuration.Objects()
 	plan.Actions = b.Actions()
 	plan.Waits = b.Waits()
 	plan.Now = set.now

@@ -45,6 +45,12 @@ func classify(snapshot Snapshot, now time.Time) (*set, pods) {
 			active = append(active, pod)
 		}
 	}
+	s.workload.Configuration = s.workload.SurveyConfiguration(rollout.ConfigInput{
+		Namespace: s.Namespace,
+		Template:  &s.Spec.Template,
+		Stored:    s.Status.Configuration,
+		Read:      snapshot.ReadConfig,
+	}, active)
 	p.active = s.workload.Classify(active)
 
 	named := sets.New(s.Spec.ScaleStrategy.PodsToDelete...)

@@ -61,11 +61,12 @@ func (s *summary) progress(failures rollout.Failures) progress {
 func (s *summary) unhindered() progress {
 	paused := s.set.Spec.UpdateStrategy.Paused
 	settled := s.atTarget() && s.status.AvailableReplicas == s.status.Replicas
+	restarted := settled && !s.pods.active.Any((*rollout.Pod).AwaitsRestart)
 	// The spec asks for the old pods only if they are within the partition, and of no abandoned revision.
-	done := settled && s.status.UpdatedReplicas >= s.status.ExpectedUpdatedReplicas && len(s.abandoned) == 0
+	done := restarted && s.status.UpdatedReplicas >= s.status.ExpectedUpdatedReplicas && len(s.abandoned) == 0
 
 	switch {
-	case settled && s.status.UpdatedReplicas == s.status.Replicas:
+	case restarted && s.status.UpdatedReplicas == s.status.Replicas:
 		return progress{stateDone, v1alpha1.ReasonCloneSetAvailable, "CloneSet is available"}
 	case paused && done:
 		return progress{stateDone, v1alpha1.ReasonCloneSetPaused, "CloneSet is paused"}
@@ -76,7 +77,7 @@ func (s *summary) unhindered() progress {
 	case settled && s.set.updatesOnDelete():
 		message := "updateStrategy.type is OnDelete: old pods are updated when they are deleted"
 		return progress{stateReconciling, v1alpha1.ReasonWaitingForPodDeletion, message + s.abandonedPods()}
-	case settled:
+	case restarted:
 		message := "the partition holds back the revert" + s.abandonedPods() +
 			"; set updateStrategy.partition to 0 to return them"
 		return progress{stateReconciling, v1alpha1.ReasonRevertHeldByPartition, message}

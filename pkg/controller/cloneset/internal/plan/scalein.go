@@ -39,7 +39,10 @@ func cancelDeletions(b *rollout.Builder, set *set, r *rollout.Rollout, pods pods
 // wouldBeReplaced reports whether a pod that joined so many other old pods would be deleted again at once.
 func wouldBeReplaced(r *rollout.Rollout, pod *rollout.Pod, otherOld int) bool {
 	due := r.Goal.IsOld(pod) && r.Goal.CanUpdate() && otherOld >= r.Goal.KeepOld
-	return (due || r.Goal.IsStranded(pod)) && r.Routes.Of(pod).Method == rollout.Replace
+	if due || r.Goal.IsStranded(pod) {
+		return r.Routes.Of(pod).Method == rollout.Replace
+	}
+	return pod.Owed != nil && r.Goal.CanUpdate() && r.Routes.OfRestart(pod).Method == rollout.Replace
 }
 
 // scaleIn deletes pods for any cause but an update.
@@ -113,12 +116,12 @@ func (s scaleIn) wantsCanary(pod *rollout.Pod) bool {
 	return s.goal.KeepOld < replicas || (pod.IsReady() && replicas > 1)
 }
 
-// deleteExtras deletes the extras beyond wanted, and those that an abandoned revision keeps
-// from serving. It returns the others.
+// deleteExtras deletes the extras beyond wanted, and those that an abandoned revision or
+// configuration keeps from serving. It returns the others.
 func (s scaleIn) deleteExtras(b *rollout.Builder, extras rollout.Pods, wanted int) (kept rollout.Pods) {
 	excess := len(extras) - wanted
 	for _, pod := range s.set.inDeletionOrder(extras) {
-		useless := s.goal.IsOld(pod) && !pod.IsReady()
+		useless := (s.goal.IsOld(pod) || pod.Owed != nil) && !pod.IsReady()
 		if (excess > 0 || useless) && b.MayTake(pod) {
 			b.Remove(pod, s.deletion(pod, "its surge is over"))
 			excess--

@@ -61,6 +61,7 @@ func countPods(set *set, active rollout.Pods) v1alpha1.CloneSetStatus {
 		UpdatedReadyReplicas:     counts.UpdatedReady,
 		UpdatedAvailableReplicas: counts.UpdatedAvailable,
 		ExpectedUpdatedReplicas:  int32(set.limits.Replicas - set.limits.partition),
+		Configuration:            set.workload.Configuration.Status(active),
 	}
 	if set.selector != nil {
 		status.LabelSelector = set.selector.String()

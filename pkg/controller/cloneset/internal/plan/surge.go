@@ -66,5 +66,18 @@ func countSurgeNeed(r *rollout.Rollout, queue rollout.Queue, claims *claims) (ne
 			need.readyToRestart++
 		}
 	}
+	// A surge pod has the target revision, so it must not stand in for a pod within the partition.
+	for _, pod := range queue.Restarts.Filter(r.Goal.IsUpdated) {
+		if r.Configuration().WaitBefore(pod.Revision.Template, false) != nil {
+			break // a new pod would not get the final content either
+		}
+		switch method := r.Routes.OfRestart(pod).Method; {
+		case method == rollout.Replace && !claims.areHandedOnBy(pod.Pod):
+			need.replacing++
+		case method != rollout.Blocked && !pod.Updating():
+			need.restarting++
+			need.readyToRestart++
+		}
+	}
 	return need
 }

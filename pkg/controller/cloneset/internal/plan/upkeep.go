@@ -127,5 +127,8 @@ func hasObsoleteNote(goal *rollout.Goal, pod *rollout.Pod) bool {
 	if _, found := pod.Annotations[v1alpha1.AbandonedUpdateAnnotation]; !found || goal.Target == nil {
 		return false
 	}
+	if pod.AwaitsRestart() && rollout.AbandonedCause(pod.Pod, pod.Revision) != "" {
+		return false
+	}
 	return goal.IsUpdated(pod) || rollout.AbandonedCause(pod.Pod, goal.Target) == ""
 }

@@ -56,7 +56,14 @@ func gatherFacts(snapshot Snapshot, now time.Time) *facts {
 	f.workload.Options.RestartOn = annotationKeys(snapshot.History)
 
 	isInactive := func(pod *corev1.Pod) bool { return !podstate.Active(pod) }
-	f.active = f.workload.Classify(slices.DeleteFunc(slices.Clone(snapshot.Pods), isInactive))
+	active := slices.DeleteFunc(slices.Clone(snapshot.Pods), isInactive)
+	f.workload.Configuration = f.workload.SurveyConfiguration(rollout.ConfigInput{
+		Namespace: snapshot.Workload.GetNamespace(),
+		Template:  snapshot.Workload.Template,
+		Stored:    snapshot.Status.Configuration,
+		Read:      snapshot.ReadConfig,
+	}, active)
+	f.active = f.workload.Classify(active)
 	f.staying = f.active.Filter(f.stays)
 	f.counts = rollout.CountPods(f.active, f.workload.Revisions.Template)
 	return f
@@ -106,6 +113,11 @@ func (f *facts) isOld(pod *rollout.Pod) bool {
 }
 
 func (f *facts) hasOldPods() bool { return f.staying.Any(f.isOld) }
+
+// hasPodsToChange reports whether some pod is old, or has yet to restart for another cause.
+func (f *facts) hasPodsToChange() bool {
+	return f.hasOldPods() || f.staying.Any((*rollout.Pod).AwaitsRestart)
+}
 
 // paused reports whether a user has paused the rollout.
 func (f *facts) paused() bool {

@@ -83,8 +83,20 @@ func handOver(b *rollout.Builder, f *facts, r *rollout.Rollout, deadline deadlin
 		b.Record(rollout.Wait{Reason: rollout.WaitForAdmission, Message: "the API server: " + cause})
 		return false
 	}
+	if wait := f.waitForConfiguration(); wait != nil {
+		b.Record(*wait)
+		return false
+	}
 	hasPulled := worst != rollout.ImagePending && f.seesLabelledPods()
 	return hasPulled && !takesPodsBack && f.controllerSeesDrains()
+}
+
+// waitForConfiguration keeps a rolling update from making pods that would have to restart at once, or could not start.
+func (f *facts) waitForConfiguration() *rollout.Wait {
+	if f.desired == 0 {
+		return nil
+	}
+	return f.workload.Configuration.WaitBefore(f.Workload.Template, true)
 }
 
 // seesLabelledPods reports whether the snapshot has all pods that the Deployment counts, but for those from before it
@@ -130,7 +142,21 @@ func unblockRollingUpdate(b *rollout.Builder, f *facts) {
 			const cause = "it is out of service with a template that the Deployment has given up"
 			b.Do(rollout.Recreate{Pod: pod.Pod, Cause: cause, OnlyIfUnchanged: true})
 		}
+		if pod.Owed != nil && pod.Health == rollout.Down && !f.paused() {
+			replaceBrokenPod(b, f, pod)
+		}
 	}
+}
+
+// replaceBrokenPod makes the restart that a pod owes. A rolling update that a bad value has stopped would otherwise
+// not go on after its correction. The pod is out of service, so this takes nothing from the Deployment's budget.
+func replaceBrokenPod(b *rollout.Builder, f *facts, pod *rollout.Pod) {
+	if wait := f.workload.Configuration.WaitBefore(pod.Revision.Template, true); wait != nil {
+		b.Wait(pod, *wait)
+		return
+	}
+	cause := "it is out of service in a rolling update, and awaits " + pod.Owed.Cause
+	b.Do(rollout.Recreate{Pod: pod.Pod, Cause: cause, OnlyIfUnchanged: true})
 }
 
 // seesAllPods reports whether the snapshot has as many pods as the Deployment and its active ReplicaSets count. While

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/pod/podconfig"
 	"github.com/berth-project/berth/internal/pod/revision"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
@@ -36,6 +37,8 @@ type Snapshot struct {
 	// Pulls is nil if nobody serves ImagePullJobs.
 	Pulls     *rollout.Pulls
 	Admission rollout.Admission
+	// ReadConfig, if set, gives the ConfigMaps and Secrets that an earlier plan has asked for.
+	ReadConfig podconfig.Reader
 }
 
 // Update returns the revision of the workload's template, or nil if there is none yet.
@@ -67,6 +70,8 @@ type Plan struct {
 	Release bool
 	// CurrentRevision, if set, is what a StatefulSet's status.currentRevision should say.
 	CurrentRevision string
+	// ConfigObjects are the ConfigMaps and Secrets to watch.
+	ConfigObjects []podconfig.Object
 	// WakeAt is when to plan again even if nothing changes; zero for never.
 	WakeAt time.Time
 	// KeepManagedFields says that the workload asks for that, whatever the operator does.
@@ -105,7 +110,9 @@ func Make(snapshot Snapshot, now time.Time) Plan {
 	r.AdvancePods(b, openUnsetGate)
 	r.AwaitAvailability(b)
 	rollout.ReportEdits(b, f.staying)
+	rollout.ReportRestarts(b, f.staying)
 	plan.Actions = b.Actions()
+	plan.ConfigObjects = f.workload.Configuration.Objects()
 	plan.ObsoleteRevisions = obsoleteRevisions(f)
 	plan.CurrentRevision = currentRevisionToStore(f)
 

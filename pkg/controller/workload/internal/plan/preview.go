@@ -47,7 +47,7 @@ func (w Workload) storedTemplate() *corev1.PodTemplateSpec {
 func (w Workload) optsIn() bool { return berthv1alpha1.OptsIn(w.Template) }
 
 // Complete reports whether the workload has its pods, all updated and available, and nothing else is to come.
-func (p *Plan) Complete() bool { return p.summary.complete() }
+func (p *Plan) Complete() bool { return p.summary.complete() && !p.summary.hasPodsToChange() }
 
 // Report describes the active pods, by name. Unlike the controller's plans, this one may have been given pods without
 // the label berth.dev/in-place, and a workload that has not opted in.
@@ -152,7 +152,7 @@ func (s Snapshot) HasOldPods(now time.Time) bool { return gatherFacts(s, now).ha
 func whyOldPodsStay(f *facts, resumed *summary) string {
 	w := f.Workload
 	switch {
-	case !f.hasOldPods():
+	case !f.hasPodsToChange():
 		return ""
 	case f.paused() && (w.stopped() || (w.optsIn() && resumed.whyLeftToController() == "")):
 		return "the " + string(w.Kind) + " is paused, so no update starts"

@@ -46,7 +46,7 @@ func (s *summary) progress(failures rollout.Failures) progress {
 		return stalledBy(v1alpha1.ReasonProgressDeadlineExceeded, timedOut+cause)
 	case s.deadline.stalled:
 		return stalledBy(v1alpha1.ReasonPodStalled, s.deadline.stall.Message)
-	case s.complete():
+	case s.complete() && !s.hasPodsToChange():
 		return progress{reason: berthv1alpha1.ReasonComplete, message: "All pods are updated and available"}
 	case s.paused():
 		return progress{reason: berthv1alpha1.ReasonPaused, message: "The rollout is paused" + cause}
@@ -63,10 +63,11 @@ func (s *summary) badInput() rollout.Failure {
 	}
 	// A Deployment can do without a budget, unless pods in its one ReplicaSet are left to be brought back.
 	needsBudget := s.Workload.Kind != apiobject.Deployment ||
-		(s.hasOldPods() && !s.Workload.stopped() && !s.rolling())
+		(s.hasPodsToChange() && !s.Workload.stopped() && !s.rolling())
 	noBudget := s.options.badBudget
-	if s.options.limits.MaxUnavailable == 0 && s.hasOldPods() {
-		noBudget = cmp.Or(noBudget, "the budget lets no pod be out of service")
+	if s.options.limits.MaxUnavailable == 0 && s.hasPodsToChange() {
+		const none = "the budget lets no pod be out of service without " + berthv1alpha1.MaxUnavailableAnnotation
+		noBudget = cmp.Or(noBudget, none)
 	}
 	if noBudget == "" || !needsBudget {
 		return rollout.Failure{}
@@ -84,7 +85,7 @@ func (s *summary) rollingUpdate() progress {
 
 // blocked is what will not end by itself: a refused template, or the first such wait.
 func (s *summary) blocked() rollout.Failure {
-	if s.goal.Refusal != "" && s.hasOldPods() && !s.Workload.Held() {
+	if s.goal.Refusal != "" && s.hasPodsToChange() && !s.Workload.Held() {
 		return rollout.Failure{Reason: v1alpha1.ReasonInvalidSpec, Message: s.goal.Refusal}
 	}
 	for _, wait := range s.waits {

@@ -39,6 +39,7 @@ func (p *Plan) Status(failures rollout.Failures) berthv1alpha1.RolloutStateStatu
 		UpdateRevision:           nameOf(s.workload.Revisions.Template),
 		LastAvailableRevision:    s.Status.LastAvailableRevision,
 		LastProgressTime:         s.deadline.lastProgress,
+		Configuration:            s.workload.Configuration.Status(s.active),
 		NotInPlace:               apiobject.ClipMessage(s.whyRolling()),
 	}
 	if s.complete() && s.desired > 0 {
@@ -103,6 +104,10 @@ func (s *summary) conditions(p progress) (conditions []metav1.Condition) {
 	if message := s.missingPolicy(); message != "" {
 		const missing = berthv1alpha1.ConditionNoAdmissionPolicy
 		add(missing, metav1.ConditionTrue, missing, message)
+	}
+	if problem := s.workload.Configuration.Problem(); problem != "" {
+		const unavailable = berthv1alpha1.ConditionConfigurationUnavailable
+		add(unavailable, metav1.ConditionTrue, unavailable, problem)
 	}
 	return conditions
 }

@@ -1,0 +1,166 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-project/berth/internal/pod/podconfig"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
+	"github.com/berth-project/berth/pkg/inplace"
+)
+
+// renewalTime is how long after ConfigRefreshedAnnotation, which is rounded down, a pod may be drained. The kubelet
+// renews the files in the background, and reports nothing. It does so again for each write of the restart.
+const renewalTime = 3 * time.Second
+
+// queueRestarts returns the pods that owe a restart and are not due for an update, which would include it.
+func (r *Rollout) queueRestarts(queue Queue) (restarts Pods, strict bool) {
+	restarts = queue.All.Filter(func(pod *Pod) bool { return pod.Owed != nil })
+	if len(restarts) == 0 {
+		return nil, false
+	}
+	restarts = slices.DeleteFunc(restarts, sets.New(queue.Due...).Has)
+	slices.SortFunc(restarts, LeastEstablishedFirst)
+	restarts, strict = r.kind.Reorder(restarts, queue.All)
+	slices.SortStableFunc(restarts, func(a, b *Pod) int { return TrueFirst(a.charged(), b.charged()) })
+	return restarts, strict
+}
+
+// OfRestart returns the route of a pod that owes a restart, and stays on its revision.
+func (r *Router) OfRestart(pod *Pod) *Route {
+	route := &Route{Method: Restart, Stays: true, subject: "restart of " + pod.Revision.Name}
+	r.workload.Inquiry.restOn(pod.Revision)
+	cause := cmp.Or(pod.Owed.NewPod, AbandonedCause(pod.Pod, pod.Revision))
+	if r.goal.Strategy == ReCreate {
+		cause = pod.Owed.Cause + " needs a restart, and updateStrategy.type is ReCreate"
+	}
+	if cause == "" {
+		cause = r.obstacleTo(pod, route)
+	}
+	if cause == "" {
+		route.objection = r.askAboutUpdate(pod, route)
+	}
+	if route.objection.Final {
+		cause = route.objection.Cause
+	}
+	if cause != "" {
+		route = r.notInPlace(cause)
+		route.Stays = true
+	}
+	return route
+}
+
+// withOwedRestart adds to an update what the pod owes in any case, so that it is drained only once.
+func withOwedRestart(target inplace.Target, pod *Pod) inplace.Target {
+	if pod.Owed == nil {
+		return target
+	}
+	target.Restart = pod.Owed.Containers
+	target.RestartCause = pod.Owed.Cause
+	annotations := maps.Clone(pod.Owed.annotations)
+	maps.Copy(annotations, target.Change.Annotations)
+	target.Change.Annotations = annotations
+	return target
+}
+
+// withoutOwedRestart has an abandonment take back the records of a restart that is parked on the pod.
+func withoutOwedRestart(target inplace.Target, pod *Pod) inplace.Target {
+	_, requested := pod.Annotations[berthv1alpha1.RestartRequestAnnotation]
+	if !requested && !pod.AwaitsRestart() && !pod.Progress.RestartOnly {
+		return target
+	}
+	annotations := map[string]*string{}
+	maps.Copy(annotations, target.Change.Annotations)
+	for _, key := range []string{berthv1alpha1.ConfigRestartsAnnotation, berthv1alpha1.RestartRequestAnnotation} {
+		annotations[key] = nil
+		if value, found := pod.Annotations[key]; found {
+			annotations[key] = &value
+		}
+	}
+	target.Change.Annotations = annotations
+	return target
+}
+
+// configurationGate lets a container start only once it would get all its configuration, and the latest.
+func (r *Rollout) configurationGate(pod *Pod, route *Route) *Wait {
+	if pod.Updating() && pod.Owed == nil {
+		return nil // a pod that is out of service gains nothing by waiting
+	}
+	c := r.workload.Configuration
+	if wait := c.WaitBefore(r.Routes.destination(pod, route).Template, !pod.IsReady()); wait != nil {
+		return wait
+	}
+	if !route.InPlace() || pod.Owed == nil || !pod.Owed.readsFiles {
+		return nil
+	}
+	if r.needsRefresh(pod) {
+		return &Wait{Reason: WaitForConfiguration, KeepsHook: true}
+	}
+	if until := podconfig.RefreshedAt(pod.Pod).Add(renewalTime); r.workload.Now.Before(until) {
+		return &Wait{Reason: WaitForConfiguration, Until: until, KeepsHook: true}
+	}
+	return nil
+}
+
+// needsRefresh reports whether the kubelet has not been asked for the pod's files since it could know their last edit.
+func (r *Rollout) needsRefresh(pod *Pod) bool {
+	if pod.Owed == nil || !pod.Owed.readsFiles {
+		return false
+	}
+	_, changedAt := r.workload.Configuration.lastChange(pod.Revision.Template)
+	refreshedAt := podconfig.RefreshedAt(pod.Pod)
+	isFuture := refreshedAt.After(r.workload.Now.Add(time.Minute)) // and so not Berth's
+	return refreshedAt.Before(changedAt.Add(podconfig.KubeletLag)) || isFuture
+}
+
+// refreshOf returns the RefreshFiles that is due for a pod, or nil. All pods get theirs ahead of their turn.
+func (r *Rollout) refreshOf(pod *Pod) Action {
+	if !r.needsRefresh(pod) || !r.Goal.CanUpdate() || r.Goal.Paused {
+		return nil
+	}
+	if r.workload.Configuration.WaitBefore(pod.Revision.Template, !pod.IsReady()) != nil {
+		return nil
+	}
+	return RefreshFiles{Pod: pod.Pod, At: r.workload.Now}
+}
+
+// surgeGate names the one case in which no budget will ever come: surge pods stand in only for pods of the target.
+func (r *Rollout) surgeGate(pod *Pod, _ *Route) *Wait {
+	if r.Goal.IsUpdated(pod) || r.Goal.Limits.MaxUnavailable > 0 || !pod.IsReady() {
+		return nil
+	}
+	message := fmt.Sprintf("pod %s is within the partition and is not restarted for %s, since maxUnavailable is 0",
+		pod.Name, pod.Owed.Cause)
+	return failure(berthv1alpha1.ReasonInvalidBudget, message)
+}
+
+// ReportRestarts tells of the pods that have yet to restart. It comes last, so that any other wait says more.
+func ReportRestarts(b *Builder, staying Pods) {
+	if pod := staying.FirstByName(func(pod *Pod) bool { return pod.stuckWith != podconfig.Object{} }); pod != nil {
+		message := fmt.Sprintf("pod %s has the earlier content of %s, which was immutable. A kubelet does not read "+
+			"such an object again, so give the new content another name", pod.Name, pod.stuckWith)
+		b.Wait(pod, *failure(berthv1alpha1.ReasonImmutableConfiguration, message))
+	}
+	first := staying.FirstByName(func(pod *Pod) bool { return pod.Owed != nil })
+	if first == nil {
+		return
+	}
+	message := fmt.Sprintf("%d of %d pods to restart for %s",
+		staying.Count((*Pod).AwaitsRestart), len(staying), first.Owed.Cause)
+	b.Record(Wait{Reason: WaitForConfiguration, Message: message})
+}
+
+// RefreshFiles has the kubelet renew a pod's volumes, as it does after any change of an annotation.
+type RefreshFiles struct {
+	Pod *corev1.Pod
+	At  time.Time
+}
+
+// Subject implements Action.
+func (a RefreshFiles) Subject() *corev1.Pod { return a.Pod }
