@@ -6,6 +6,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/workload/preview"
 )
 
@@ -14,19 +15,21 @@ func (builtIn) validate() error { return nil }
 
 func (b builtIn) podsToForecast() int { return int(max(b.replicas, b.reportedPods)) }
 
-func (b builtIn) plan(ctx context.Context, o *observer, maxWaves int) (*planReport, error) {
+func (b builtIn) plan(ctx context.Context, o *observer, edits configEdits, maxWaves int) (*planReport, error) {
 	observed, err := b.observePods(ctx, o)
 	if err != nil {
 		return nil, err
 	}
 	if b.optsIn() {
-		// The state only tells of an automatic rollback, so a plan can do without the right to read it.
+		// The state only tells of an automatic rollback and of configuration, so a plan can do without it.
 		observed.states, err = b.loadState(ctx, o)
 		if err != nil && !apierrors.IsForbidden(err) {
 			return nil, err
 		}
 	}
-	rollout, optIn, err := preview.Forecast(ctx, o.kube.CoreV1(), b.snapshot(observed), maxWaves)
+	snapshot := b.snapshot(observed)
+	snapshot.State.Configuration = edits.supposedIn(b, b.podTemplate, snapshot.State.Configuration)
+	rollout, optIn, err := preview.Forecast(ctx, o.kube.CoreV1(), snapshot, maxWaves)
 	if err != nil {
 		return nil, err
 	}
@@ -40,6 +43,9 @@ func (b builtIn) plan(ctx context.Context, o *observer, maxWaves int) (*planRepo
 	}
 	if b.ofKind == daemonSetKind && b.replicas == 0 {
 		report.Warnings = append(report.Warnings, "the plan lacks the pods that the DaemonSet will get on its nodes")
+	}
+	if !b.optsIn() && b.GetAnnotations()[berthv1alpha1.FollowConfigAnnotation] != "" {
+		report.Warnings = append(report.Warnings, berthv1alpha1.FollowConfigAnnotation+" does nothing until it opts in")
 	}
 	if optIn != nil {
 		report.OptIn = b.plannedOptIn(optIn)

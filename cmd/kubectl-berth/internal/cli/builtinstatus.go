@@ -100,6 +100,11 @@ func (b builtIn) status(observed *observation) (*statusReport, error) {
 		progress: progressOfState(&snapshot.State, b.GetGeneration()),
 	}
 	report.progress.Desired = b.replicas
+	report.configuration = snapshot.State.Configuration
+	conditions := snapshot.State.Conditions
+	if c := meta.FindStatusCondition(conditions, berthv1alpha1.ConditionConfigurationUnavailable); c != nil {
+		report.configProblem = c.Message
+	}
 	// The state stands still while Berth is down, and neither a pod's crash nor a new node raises the generation.
 	report.complete = report.progress.Reason == berthv1alpha1.ReasonComplete && podsAreDone
 	return report, nil

@@ -14,11 +14,12 @@ func (c cloneSet) podsToForecast() int {
 	return int(max(ptr.Deref(c.Spec.Replicas, 1), c.Status.Replicas))
 }
 
-func (c cloneSet) plan(ctx context.Context, o *observer, maxWaves int) (*planReport, error) {
+func (c cloneSet) plan(ctx context.Context, o *observer, edits configEdits, maxWaves int) (*planReport, error) {
 	observed, err := c.observe(ctx, o)
 	if err != nil {
 		return nil, err
 	}
+	c.Status.Configuration = edits.supposedIn(c, &c.Spec.Template, c.Status.Configuration)
 	rollout, err := preview.Forecast(ctx, o.kube.CoreV1(), c.snapshot(observed), maxWaves)
 	if err != nil {
 		return nil, err

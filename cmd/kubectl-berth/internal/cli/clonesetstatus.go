@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/preview"
 )
 
@@ -50,6 +52,14 @@ func (c cloneSet) status(observed *observation) (*statusReport, error) {
 		patience: patienceWith(c.CloneSet, p.Reason),
 	}
 	report.complete, report.deadEnd = c.outcome(p, countPods(snapshot))
+	// A request for a restart raises no generation, so the status may not know of it.
+	if slices.ContainsFunc(report.Pods, func(pod preview.PodReport) bool { return pod.AwaitsRestart }) {
+		report.complete = false
+	}
+	report.configuration = c.Status.Configuration
+	if condition := c.Status.Condition(berthv1alpha1.ConditionConfigurationUnavailable); condition != nil {
+		report.configProblem = condition.Message
+	}
 	return report, nil
 }
 

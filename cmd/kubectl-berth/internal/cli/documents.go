@@ -18,9 +18,16 @@ import (
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
-// document is a workload in a user's file.
+// file is what plan reads of a user's file.
+type file struct {
+	workloads, passedOver []document
+	// configuration has its ConfigMaps and Secrets.
+	configuration []document
+}
+
+// document is an object in a user's file.
 type document struct {
-	// place is where the workload stands in the file, such as "document 2, item 1".
+	// place is where it stands in the file, such as "document 2, item 1".
 	place     string
 	kind      *kind
 	namespace string
@@ -34,43 +41,51 @@ type document struct {
 //
 // It does not use cli-runtime's resource.Builder, which cannot say where in the file an object or an error lies, fails
 // on a List within a List, and takes an object without an apiVersion.
-func readWorkloads(input io.Reader) (planned, passedOver []document, err error) {
+func readWorkloads(input io.Reader) (file, error) {
 	asUTF8 := transform.NewReader(input, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
 	data, err := readWithinLimit(asUTF8)
 	if err != nil {
-		return nil, nil, err
+		return file{}, err
 	}
 	all, err := workloadsInFile(data)
 	if err != nil {
-		return nil, nil, err
+		return file{}, err
 	}
-	planned, passedOver = chooseDocuments(all)
-	for _, doc := range planned {
+	f := chooseDocuments(all)
+	// Beside a workload, a ConfigMap that kubectl would refuse is none of the plan's business.
+	needed := f.workloads
+	if len(needed) == 0 {
+		needed = f.configuration
+	}
+	for _, doc := range needed {
 		if doc.mistake != nil {
-			return nil, nil, doc.mistake
+			return file{}, doc.mistake
 		}
 	}
-	if len(planned) == 0 {
-		return nil, nil, errors.New("it holds no " + allKinds)
+	if len(needed) == 0 {
+		return file{}, errors.New("it holds no " + allKinds + ", and no ConfigMap or Secret")
 	}
-	if len(planned) > mostWorkloads {
-		return nil, nil, fmt.Errorf("it holds %d workloads, and plan takes at most %d", len(planned), mostWorkloads)
+	if len(f.workloads) > mostWorkloads {
+		return file{}, fmt.Errorf("it holds %d workloads, and plan takes at most %d", len(f.workloads), mostWorkloads)
 	}
-	return planned, passedOver, nil
+	return f, nil
 }
 
 // chooseDocuments passes over the workloads that stand beside a CloneSet and have not opted in. Scripts rely on the
 // plan of such a file being that of its CloneSets, and on its needing no right to other kinds.
-func chooseDocuments(all []document) (planned, passedOver []document) {
+func chooseDocuments(all []document) (f file) {
 	hasCloneSet := slices.ContainsFunc(all, func(doc document) bool { return doc.kind == cloneSetKind })
 	for _, doc := range all {
-		if hasCloneSet && doc.kind.isBuiltIn() && !doc.hasInPlaceLabel() {
-			passedOver = append(passedOver, doc)
-		} else {
-			planned = append(planned, doc)
+		switch {
+		case doc.kind.isConfig():
+			f.configuration = append(f.configuration, doc)
+		case hasCloneSet && doc.kind.isBuiltIn() && !doc.hasInPlaceLabel():
+			f.passedOver = append(f.passedOver, doc)
+		default:
+			f.workloads = append(f.workloads, doc)
 		}
 	}
-	return planned, passedOver
+	return f
 }
 
 // hasInPlaceLabel takes any value, so that a wrong one is not passed over.
@@ -134,7 +149,7 @@ func workloadsInObject(raw json.RawMessage, place string, depth int) ([]document
 		return workloadsInList(header.Items, place, depth)
 	}
 
-	k := header.workloadKind()
+	k := header.knownKind()
 	if k == nil {
 		return nil, nil
 	}
@@ -148,11 +163,11 @@ func workloadsInObject(raw json.RawMessage, place string, depth int) ([]document
 	}}, nil
 }
 
-// workloadKind returns nil for any other kind, such as OpenKruise's own StatefulSet. A kind such as "cloneset", or a
+// knownKind returns nil for any other kind, such as OpenKruise's own StatefulSet. A kind such as "cloneset", or a
 // Deployment of extensions/v1beta1, is a mistake to report and not another kind to pass over.
-func (h objectHeader) workloadKind() *kind {
+func (h objectHeader) knownKind() *kind {
 	isCustomResource := strings.Contains(h.APIVersion, ".")
-	for _, k := range kinds {
+	for _, k := range slices.Concat(kinds, configKinds) {
 		if strings.EqualFold(h.Kind, k.Kind) && (k == cloneSetKind || !isCustomResource) {
 			return k
 		}

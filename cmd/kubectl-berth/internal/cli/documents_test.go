@@ -59,7 +59,8 @@ func TestReadsWhatKubectlReads(t *testing.T) {
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
-			sets, _, err := readWorkloads(strings.NewReader(test.input))
+			f, err := readWorkloads(strings.NewReader(test.input))
+			sets := f.workloads
 			var places []string
 			for _, set := range sets {
 				places = append(places, set.place)
@@ -104,7 +105,7 @@ func TestSaysWhereAndWhyAFileCannotBeRead(t *testing.T) {
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
-			_, _, err := readWorkloads(strings.NewReader(test.input))
+			_, err := readWorkloads(strings.NewReader(test.input))
 			if err == nil || !strings.Contains(err.Error(), test.want) {
 				t.Errorf("the error is %v, want %q", err, test.want)
 			}

@@ -18,37 +18,36 @@ import (
 	"github.com/berth-project/berth/internal/kube/quantities"
 )
 
-// dryRunApply returns the workload as kubectl apply would leave it, validated and defaulted by the API server.
-func (s *session) dryRunApply(ctx context.Context, doc document) (workload, error) {
+// dryRunApply returns the object as it is, or nil, and as kubectl apply would leave it, validated and defaulted by the
+// API server.
+func (s *session) dryRunApply(ctx context.Context, doc document) (live, applied apiobject.Object, err error) {
 	if s.namespaceGiven && doc.namespace != "" && doc.namespace != s.namespace {
-		return nil, fmt.Errorf("its namespace %s is not the --namespace %s", doc.namespace, s.namespace)
+		return nil, nil, fmt.Errorf("its namespace %s is not the --namespace %s", doc.namespace, s.namespace)
 	}
 	namespace := cmp.Or(doc.namespace, s.namespace)
 	client := s.clientFor(doc.kind, namespace)
-	live, err := client.Get(ctx, doc.name, metav1.GetOptions{})
+	live, err = client.Get(ctx, doc.name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return s.dryRunCreate(ctx, namespace, doc)
+		applied, err = s.dryRunCreate(ctx, namespace, doc)
+		return nil, applied, err
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	patchType, patch, err := applyPatch(live, doc)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	patched, err := client.Patch(ctx, doc.name, patchType, patch, metav1.PatchOptions{
+	applied, err = client.Patch(ctx, doc.name, patchType, patch, metav1.PatchOptions{
 		DryRun:          []string{metav1.DryRunAll},
 		FieldValidation: metav1.FieldValidationStrict,
 	})
-	if err != nil {
-		return nil, err
-	}
-	return workloadOf(patched), nil
+	return live, applied, err
 }
 
 // dryRunCreate sends the document as it was written. The typed client would drop the misspelled fields that the API
 // server is to find.
-func (s *session) dryRunCreate(ctx context.Context, namespace string, doc document) (workload, error) {
+func (s *session) dryRunCreate(ctx context.Context, namespace string, doc document) (apiobject.Object, error) {
 	created := doc.kind.newObject()
 	err := s.clientFor(doc.kind, namespace).GetClient().Post().
 		Namespace(namespace).
@@ -58,10 +57,7 @@ func (s *session) dryRunCreate(ctx context.Context, namespace string, doc docume
 		Body([]byte(doc.raw)).
 		Do(ctx).
 		Into(created)
-	if err != nil {
-		return nil, err
-	}
-	return workloadOf(created), nil
+	return created, err
 }
 
 // applyPatch returns the patch that kubectl apply would send: it sets what the document has, and removes what was
@@ -96,7 +92,7 @@ func applyPatch(live apiobject.Object, doc document) (types.PatchType, []byte, e
 	return types.StrategicMergePatchType, patch, err
 }
 
-// lastApplied returns the labels, annotations and spec that kubectl apply has recorded on the workload.
+// lastApplied returns the labels, annotations, spec and data that kubectl apply has recorded on the object.
 //
 // The record also has a namespace and an empty map of annotations, even if the file had neither. Those are left out,
 // since the patch would remove them.
@@ -106,9 +102,11 @@ func lastApplied(live metav1.Object) ([]byte, error) {
 			Labels      map[string]string `json:"labels,omitempty"`
 			Annotations map[string]string `json:"annotations,omitempty"`
 		} `json:"metadata"`
-		Spec json.RawMessage `json:"spec,omitempty"`
+		Spec       json.RawMessage `json:"spec,omitempty"`
+		Data       json.RawMessage `json:"data,omitempty"`
+		BinaryData json.RawMessage `json:"binaryData,omitempty"`
 	}
-	// A workload that has no record gets an empty one, which removes nothing.
+	// An object that has no record gets an empty one, which removes nothing.
 	_ = json.Unmarshal([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &record)
 	return json.Marshal(record)
 }

@@ -6,9 +6,11 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/pod/podconfig"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -42,6 +44,18 @@ var (
 	}
 
 	kinds = []*kind{cloneSetKind, deploymentKind, statefulSetKind, daemonSetKind}
+
+	// configKinds are no workloads, but plan reads them too.
+	configKinds = []*kind{
+		{
+			GroupVersionKind: corev1.SchemeGroupVersion.WithKind(podconfig.ConfigMap),
+			newObject:        func() apiobject.Object { return &corev1.ConfigMap{} },
+		},
+		{
+			GroupVersionKind: corev1.SchemeGroupVersion.WithKind(podconfig.Secret),
+			newObject:        func() apiobject.Object { return &corev1.Secret{} },
+		},
+	}
 )
 
 // allKinds names the kinds in a message.
@@ -54,6 +68,8 @@ func (k *kind) resource() schema.GroupVersionResource {
 }
 
 func (k *kind) isBuiltIn() bool { return k.Group == appsv1.GroupName }
+
+func (k *kind) isConfig() bool { return k.Group == corev1.GroupName }
 
 // argument is the shortest plain way to name an object of the kind on the command line.
 func (k *kind) argument(name string) string {

@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // stdinPath is the --filename that stands for standard input.
@@ -26,11 +29,11 @@ func (s *session) planCommand() *cobra.Command {
 }
 
 func (s *session) plan(ctx context.Context, path string) error {
-	documents, passedOver, err := s.readFile(path)
+	f, err := s.readFile(path)
 	if err != nil {
 		return fmt.Errorf("%s: %w", describePath(path), err)
 	}
-	reports, err := s.planDocuments(ctx, documents)
+	reports, err := s.planFile(ctx, f)
 	if err != nil {
 		return fmt.Errorf("%s: %w", describePath(path), err)
 	}
@@ -38,12 +41,15 @@ func (s *session) plan(ctx context.Context, path string) error {
 		for _, report := range reports {
 			report.describe(out)
 		}
+		if len(reports) == 0 {
+			out.linef("no workload follows these ConfigMaps and Secrets, so no pod restarts")
+		}
 	})
 	if err != nil {
 		return err
 	}
 	return printText(s.ErrOut, func(out *textWriter) {
-		for _, doc := range passedOver {
+		for _, doc := range f.passedOver {
 			out.linef("passed over %s, which has not opted in; a file without CloneSets shows what that would give",
 				doc.kind.argument(doc.name))
 		}
@@ -57,46 +63,73 @@ func describePath(path string) string {
 	return path
 }
 
-func (s *session) planDocuments(ctx context.Context, documents []document) ([]*planReport, error) {
-	observer := s.newObserver(ctx, listOnce)
-	var total forecastLoad
-	var reports []*planReport
-	for _, doc := range documents {
-		report, err := s.planDocument(ctx, doc, observer, &total)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", doc.place, err)
-		}
-		reports = append(reports, report)
-	}
-	return reports, nil
-}
-
-func (s *session) readFile(path string) (planned, passedOver []document, err error) {
+func (s *session) readFile(path string) (file, error) {
 	if path == stdinPath {
 		return readWorkloads(s.In)
 	}
-	file, err := os.Open(path)
+	opened, err := os.Open(path)
 	if err != nil {
 		// The outer error only repeats the path.
-		return nil, nil, errors.Unwrap(err)
+		return file{}, errors.Unwrap(err)
 	}
-	defer file.Close()
-	return readWorkloads(file)
+	defer opened.Close()
+	return readWorkloads(opened)
 }
 
-// planDocument forecasts the rollout of one workload, and adds it to the total of its file.
-func (s *session) planDocument(
-	ctx context.Context, doc document, observer *observer, total *forecastLoad,
-) (*planReport, error) {
-	w, err := s.dryRunApply(ctx, doc)
+// planFile plans the file's workloads, and then the others that follow its ConfigMaps and Secrets.
+func (s *session) planFile(ctx context.Context, f file) ([]*planReport, error) {
+	edits, followers, err := s.findConfigEdits(ctx, f.configuration)
 	if err != nil {
 		return nil, err
 	}
+	p := &filePlan{observer: s.newObserver(ctx, listOnce), edits: edits, reports: []*planReport{}}
+	for _, doc := range f.workloads {
+		_, applied, err := s.dryRunApply(ctx, doc)
+		if err == nil {
+			err = p.add(ctx, workloadOf(applied))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", doc.place, err)
+		}
+	}
+	for _, follower := range followers {
+		if p.has(follower) {
+			continue
+		}
+		live, err := s.clientFor(follower.kind, follower.namespace).Get(ctx, follower.name, metav1.GetOptions{})
+		if err == nil {
+			err = p.add(ctx, workloadOf(live))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s, which follows it: %w", follower.kind.argument(follower.name), err)
+		}
+	}
+	return p.reports, nil
+}
+
+// filePlan collects the forecasts for one file.
+type filePlan struct {
+	observer *observer
+	edits    configEdits
+	total    forecastLoad
+	reports  []*planReport
+}
+
+func (p *filePlan) add(ctx context.Context, w workload) error {
 	if err := w.validate(); err != nil {
-		return nil, err
+		return err
 	}
-	if err := total.add(w); err != nil {
-		return nil, err
+	if err := p.total.add(w); err != nil {
+		return err
 	}
-	return w.plan(ctx, observer, waveLimit(w))
+	report, err := w.plan(ctx, p.observer, p.edits, waveLimit(w))
+	p.reports = append(p.reports, report)
+	return err
+}
+
+func (p *filePlan) has(f dependent) bool {
+	return slices.ContainsFunc(p.reports, func(report *planReport) bool {
+		sameKind := cmp.Or(report.Kind, cloneSetKind.Kind) == f.kind.Kind
+		return sameKind && report.Namespace == f.namespace && report.Name == f.name
+	})
 }

@@ -63,6 +63,9 @@ func newClients(config *rest.Config) (c clients, err error) {
 // clientFor returns a client whose objects have the kind's Go type.
 func (c *clients) clientFor(k *kind, namespace string) *gentype.Client[apiobject.Object] {
 	resource := k.resource().Resource
+	if k.isConfig() {
+		return gentype.NewClient(resource, c.kube.CoreV1().RESTClient(), scheme.ParameterCodec, namespace, k.newObject)
+	}
 	if k.isBuiltIn() {
 		return gentype.NewClient(resource, c.kube.AppsV1().RESTClient(), scheme.ParameterCodec, namespace, k.newObject)
 	}

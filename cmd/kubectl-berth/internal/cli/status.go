@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/preview"
 )
 
@@ -102,6 +103,9 @@ type statusReport struct {
 	complete bool
 	// deadEnd says why the rollout will never be complete without an edit, although it has not failed.
 	deadEnd string
+	// configuration is nil unless the workload follows its own. configProblem says what of it is unavailable.
+	configuration *berthv1alpha1.ConfigurationStatus
+	configProblem string
 }
 
 // progress is a rollout's counts of pods, and its Progressing condition.
@@ -128,6 +132,12 @@ func (s *session) printStatus(report *statusReport) error {
 		p := report.progress
 		out.linef("%s %s %d/%d updated and available, %d/%d ready", report.title,
 			s.progressBar(p.UpdatedAvailable, p.Desired), p.UpdatedAvailable, p.Desired, p.Ready, p.Replicas)
+		if c := report.configuration; c != nil {
+			out.linef("%d/%d on stale configuration", c.StalePods, p.Replicas)
+		}
+		if report.configProblem != "" {
+			out.linef("warning: %s", report.configProblem)
+		}
 		if p.Failed {
 			out.linef("%s: %s\n", s.coloured(red, p.Reason), p.Message)
 		} else {

@@ -28,6 +28,7 @@ type rolloutWatch struct {
 	shown *statusReport
 	// progressingAt is when the Progressing condition was last seen to be other than False.
 	progressingAt time.Time
+	began         time.Time
 }
 
 // watchStatus shows the rollout until it is complete or has failed.
@@ -41,6 +42,7 @@ func (s *session) watchStatus(ctx context.Context, first workload, timeout time.
 		observed:      observed,
 		uid:           first.GetUID(),
 		progressingAt: time.Now(),
+		began:         time.Now(),
 	}
 	return withTimeout(ctx, timeout, "the rollout of "+nameOfWorkload(first), func(ctx context.Context) error {
 		return w.run(ctx, first)
@@ -62,8 +64,8 @@ func (w *rolloutWatch) run(ctx context.Context, first workload) error {
 		stop(err)
 	}()
 
-	err := wait.PollUntilContextCancel(ctx, refreshEvery, true, func(context.Context) (bool, error) {
-		return w.refresh(*latest.Load())
+	err := wait.PollUntilContextCancel(ctx, refreshEvery, true, func(ctx context.Context) (bool, error) {
+		return w.refresh(ctx, *latest.Load())
 	})
 	if wait.Interrupted(err) {
 		return context.Cause(ctx)
@@ -72,13 +74,18 @@ func (w *rolloutWatch) run(ctx context.Context, first workload) error {
 }
 
 // refresh shows the rollout as it stands, and says whether it is complete or why it has failed.
-func (w *rolloutWatch) refresh(latest workload) (complete bool, err error) {
+func (w *rolloutWatch) refresh(ctx context.Context, latest workload) (complete bool, err error) {
 	if latest.GetUID() != w.uid {
 		return false, fmt.Errorf("%s was deleted and created again", nameOfWorkload(latest))
 	}
 	report, err := latest.status(w.observed)
 	if err != nil {
 		return false, err
+	}
+	if report.complete && !w.hasSeenConfiguration(ctx, latest.GetNamespace(), report) {
+		report.complete = false
+		report.progress.Reason = "Pending"
+		report.progress.Message = "the controller may not have seen the present configuration yet"
 	}
 	if err := w.showIfChanged(report); err != nil {
 		return false, errors.New("cannot write the output")
