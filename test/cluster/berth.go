@@ -85,7 +85,7 @@ func (c *Cluster) ApplyCRDsAndRoles(ctx context.Context, manifests string) error
 		manifests = filepath.Join(c.Sandbox.Root, manifests)
 	}
 	args := []string{"apply", "-f", manifests + "/crds/", "-f", manifests + "/parts/controller/namespace.yaml"}
-	for _, part := range []string{"controller", "cloneset", "workloads", "images", "combined"} {
+	for _, part := range []string{"controller", "cloneset", "workloads", "images", "combined", "follow-secrets"} {
 		roles := manifests + "/parts/" + part + "/rbac.yaml"
 		// An older version has fewer parts.
 		if _, err := os.Stat(roles); !errors.Is(err, fs.ErrNotExist) {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
 // instance is one run of a container.
@@ -157,7 +158,11 @@ func (p *pod) staleIn(status *corev1.ContainerStatus, template *corev1.PodTempla
 		return ""
 	}
 	for _, key := range slices.Sorted(maps.Keys(template.Annotations)) {
-		if p.set.causesRestart(key) && p.instances[status.ContainerID].annotations[key] != template.Annotations[key] {
+		restarts := p.set.causesRestart(key)
+		if container, onlyOne := strings.CutSuffix(key, berthv1alpha1.RestartContainerSuffix); onlyOne {
+			restarts = container == status.Name
+		}
+		if restarts && p.instances[status.ContainerID].annotations[key] != template.Annotations[key] {
 			return "configuration than " + key + " asks for"
 		}
 	}

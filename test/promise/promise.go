@@ -84,6 +84,8 @@ type Cluster struct {
 	RefusesUpdate func(*corev1.Pod, *corev1.PodSpec) bool
 	// Unanswered tells whether the controller of a pod's hooks has stopped answering for good.
 	Unanswered func(*corev1.Pod) bool
+	// Configuration tells what a pod has read. Without it, any pod's may have been edited and none is stale.
+	Configuration func(*corev1.Pod) Configuration
 }
 
 // Checker follows one cluster. Give it the changes in the order of their versions.
@@ -121,6 +123,9 @@ func New(cluster Cluster) *Checker {
 	}
 	if cluster.Unanswered == nil {
 		cluster.Unanswered = func(*corev1.Pod) bool { return false }
+	}
+	if cluster.Configuration == nil {
+		cluster.Configuration = func(*corev1.Pod) Configuration { return Configuration{Edited: true} }
 	}
 	return &Checker{
 		cluster:       cluster,

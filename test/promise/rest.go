@@ -90,6 +90,8 @@ type obstacles struct {
 	cannotResize map[types.UID]bool
 	// resizesSpendBudget says that without those pods fewer are in service than maxUnavailable allows.
 	resizesSpendBudget bool
+	// misconfigured names the pods that their configuration keeps out of service.
+	misconfigured map[string]bool
 	// scalingStopped says that the strategy lets no pod be created.
 	scalingStopped bool
 }
@@ -117,7 +119,7 @@ func (c *Checker) obstaclesOf(s *set, pods []*corev1.Pod, faulty func(image stri
 	}
 	o.resizesSpendBudget = len(o.cannotResize) > 0 && count(pods, inService) < t.replicas-t.unavailable
 	if s.builtIn() {
-		return c.forBuiltInKind(o, s, pods)
+		return c.forBuiltInKind(c.withConfiguration(o, s, pods), s, pods)
 	}
 
 	spec, status := &s.cloneSet.Spec, &s.cloneSet.Status
@@ -134,7 +136,7 @@ func (c *Checker) obstaclesOf(s *set, pods []*corev1.Pod, faulty func(image stri
 	o.updatesHeld = o.updatesHeld || (inPlaceOnly && blocked != nil)
 	scaleLimit := spec.ScaleStrategy.MaxUnavailable
 	o.scalingStopped = scaleLimit != nil && scaleLimit.String() == "0"
-	return o
+	return c.withConfiguration(o, s, pods)
 }
 
 func (c *Checker) forBuiltInKind(o obstacles, s *set, pods []*corev1.Pod) obstacles {
@@ -143,8 +145,9 @@ func (c *Checker) forBuiltInKind(o obstacles, s *set, pods []*corev1.Pod) obstac
 	inItsReplicaSet := func(pod *corev1.Pod) bool { return c.replicaSetHas(pod, t.template) }
 	o.noWayBack = t.unavailable == 0 && count(pods, inItsReplicaSet) == len(pods) &&
 		s.report.says(berthv1alpha1.ReasonInvalidBudget)
-	// A sound template repairs the broken pods, unless the first of them cannot be given its resources.
-	if !o.badTarget && !o.updatesHeld && !o.resizesSpendBudget {
+	// A sound template repairs the broken pods, unless the first of them cannot be given its resources
+	// or sound configuration.
+	if !o.badTarget && !o.updatesHeld && !o.resizesSpendBudget && len(o.misconfigured) == 0 {
 		o.stuck = nil
 	}
 	return o
@@ -185,7 +188,7 @@ func reportedResizes(s *set, pods []*corev1.Pod) map[types.UID]bool {
 // exhaustBudget reports whether the obstacles hold back pods, without which there may be no budget for anything else.
 func (o obstacles) exhaustBudget() bool {
 	noPodToCreate := o.unreadable || o.badTarget || o.oldSideDenied
-	podsHeldBack := len(o.stuck) > 0 || o.resizesSpendBudget
+	podsHeldBack := len(o.stuck)+len(o.misconfigured) > 0 || o.resizesSpendBudget
 	return o.scalingStopped || noPodToCreate || podsHeldBack
 }
 
@@ -214,6 +217,8 @@ func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
 		}
 	}
 
+	gaps = append(gaps, c.restartGapsOf(s, pods, o)...)
+
 	detail := fmt.Sprintf("it has %d pods, %d updated, under %v", len(pods), updated, t)
 	if len(pods) != t.replicas {
 		// A paused Deployment neither makes its first ReplicaSet nor ends a rolling update.
@@ -237,18 +242,19 @@ func (c *Checker) isUpdated(s *set, pod *corev1.Pod) bool {
 // serviceGapOf returns how a pod falls short of being available and true to its revision, or nil.
 func (c *Checker) serviceGapOf(s *set, pod *corev1.Pod, o obstacles) *gap {
 	noBudget := o.exhaustBudget()
+	stuck := o.stuck[pod.UID] || o.misconfigured[pod.Name]
 	switch {
 	case !inService(pod) && drainedByBerth(pod):
-		return &gap{Stranded, pod.Name + " is kept out of service", o.stuck[pod.UID] || o.unreadable}
+		return &gap{Stranded, pod.Name + " is kept out of service", stuck || o.unreadable}
 	// The pod serves in mid-update, and promise 1 allows neither to replace nor to restart it.
 	case routed(pod) && !gateOpen(pod):
 		mustStay := o.updatesHeld && o.cannotResize[pod.UID]
 		return &gap{Converges, pod.Name + " does not finish its update", noBudget || mustStay}
 	case !inService(pod):
-		return &gap{Converges, pod.Name + " is not in service", o.stuck[pod.UID] || o.unreadable}
+		return &gap{Converges, pod.Name + " is not in service", stuck || o.unreadable}
 	case !normal(pod):
 		waitsForBudget := state(pod) == v1alpha1.LifecycleStatePreparingUpdate && noBudget
-		return &gap{Converges, pod.Name + " is not available", o.stuck[pod.UID] || waitsForBudget}
+		return &gap{Converges, pod.Name + " is not available", stuck || waitsForBudget}
 	case c.isUpdated(s, pod) && !o.unreadable && !c.follows(pod, s.latestTerms().template):
 		return &gap{SameAsNew, pod.Name + " has the revision's label and not its template", false}
 	default:

@@ -87,6 +87,9 @@ func (c *Checker) checkRollout(w write) error {
 		return Broken(Paused, "an update of %s starts while %s is paused or has the type OnDelete",
 			w.after.Name, s.GetName())
 	}
+	if restartsOnly, err := c.checkRestartOnly(w); restartsOnly {
+		return cmp.Or(c.checkLeftAlone(w), err)
+	}
 	if s.builtIn() {
 		return cmp.Or(c.checkLeftAlone(w), c.checkTarget(w))
 	}

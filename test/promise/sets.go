@@ -50,6 +50,7 @@ type report struct {
 	replicas       int
 	updateRevision string
 	rolledBack     bool
+	stalePods      int
 	// progress is nil if there is no such condition.
 	progress *metav1.Condition
 }
@@ -60,6 +61,7 @@ func reportOf(status *v1alpha1.CloneSetStatus) report {
 		replicas:       int(status.Replicas),
 		updateRevision: status.UpdateRevision,
 		rolledBack:     status.RolledBackRevision != "",
+		stalePods:      stalePodsIn(status.Configuration),
 	}
 	if c := status.Condition(v1alpha1.CloneSetConditionProgressing); c != nil {
 		r.progress = &metav1.Condition{Status: metav1.ConditionStatus(c.Status), Reason: c.Reason, Message: c.Message}
@@ -81,6 +83,7 @@ type terms struct {
 
 	paused, onDelete, pullFirst     bool
 	autoRollback, partitionRollback bool
+	followsConfig                   bool
 	podsToDelete                    []string
 	hooks                           v1alpha1.Lifecycle
 
@@ -101,6 +104,7 @@ type terms struct {
 func (t terms) withOptions(annotations map[string]string) terms {
 	t.exempt = strings.Split(annotations[v1alpha1.NoDrainContainersAnnotation], ",")
 	t.pullFirst = annotations[v1alpha1.PullFirstAnnotation] != "false"
+	t.followsConfig = annotations[berthv1alpha1.FollowConfigAnnotation] == "true"
 	t.autoRollback = annotations[v1alpha1.AutoRollbackAnnotation] == "true"
 	return t
 }

@@ -30,6 +30,7 @@ func (c *Checker) observeState(change Change, state *berthv1alpha1.RolloutState)
 		replicas:       int(status.Replicas),
 		updateRevision: status.UpdateRevision,
 		rolledBack:     status.RolledBackRevision != "",
+		stalePods:      stalePodsIn(status.Configuration),
 		progress:       meta.FindStatusCondition(status.Conditions, berthv1alpha1.ConditionProgressing),
 	}
 	s.expire(change)

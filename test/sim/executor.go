@@ -38,9 +38,17 @@ func (p *process) RunLoop(_ context.Context, loop executor.Loop) error {
 	return nil
 }
 
-// StartInformer gives an informer that has its first list already.
-func (p *process) StartInformer(ctx context.Context, informer executor.Informer, _ *sync.WaitGroup) {
-	informer.Prepare(p.newInformer(ctx, informer.Example, informer.Namespace, informer.Selectors))
+// StartReflector gives the store its first list at once.
+func (p *process) StartReflector(ctx context.Context, reflector executor.Reflector, _ *sync.WaitGroup) {
+	informer := p.newInformer(ctx, reflector.Example, reflector.Namespace, reflector.Selectors)
+	refill := func() { p.world.judge(reflector.Store.Replace(informer.GetStore().List(), "")) }
+	refill()
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(any) { refill() },
+		UpdateFunc: func(_, _ any) { refill() },
+		DeleteFunc: func(any) { refill() },
+	})
+	p.world.judge(err)
 }
 
 // StartRecorder discards events.

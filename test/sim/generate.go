@@ -13,7 +13,9 @@ import (
 type Theme struct {
 	Name string
 	// first is the verb that a history starts with.
-	first           string
+	first string
+	// second, if set, follows it at once.
+	second          string
 	verbs, settings words
 	// base are settings that the first step starts with.
 	base words
@@ -80,7 +82,26 @@ var Themes = []Theme{
 			"admission": slices.DeleteFunc(slices.Clone(policies), func(p string) bool { return p == "disown:create" }),
 		},
 	},
+	{
+		Name: "configuration of sets", first: "set", second: "use",
+		verbs: oneOf("set set set" + configurationVerbs + "hook-delay"),
+		settings: oneOf(rolloutKeys + `grace type paused minReady label proxy launch
+			preUpdate preDelete claim noDrain`),
+		firstArgs: map[string]words{"lag": watchedForConfiguration, "cut": watchedForConfiguration},
+	},
+	{
+		Name: "configuration of workloads", first: "workload", second: "use",
+		verbs:     oneOf("edit edit edit revert" + configurationVerbs + "pause resume slow-manager drop-states"),
+		settings:  oneOf("image image replicas unavailable unavailable grace paused minReady note args label proxy"),
+		firstArgs: map[string]words{"lag": watchedForConfiguration, "cut": watchedForConfiguration},
+	},
 }
+
+// configurationVerbs have no slow node, whose kubelet may renew a volume too late. That is a documented limit.
+const configurationVerbs = faultVerbs + `config config config config config config config-unused use follow restart-pod
+	crash-pod fail-probe delete-pod garble-pod daemon-down `
+
+var watchedForConfiguration = oneOf("configmaps pods clonesets rolloutstates configmaps controllerrevisions nodeimages")
 
 var watchedForWorkloads = oneOf(`pods deployments replicasets controllerrevisions rolloutstates statefulsets daemonsets
 	pods nodeimages imagepulljobs nodes`)
@@ -134,6 +155,9 @@ func (theme Theme) Histories() *rapid.Generator[History] {
 			opening.Args = append(opening.Args, "replicas=50")
 		}
 		steps = append(steps, opening)
+		if theme.second != "" {
+			steps = append(steps, Step{Verb: theme.second, Args: theme.arguments(t, theme.second)})
+		}
 		// Three short lists average more steps than one long one, and still shrink to none.
 		for range 3 {
 			steps = append(steps, rest.Draw(t, "steps")...)

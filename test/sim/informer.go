@@ -80,10 +80,6 @@ func (i *informer) GetStore() cache.Store                     { return i.indexer
 func (i *informer) AddIndexers(indexers cache.Indexers) error { return i.indexer.AddIndexers(indexers) }
 func (i *informer) HasSynced() bool                           { return true }
 
-func (i *informer) SetWatchErrorHandlerWithContext(cache.WatchErrorHandlerWithContext) error {
-	return nil
-}
-
 func (i *informer) SetTransform(transform cache.TransformFunc) error {
 	i.transform = transform
 	i.relist()

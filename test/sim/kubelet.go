@@ -45,6 +45,7 @@ type workload struct {
 	resources *corev1.ResourceRequirements
 	// hooksMuted says that its hooks never answer again.
 	hooksMuted bool
+	config     podConfig
 }
 
 func (w *world) runs(pod *corev1.Pod, container, image string) bool {
@@ -99,12 +100,13 @@ func (w *world) syncPod(load *workload, pod *corev1.Pod) {
 	case podstate.Finished(pod):
 		return
 	}
+	w.refreshFiles(load, pod)
 	allocated, resizeReason := load.allocate(pod)
 	edit(w.store, pod, func(next *corev1.Pod) {
 		w.reportResize(next, resizeReason)
 		load.Describe(next, simnode.Behaviour{NoObservedGeneration: !load.node.recent, Unready: func(*corev1.Pod) bool {
 			_, image, _ := load.Instance("app")
-			return tagOf(image) == unready || w.now.Before(load.unreadyUntil)
+			return tagOf(image) == unready || load.config.isBad() || w.now.Before(load.unreadyUntil)
 		}}, w.now)
 	})
 
@@ -120,7 +122,7 @@ func (w *world) syncPod(load *workload, pod *corev1.Pod) {
 		for _, container := range outdated {
 			load.Stop(container, w.now)
 		}
-		load.Start(allocated, w.now, w.imageFor)
+		w.startContainers(load, allocated)
 		load.busy = false
 		w.wakeKubelet(pod)
 	})

@@ -113,6 +113,9 @@ func verbNamed(name string) verb {
 	if v, found := workloadVerbs[name]; found {
 		return v
 	}
+	if v, found := configVerbs[name]; found {
+		return v
+	}
 	return verbs[name]
 }
 

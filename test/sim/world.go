@@ -55,6 +55,7 @@ type world struct {
 	workloads map[types.UID]*workload
 	hookDelay time.Duration
 	sweepDue  bool
+	config    configState
 
 	// builtIn says that the history is about the built-in kinds. Their controller then runs in place of CloneSets'.
 	builtIn           bool
@@ -84,6 +85,7 @@ func newWorld(seed uint64, trace *trace) *world {
 		NewPod:        w.store.admission.newPod,
 		RefusesUpdate: w.store.admission.refusesUpdate,
 		Unanswered:    w.unanswered,
+		Configuration: w.configurationOf,
 	})
 	for _, r := range resources {
 		w.store.tables = append(w.store.tables, &table{resource: r})
@@ -216,6 +218,7 @@ func (w *world) react(t *table, before, after object) {
 			}
 		}
 	}
+	w.forgiveAtFirstRecord(before, after)
 	if w.builtIn {
 		w.wakeManager(cmp.Or(after, before))
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 // Daemons answer for every NodeImage, at once, as a daemon does that has every image.
-// Thousands of them cost one watch.
+// They restart containers only with Behaviour.StopsContainers. Thousands of them cost one watch.
 type Daemons struct {
 	client   versioned.Interface
 	informer berthinformers.NodeImageIndexInformer
@@ -83,6 +83,7 @@ func (d *Daemons) answer(ctx context.Context, key cache.ObjectName) error {
 	}
 	status.Daemon = &v1alpha1.DaemonStatus{
 		CanPull:            true,
+		RestartsContainers: true,
 		LastTransitionTime: nodeImage.CreationTimestamp,
 		LastReportTime:     now,
 	}

@@ -48,6 +48,9 @@ func (n *Nodes) sync(ctx context.Context, key cache.ObjectName) error {
 	}
 
 	runtime := n.runtimeOf(pod)
+	if behaviour.StopsContainers {
+		runtime.stopForDaemon(pod)
+	}
 	if runtime.reported == 0 || runtime.reported == generation(pod) {
 		pulled := n.runContainers(pod, runtime)
 		if !pulled {

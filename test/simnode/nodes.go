@@ -50,6 +50,8 @@ type Behaviour struct {
 	Unready func(*corev1.Pod) bool
 	// Reject says which pods are evicted.
 	Reject func(*corev1.Pod) bool
+	// StopsContainers also does what Berth's daemon does for a restart.
+	StopsContainers bool
 	// NoObservedGeneration acts as kubelets before 1.34 do.
 	NoObservedGeneration bool
 }

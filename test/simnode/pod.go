@@ -7,6 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/pkg/inplace"
 )
 
 // Pod is a pod as its node's runtime has it. It has no client and no clock.
@@ -67,6 +70,15 @@ func (p *Pod) Stop(name string, now time.Time) {
 			StartedAt:   c.status.State.Running.StartedAt,
 			FinishedAt:  metav1.NewTime(now).Rfc3339Copy(),
 		}}
+	}
+}
+
+// stopForDaemon stops the instances that the pod asks Berth's daemon to stop.
+func (p *Pod) stopForDaemon(pod *corev1.Pod) {
+	for _, name := range inplace.ContainersToStop(pod) {
+		if id, _, _ := p.Instance(name); id == podstate.ContainerStatus(pod, name).ContainerID {
+			p.Stop(name, time.Now())
+		}
 	}
 }
 

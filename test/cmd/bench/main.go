@@ -42,6 +42,8 @@ var scenarios = []scenario{
 	{"pods-1000", cluster.Options{SimulatedNodes: podNodes}, (*bench).thousandPods},
 	{"deployment-1000", cluster.Options{SimulatedNodes: podNodes}, (*bench).deploymentInPlace},
 	{"not-opted-in", cluster.Options{SimulatedNodes: podNodes}, (*bench).notOptedIn},
+	{"config-shared", cluster.Options{SimulatedNodes: podNodes}, (*bench).sharedConfigMap},
+	{"config-at-rest", cluster.Options{SimulatedNodes: podNodes}, (*bench).followedAtRest},
 	{"idle", cluster.Options{SimulatedNodes: podNodes}, (*bench).idle},
 	{"nodes-500", cluster.Options{SimulatedNodes: 500}, (*bench).fewNodes},
 	{"nodes-5000", cluster.Options{SimulatedNodes: 5000}, (*bench).manyNodes},

@@ -64,7 +64,7 @@ var nodeRollouts = []nodeRollout{
 	{name: "tiny-deployment", deployment: true},
 }
 
-func (r nodeRollout) customize(spec *corev1.PodSpec) {
+func (r nodeRollout) customize(_ string, spec *corev1.PodSpec) {
 	spec.Containers[0].ReadinessProbe = &corev1.Probe{
 		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(8080)}},
 		PeriodSeconds: 1,

@@ -43,7 +43,7 @@ type workloads struct {
 	// optedIn gives Deployments the label that has Berth update them.
 	optedIn bool
 	// customize may be nil.
-	customize  func(*corev1.PodSpec)
+	customize  func(name string, spec *corev1.PodSpec)
 	generation int64
 }
 
@@ -64,7 +64,7 @@ func (w *workloads) create() error {
 			template.Labels[berthv1alpha1.InPlaceLabel] = "true"
 		}
 		if w.customize != nil {
-			w.customize(&template.Spec)
+			w.customize(name, &template.Spec)
 		}
 		if w.deployments {
 			_, err = w.Kube.AppsV1().Deployments(w.namespace).Create(w.ctx, &appsv1.Deployment{
