@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -22,6 +23,8 @@ type job struct {
 	// earlierLimit is the highest parallelism since the status last described the spec. It
 	// still holds for earlierAsks more pulls, which may have been on their way by then.
 	earlierLimit, earlierAsks int
+	// reselected says that the selector has changed since the status last described the spec.
+	reselected bool
 	// acknowledgedAt is when the status came to describe the spec.
 	acknowledgedAt time.Time
 	// pulling and pulled are sets of nodes. excused are the nodes of pulling that have given up their slots.
@@ -67,10 +70,15 @@ func (c *Checker) observeJob(change Change, object *v1alpha1.ImagePullJob) error
 	}
 	if object.Generation != j.Generation {
 		j.earlierLimit = max(j.earlierLimit, parallelismOf(&j.Spec.ImagePullJobTemplate))
+		j.reselected = j.reselected || !equality.Semantic.DeepEqual(object.Spec.Selector, j.Spec.Selector)
 	}
 	if object.Status.ObservedGeneration != j.Status.ObservedGeneration {
-		// The new status does not count the nodes that the job no longer selects.
 		j.earlierAsks = int(max(object.Status.Active, j.Status.Active))
+		// The new status does not count the nodes that the job no longer selects, and the old may not have been stored.
+		if j.reselected {
+			j.earlierAsks = max(j.earlierAsks, j.earlierLimit-len(j.pulling))
+		}
+		j.reselected = false
 		j.acknowledgedAt = change.At
 	}
 	j.ImagePullJob = object
