@@ -27,6 +27,12 @@ spec:
     - jsonPath: .status.availableReplicas
       name: AVAILABLE
       type: integer
+    - jsonPath: .status.canary.step
+      name: STEP
+      type: integer
+    - jsonPath: .status.canary.phase
+      name: CANARY
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Progressing")].reason
       name: REASON
       type: string
@@ -41,8 +47,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          RolloutState shows the rollout of a Deployment, StatefulSet or DaemonSet that has opted in. Berth makes it, and
-          the workload owns it.
+          RolloutState shows the rollout of a Deployment, StatefulSet or DaemonSet that has opted in, or of a CloneSet that
+          names a RolloutPolicy. Berth makes it, and the workload owns it.
         properties:
           apiVersion:
             description: |-
@@ -62,14 +68,41 @@ spec:
           metadata:
             type: object
           spec:
-            description: Which workload this is about.
+            description: Which workload this is about, and what a user has decided.
             properties:
+              decision:
+                description: The latest word of kubectl berth promote, abort or retry.
+                properties:
+                  action:
+                    description: What to do.
+                    enum:
+                    - Promote
+                    - PromoteFully
+                    - Abort
+                    - Retry
+                    type: string
+                  run:
+                    description: status.canary.run, as the user saw it.
+                    maxLength: 63
+                    type: string
+                  step:
+                    description: status.canary.step, as the user saw it.
+                    format: int32
+                    maximum: 21
+                    minimum: 1
+                    type: integer
+                required:
+                - action
+                - run
+                - step
+                type: object
               workload:
                 description: The workload, in the same namespace.
                 properties:
                   kind:
                     description: The workload's kind.
                     enum:
+                    - CloneSet
                     - Deployment
                     - StatefulSet
                     - DaemonSet
@@ -96,6 +129,160 @@ spec:
                 description: Pods that have been ready for minReadySeconds.
                 format: int32
                 type: integer
+              canary:
+                description: Set while the workload names a RolloutPolicy.
+                properties:
+                  availablePods:
+                    description: The canary pods that are available.
+                    format: int32
+                    type: integer
+                  cause:
+                    description: Why it has failed, is held or takes no steps.
+                    type: string
+                  checks:
+                    description: The policy's checks.
+                    items:
+                      description: CheckStatus is what one check has measured in a
+                        run.
+                      properties:
+                        digest:
+                          description: Of the check's definition. An edit of that
+                            begins the measurements again.
+                          type: string
+                        measurements:
+                          description: The last few, and all that have failed in this
+                            step; oldest first.
+                          items:
+                            description: Measurement is one answer to a check's query.
+                            properties:
+                              at:
+                                description: When the query was sent.
+                                format: date-time
+                                type: string
+                              message:
+                                description: Why it has not passed.
+                                type: string
+                              result:
+                                description: Passed, Failed or Inconclusive.
+                                type: string
+                              step:
+                                description: The step that was under way.
+                                format: int32
+                                type: integer
+                              value:
+                                description: The value. Of several, it is the one
+                                  that is furthest out of bounds, or nearest to that.
+                                type: string
+                            required:
+                            - at
+                            - result
+                            - step
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        name:
+                          description: The check's name.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  checksum:
+                    description: Shows an edit of this record, after which the steps
+                      begin again.
+                    type: string
+                  configuration:
+                    description: A digest of the followed configuration that is rolled
+                      out.
+                    type: string
+                  inheritedPods:
+                    description: The pods that had the revision before the run began.
+                      They keep it, whatever the step.
+                    format: int32
+                    type: integer
+                  onFailure:
+                    description: The policy's onFailure.
+                    enum:
+                    - Rollback
+                    - Pause
+                    type: string
+                  phase:
+                    description: What the rollout is doing, or how it ended.
+                    type: string
+                  policy:
+                    description: The RolloutPolicy's name.
+                    type: string
+                  reachedAt:
+                    description: Since when the step has had its pods. Its pause runs
+                      from then.
+                    format: date-time
+                    type: string
+                  revision:
+                    description: The ControllerRevision that is rolled out.
+                    type: string
+                  run:
+                    description: Tells this pass through the steps from any other,
+                      also of the same revision.
+                    type: string
+                  stableConfiguration:
+                    description: A digest of the followed configuration, as all pods
+                      last had it.
+                    type: string
+                  stableRevision:
+                    description: The ControllerRevision of the pods beyond the step,
+                      to which a failure returns the others.
+                    type: string
+                  startReplicas:
+                    description: The replicas at that time. A percentage is of no
+                      more than these.
+                    format: int32
+                    type: integer
+                  startedAt:
+                    description: When the step began.
+                    format: date-time
+                    type: string
+                  step:
+                    description: The step under way, from 1. The one after the last
+                      is that to all pods.
+                    format: int32
+                    type: integer
+                  steps:
+                    description: The policy's steps, as they were when the first pod
+                      was updated.
+                    items:
+                      description: RolloutStep is one stop on the way to all pods.
+                      properties:
+                        manual:
+                          description: Wait for kubectl berth promote.
+                          type: boolean
+                        pause:
+                          description: How long those pods must be available before
+                            the next step, such as 90s, 5m or 1h30m.
+                          pattern: ^([0-9]{1,5}[hms]){1,3}$
+                          type: string
+                        pods:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: 'How many pods are updated: a count, or a percentage
+                            of the replicas that there are when the step begins.'
+                          pattern: ^([0-9]|[1-9][0-9]|100)%$
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a count from 0 to 150000, or a percentage
+                            rule: type(self) == string || (self >= 0 && self <= 150000)
+                      required:
+                      - pods
+                      type: object
+                    maxItems: 20
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  wantedPods:
+                    description: The canary pods that the step calls for.
+                    format: int32
+                    type: integer
+                type: object
               conditions:
                 description: Progressing always exists; the others only while they
                   are true.
@@ -261,6 +448,11 @@ spec:
         required:
         - spec
         type: object
+        x-kubernetes-validations:
+        - message: the decision is not about the run and the step that are under way
+          rule: '!has(self.spec.decision) || (has(oldSelf.spec.decision) && self.spec.decision
+            == oldSelf.spec.decision) || (self.spec.decision.run == self.?status.canary.run.orValue(''none'')
+            && self.spec.decision.step == self.?status.canary.step.orValue(0))'
     served: true
     storage: true
     subresources:

@@ -35,6 +35,8 @@ const (
 	IgnoreConfigAnnotation = "berth.dev/ignore-config"
 	// ConfigSettleAnnotation is the seconds that must pass after an edit before a sound pod restarts. The default is 5.
 	ConfigSettleAnnotation = "berth.dev/config-settle-seconds"
+	// RolloutPolicyAnnotation names the RolloutPolicy, in the same namespace, by whose steps changes roll out.
+	RolloutPolicyAnnotation = "berth.dev/rollout-policy"
 )
 
 // Annotations by which kubectl berth restart asks for a restart.
@@ -45,6 +47,14 @@ const (
 	RecreatedAtAnnotation = "berth.dev/recreated-at"
 	// RestartRequestAnnotation on a pod asks for a restart of that pod alone, until Berth begins it.
 	RestartRequestAnnotation = "berth.dev/restart-request"
+)
+
+// TrackLabel is on the pods of a workload that names a RolloutPolicy. Its value is one of those below.
+const (
+	TrackLabel = "berth.dev/track"
+
+	TrackCanary = "canary"
+	TrackStable = "stable"
 )
 
 // Keys that Berth sets.
@@ -59,6 +69,8 @@ const (
 	ConfigRefreshedAnnotation = "berth.dev/config-refreshed"
 	// ConfigRestartsAnnotation records a pod's last restarts for new configuration.
 	ConfigRestartsAnnotation = "berth.dev/config-restarts"
+	// CanaryAnnotation records when a canary pod was first ready, and how often it had restarted by then.
+	CanaryAnnotation = "berth.dev/canary"
 	// SupersededAtAnnotation is when a ReplicaSet last gave up the template of this ControllerRevision, in RFC 3339.
 	SupersededAtAnnotation = "berth.dev/superseded-at"
 )

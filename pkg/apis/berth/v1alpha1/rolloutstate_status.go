@@ -48,6 +48,9 @@ type RolloutStateStatus struct {
 	// Set while the workload follows its configuration.
 	// +optional
 	Configuration *ConfigurationStatus `json:"configuration,omitempty"`
+	// Set while the workload names a RolloutPolicy.
+	// +optional
+	Canary *CanaryStatus `json:"canary,omitempty"`
 
 	// Progressing always exists; the others only while they are true.
 	// +listType=map

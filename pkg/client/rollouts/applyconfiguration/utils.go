@@ -16,18 +16,36 @@ import (
 func ForKind(kind schema.GroupVersionKind) interface{} {
 	switch kind {
 	// Group=berth.dev, Version=v1alpha1
+	case v1alpha1.SchemeGroupVersion.WithKind("CanaryStatus"):
+		return &berthv1alpha1.CanaryStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Check"):
+		return &berthv1alpha1.CheckApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("CheckStatus"):
+		return &berthv1alpha1.CheckStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ConfigurationSource"):
 		return &berthv1alpha1.ConfigurationSourceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ConfigurationStatus"):
 		return &berthv1alpha1.ConfigurationStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ConfigurationVersion"):
 		return &berthv1alpha1.ConfigurationVersionApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Decision"):
+		return &berthv1alpha1.DecisionApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Measurement"):
+		return &berthv1alpha1.MeasurementApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("PrometheusCheck"):
+		return &berthv1alpha1.PrometheusCheckApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("RolloutPolicy"):
+		return &berthv1alpha1.RolloutPolicyApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("RolloutPolicySpec"):
+		return &berthv1alpha1.RolloutPolicySpecApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("RolloutState"):
 		return &berthv1alpha1.RolloutStateApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("RolloutStateSpec"):
 		return &berthv1alpha1.RolloutStateSpecApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("RolloutStateStatus"):
 		return &berthv1alpha1.RolloutStateStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("RolloutStep"):
+		return &berthv1alpha1.RolloutStepApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("WorkloadReference"):
 		return &berthv1alpha1.WorkloadReferenceApplyConfiguration{}
 

@@ -37,6 +37,8 @@ func (f *genericInformer) Lister() cache.GenericLister {
 func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource) (GenericInformer, error) {
 	switch resource {
 	// Group=berth.dev, Version=v1alpha1
+	case v1alpha1.SchemeGroupVersion.WithResource("rolloutpolicies"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Berth().V1alpha1().RolloutPolicies().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("rolloutstates"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Berth().V1alpha1().RolloutStates().Informer()}, nil
 

@@ -11,12 +11,12 @@ import (
 // RolloutStateApplyConfiguration represents a declarative configuration of the RolloutState type for use
 // with apply.
 //
-// RolloutState shows the rollout of a Deployment, StatefulSet or DaemonSet that has opted in. Berth makes it, and
-// the workload owns it.
+// RolloutState shows the rollout of a Deployment, StatefulSet or DaemonSet that has opted in, or of a CloneSet that
+// names a RolloutPolicy. Berth makes it, and the workload owns it.
 type RolloutStateApplyConfiguration struct {
 	v1.TypeMetaApplyConfiguration    `json:""`
 	*v1.ObjectMetaApplyConfiguration `json:"metadata,omitempty"`
-	// Which workload this is about.
+	// Which workload this is about, and what a user has decided.
 	Spec *RolloutStateSpecApplyConfiguration `json:"spec,omitempty"`
 	// How far its rollout has come.
 	Status *RolloutStateStatusApplyConfiguration `json:"status,omitempty"`

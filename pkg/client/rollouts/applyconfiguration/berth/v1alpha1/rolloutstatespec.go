@@ -5,10 +5,12 @@ package v1alpha1
 // RolloutStateSpecApplyConfiguration represents a declarative configuration of the RolloutStateSpec type for use
 // with apply.
 //
-// RolloutStateSpec names a workload.
+// RolloutStateSpec names a workload, and holds a user's decision.
 type RolloutStateSpecApplyConfiguration struct {
 	// The workload, in the same namespace.
 	Workload *WorkloadReferenceApplyConfiguration `json:"workload,omitempty"`
+	// The latest word of kubectl berth promote, abort or retry.
+	Decision *DecisionApplyConfiguration `json:"decision,omitempty"`
 }
 
 // RolloutStateSpecApplyConfiguration constructs a declarative configuration of the RolloutStateSpec type for use with
@@ -22,5 +24,13 @@ func RolloutStateSpec() *RolloutStateSpecApplyConfiguration {
 // If called multiple times, the Workload field is set to the value of the last call.
 func (b *RolloutStateSpecApplyConfiguration) WithWorkload(value *WorkloadReferenceApplyConfiguration) *RolloutStateSpecApplyConfiguration {
 	b.Workload = value
+	return b
+}
+
+// WithDecision sets the Decision field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Decision field is set to the value of the last call.
+func (b *RolloutStateSpecApplyConfiguration) WithDecision(value *DecisionApplyConfiguration) *RolloutStateSpecApplyConfiguration {
+	b.Decision = value
 	return b
 }

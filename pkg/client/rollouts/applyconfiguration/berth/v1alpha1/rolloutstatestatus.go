@@ -38,6 +38,8 @@ type RolloutStateStatusApplyConfiguration struct {
 	NotInPlace *string `json:"notInPlace,omitempty"`
 	// Set while the workload follows its configuration.
 	Configuration *ConfigurationStatusApplyConfiguration `json:"configuration,omitempty"`
+	// Set while the workload names a RolloutPolicy.
+	Canary *CanaryStatusApplyConfiguration `json:"canary,omitempty"`
 	// Progressing always exists; the others only while they are true.
 	Conditions []metav1.ConditionApplyConfiguration `json:"conditions,omitempty"`
 }
@@ -149,6 +151,14 @@ func (b *RolloutStateStatusApplyConfiguration) WithNotInPlace(value string) *Rol
 // If called multiple times, the Configuration field is set to the value of the last call.
 func (b *RolloutStateStatusApplyConfiguration) WithConfiguration(value *ConfigurationStatusApplyConfiguration) *RolloutStateStatusApplyConfiguration {
 	b.Configuration = value
+	return b
+}
+
+// WithCanary sets the Canary field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Canary field is set to the value of the last call.
+func (b *RolloutStateStatusApplyConfiguration) WithCanary(value *CanaryStatusApplyConfiguration) *RolloutStateStatusApplyConfiguration {
+	b.Canary = value
 	return b
 }
 

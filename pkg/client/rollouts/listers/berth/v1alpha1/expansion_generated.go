@@ -2,6 +2,14 @@
 
 package v1alpha1
 
+// RolloutPolicyListerExpansion allows custom methods to be added to
+// RolloutPolicyLister.
+type RolloutPolicyListerExpansion interface{}
+
+// RolloutPolicyNamespaceListerExpansion allows custom methods to be added to
+// RolloutPolicyNamespaceLister.
+type RolloutPolicyNamespaceListerExpansion interface{}
+
 // RolloutStateListerExpansion allows custom methods to be added to
 // RolloutStateLister.
 type RolloutStateListerExpansion interface{}

@@ -8,6 +8,8 @@ import (
 
 // Interface provides access to all the informers in this group version.
 type Interface interface {
+	// RolloutPolicies returns a RolloutPolicyInformer.
+	RolloutPolicies() TypedRolloutPolicyInformer
 	// RolloutStates returns a RolloutStateInformer.
 	RolloutStates() TypedRolloutStateInformer
 }
@@ -21,6 +23,11 @@ type version struct {
 // New returns a new Interface.
 func New(f internalinterfaces.SharedInformerFactory, namespace string, tweakListOptions internalinterfaces.TweakListOptionsFunc) Interface {
 	return &version{factory: f, namespace: namespace, tweakListOptions: tweakListOptions}
+}
+
+// RolloutPolicies returns a TypedRolloutPolicyInformer.
+func (v *version) RolloutPolicies() TypedRolloutPolicyInformer {
+	return &rolloutPolicyInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
 }
 
 // RolloutStates returns a TypedRolloutStateInformer.

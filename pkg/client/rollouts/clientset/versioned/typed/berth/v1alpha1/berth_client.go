@@ -12,12 +12,17 @@ import (
 
 type BerthV1alpha1Interface interface {
 	RESTClient() rest.Interface
+	RolloutPoliciesGetter
 	RolloutStatesGetter
 }
 
 // BerthV1alpha1Client is used to interact with features provided by the berth.dev group.
 type BerthV1alpha1Client struct {
 	restClient rest.Interface
+}
+
+func (c *BerthV1alpha1Client) RolloutPolicies(namespace string) RolloutPolicyInterface {
+	return newRolloutPolicies(c, namespace)
 }
 
 func (c *BerthV1alpha1Client) RolloutStates(namespace string) RolloutStateInterface {

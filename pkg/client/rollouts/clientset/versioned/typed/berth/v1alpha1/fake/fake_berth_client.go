@@ -12,6 +12,10 @@ type FakeBerthV1alpha1 struct {
 	*testing.Fake
 }
 
+func (c *FakeBerthV1alpha1) RolloutPolicies(namespace string) v1alpha1.RolloutPolicyInterface {
+	return newFakeRolloutPolicies(c, namespace)
+}
+
 func (c *FakeBerthV1alpha1) RolloutStates(namespace string) v1alpha1.RolloutStateInterface {
 	return newFakeRolloutStates(c, namespace)
 }
