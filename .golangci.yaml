@@ -91,6 +91,7 @@ linters:
           - "${base-path}/pkg/controller/cloneset/internal/lifecycle/**"
           - "${base-path}/pkg/controller/workload/internal/plan/**"
           - "${base-path}/pkg/controller/internal/rollout/**"
+          - "${base-path}/pkg/controller/internal/steps/**"
           - "${base-path}/pkg/controller/internal/forecast/**"
           - "${base-path}/internal/pod/**"
           - "${base-path}/internal/image/**"

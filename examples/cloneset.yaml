@@ -19,7 +19,7 @@ spec:
     spec:
       containers:
       - name: web
-        image: web:v1  # make cluster serves web:v1, web:v2 and web:v3
+        image: web:v1  # make cluster serves web:v1 to web:v4
         ports:
         - containerPort: 8080
         readinessProbe:

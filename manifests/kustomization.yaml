@@ -5,5 +5,6 @@ resources:
 - parts/controller
 - parts/cloneset
 - parts/workloads
+- parts/rollouts
 - parts/images
 - parts/combined

@@ -9,6 +9,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/berth-project/berth/internal/process/preflight"
+	"github.com/berth-project/berth/pkg/controller/cloneset"
 	"github.com/berth-project/berth/pkg/controller/imagepulljob"
 	"github.com/berth-project/berth/pkg/controller/workload"
 )
@@ -18,6 +19,8 @@ type choice struct {
 	names []string
 	// foreignPulls says that the workload controller pulls through ImagePullJobs that another process serves.
 	foreignPulls bool
+	// policies says that workloads can take the steps of RolloutPolicies.
+	policies bool
 }
 
 // besideOpenKruise is what remains of the choice while OpenKruise's manager runs, and serves the jobs.
@@ -25,6 +28,7 @@ func (c choice) besideOpenKruise() choice {
 	return choice{
 		names:        []string{workload.Name},
 		foreignPulls: c.foreignPulls || slices.Contains(c.names, imagepulljob.Name),
+		policies:     c.policies,
 	}
 }
 
@@ -52,6 +56,15 @@ func (p *process) choose(ctx context.Context, restConfig *rest.Config, selected 
 	const without = "Deployments, StatefulSets and DaemonSets will be updated without pulling first"
 	possible, err := checkOptional(ctx, restConfig, preflight.ForPullingFirst(), without)
 	return choice{names: selected, foreignPulls: possible}, err
+}
+
+// servesPolicies does without them where it must, so that an install from before them still starts.
+func servesPolicies(ctx context.Context, restConfig *rest.Config, names []string) (bool, error) {
+	if !slices.Contains(names, cloneset.Name) && !slices.Contains(names, workload.Name) {
+		return false, nil
+	}
+	const without = "A workload that names a RolloutPolicy will not be updated; see docs/canary.md"
+	return checkOptional(ctx, restConfig, preflight.ForPolicies(), without)
 }
 
 // required leaves out a workload controller that only "*" has added, so that an install from before it still starts.

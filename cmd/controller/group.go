@@ -35,19 +35,23 @@ func (p *process) newGroup(chosen choice) (*group, error) {
 	config.Registerer = g.registry
 	config.KubeInformers = caches.Kube(config.KubeClient)
 	config.Informers = caches.Berth(config.Client)
-	g.factories = []factory{config.KubeInformers, config.Informers}
+	rollouts := caches.Rollouts(p.rollouts)
+	g.factories = []factory{config.KubeInformers, config.Informers, rollouts}
+	if chosen.policies {
+		config.Policies = &controller.PolicyConfig{Client: p.rollouts, Informers: rollouts, Prometheus: p.prometheus}
+	}
 	if slices.Contains(chosen.names, cloneset.Name) {
 		caches.NarrowToCloneSets(config.KubeInformers)
 	}
 	if slices.Contains(chosen.names, workload.Name) {
 		config.Workloads = &controller.WorkloadConfig{
 			Client:        p.rollouts,
-			Informers:     caches.Rollouts(p.rollouts),
+			Informers:     rollouts,
 			KubeInformers: caches.Kube(config.KubeClient),
 			ForeignPulls:  chosen.foreignPulls,
 		}
 		caches.NarrowToWorkloads(config.Workloads.KubeInformers)
-		g.factories = append(g.factories, config.Workloads.KubeInformers, config.Workloads.Informers)
+		g.factories = append(g.factories, config.Workloads.KubeInformers)
 	}
 
 	var err error

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/prometheus/client_golang/api"
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -31,8 +32,11 @@ type process struct {
 	*server.Command
 	election *server.Election
 	// config has the flags and the clients. Each group adds its own caches.
-	config           controller.Config
-	rollouts         rolloutsversioned.Interface
+	config          controller.Config
+	rollouts        rolloutsversioned.Interface
+	prometheusFlags prometheusFlags
+	// prometheus is nil if the flags name none.
+	prometheus       *api.Config
 	qps              float32
 	burst            int
 	releaseWorkloads bool
@@ -64,6 +68,7 @@ func main() {
 	p.Flags.BoolVar(&p.releaseWorkloads, "release-workloads", false,
 		"Unpause the Deployments that Berth holds, put drained pods back in service, and exit. "+
 			"For uninstalling, once the controller has stopped.")
+	p.prometheusFlags.addTo(p.Flags)
 	p.Main(p.run)
 }
 
@@ -74,6 +79,10 @@ func (p *process) run(ctx context.Context) error {
 	}
 	if p.config.Workers < 1 || p.burst < 1 {
 		return errors.New("--workers and --kube-api-burst must be at least 1")
+	}
+	p.prometheus, err = p.prometheusFlags.config()
+	if err != nil {
+		return err
 	}
 	restConfig, namespace, err := p.RESTConfig()
 	if err != nil {
@@ -86,6 +95,10 @@ func (p *process) run(ctx context.Context) error {
 	p.election.Namespace = cmp.Or(p.election.Namespace, namespace)
 	p.config.KeyNamespace = p.election.Namespace
 	chosen, err := p.choose(ctx, restConfig, names)
+	if err != nil {
+		return err
+	}
+	chosen.policies, err = servesPolicies(ctx, restConfig, chosen.names)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ resources:
 - ../crds
 - ../parts/controller
 - ../parts/cloneset
+- ../parts/rollouts
 patches:
 - target: {kind: Deployment}
   patch: |-
@@ -23,8 +24,3 @@ patches:
     apiVersion: apiextensions.k8s.io/v1
     kind: CustomResourceDefinition
     metadata: {name: nodeimages.apps.kruise.io}
-- patch: |-
-    $patch: delete
-    apiVersion: apiextensions.k8s.io/v1
-    kind: CustomResourceDefinition
-    metadata: {name: rolloutstates.berth.dev}

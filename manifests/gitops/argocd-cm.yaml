@@ -73,7 +73,7 @@ data:
     local health = {status = "Progressing", message = progress.message}
     if conditions.Stalled ~= nil then
       health.status = "Degraded"
-    elseif progress.reason == "Paused" or progress.reason == "CloneSetPaused" then
+    elseif progress.reason == "Paused" or progress.reason == "CloneSetPaused" or progress.reason == "AwaitingPromotion" then
       health.status = "Suspended"
     elseif conditions.Reconciling == nil then
       health.status = "Healthy"

@@ -38,7 +38,7 @@ groups:
     annotations:
       summary: "A Deployment, StatefulSet or DaemonSet is not progressing; see kubectl berth status."
   - alert: BerthDeploymentHeldLong
-    expr: max by (namespace, deployment) (berth_deployment_held) > 0
+    expr: max by (namespace, deployment) (berth_deployment_held) > 0 unless on (namespace, deployment) label_replace(berth_canary_step{kind="Deployment", phase=~"Pausing|AwaitingPromotion"}, "deployment", "$1", "workload", "(.*)")
     for: 2h
     labels: {severity: warning}
     annotations:
@@ -52,6 +52,22 @@ groups:
       summary: >-
         Berth is down. If this Deployment has the annotation berth.dev/held, release it with
         kubectl rollout resume deployment/{{ $labels.deployment }} --namespace {{ $labels.namespace }}
+  - alert: BerthCanaryFailed
+    expr: max by (namespace, kind, workload) (berth_canary_step{phase=~"Failed|RolledBack"}) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: "A canary step has failed; see kubectl berth status."
+  - alert: BerthCanaryInconclusive
+    expr: max by (namespace, kind, workload) (berth_canary_step{phase="Inconclusive"}) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: "A check has no value, and holds its rollout; see kubectl berth status."
+  - alert: BerthCanaryBypassed
+    expr: sum by (job) (increase(berth_canary_outcomes_total{phase="Bypassed"}[30m])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: "A workload has rolled out without its steps; see the events with the reason StepsBypassed."
   - alert: BerthRuntimeUnreachable
     expr: berth_runtime_up == 0
     for: 10m

@@ -4,6 +4,7 @@ resources:
 - ../crds
 - ../parts/controller
 - ../parts/workloads
+- ../parts/rollouts
 - ../parts/workloads-pull
 patches:
 - target: {kind: Deployment}
@@ -15,7 +16,7 @@ patches:
     apiVersion: apiextensions.k8s.io/v1
     kind: CustomResourceDefinition
     metadata: {name: each}
-# The guard would keep OpenKruise from removing its own CRDs, and no pod depends on a RolloutState.
+# The guard would keep OpenKruise from removing its own CRDs, and no pod depends on a RolloutState or a RolloutPolicy.
 - target: {name: berth-keep-crds}
   patch: |-
     $patch: delete

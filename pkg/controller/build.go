@@ -55,6 +55,15 @@ func (b builder) cloneSetConfig() cloneset.Config {
 	if b.pullsImages {
 		config.Images = &cloneset.ImageInformers{NodeImages: berth.NodeImages(), Jobs: berth.ImagePullJobs()}
 	}
+	if b.Policies != nil {
+		rollouts := b.Policies.Informers.Berth().V1alpha1()
+		config.Steps = &cloneset.Steps{
+			Client:     b.Policies.Client,
+			States:     rollouts.RolloutStates(),
+			Policies:   rollouts.RolloutPolicies(),
+			Prometheus: b.Policies.Prometheus,
+		}
+	}
 	return config
 }
 
@@ -120,6 +129,10 @@ func (b builder) workloadConfig() workload.Config {
 		KeyNamespace:       b.KeyNamespace,
 		Registerer:         b.Registerer,
 		Workers:            b.Workers,
+	}
+	if b.Policies != nil {
+		config.Policies = b.Policies.Informers.Berth().V1alpha1().RolloutPolicies()
+		config.Prometheus = b.Policies.Prometheus
 	}
 	if b.pullsImages || b.Workloads.ForeignPulls {
 		berth := b.Informers.Apps().V1alpha1()

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/prometheus/client_golang/api"
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -42,6 +43,17 @@ type Config struct {
 	// Workloads adds the workload controller to "*". If it is nil, nothing watches Deployments, StatefulSets or
 	// DaemonSets.
 	Workloads *WorkloadConfig
+	// Policies lets workloads of any kind take canary steps. If it is nil, one that names a policy is not updated.
+	Policies *PolicyConfig
+}
+
+// PolicyConfig is what canary steps need from the host.
+type PolicyConfig struct {
+	// Client and Informers are for RolloutPolicies and RolloutStates. Give WorkloadConfig the same.
+	Client    rolloutsversioned.Interface
+	Informers rolloutsinformers.SharedInformerFactory
+	// Prometheus answers the policies' checks. If it is nil, a policy that has checks holds its rollouts.
+	Prometheus *api.Config
 }
 
 // WorkloadConfig is what only the workload controller needs from its host.
@@ -78,6 +90,9 @@ func (config *Config) validate(names []string) error {
 	}
 	if usesOpenKruiseKinds && (config.Client == nil || config.Informers == nil) {
 		return errors.New("controller: Config needs Client and Informers")
+	}
+	if p := config.Policies; p != nil && (p.Client == nil || p.Informers == nil) {
+		return errors.New("controller: Config.Policies needs Client and Informers")
 	}
 	return nil
 }

@@ -10,7 +10,8 @@
 {{- if or $v.cloneSet $v.images }}{{ $patterns = append $patterns "parts/controller/keep-crds.yaml" }}{{ end -}}
 {{- if $v.cloneSet }}{{ $patterns = concat $patterns (list "crds/*_clonesets.yaml" "parts/cloneset/*.yaml") }}{{ end -}}
 {{- if $v.images }}{{ $patterns = concat $patterns (list "crds/*image*.yaml" "parts/images/*.yaml") }}{{ end -}}
-{{- if $workloads }}{{ $patterns = concat $patterns (list "crds/berth.dev_*.yaml" "parts/workloads/*.yaml") }}{{ end -}}
+{{- if $workloads }}{{ $patterns = append $patterns "parts/workloads/*.yaml" }}{{ end -}}
+{{- if $updatesPods }}{{ $patterns = concat $patterns (list "crds/berth.dev_*.yaml" "parts/rollouts/*.yaml") }}{{ end -}}
 {{- if and $updatesPods $v.images }}{{ $patterns = append $patterns "parts/combined/*.yaml" }}{{ end -}}
 {{- if and $workloads (not $v.images) }}{{ $patterns = append $patterns "parts/workloads-pull/*.yaml" }}{{ end -}}
 {{- if and $updatesPods $v.followSecrets }}{{ $patterns = append $patterns "parts/follow-secrets/*.yaml" }}{{ end -}}

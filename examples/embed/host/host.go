@@ -58,6 +58,7 @@ func Run(ctx context.Context, config *rest.Config, registry *prometheus.Registry
 		Registerer:    registry,
 		// Leave this out to do without Deployments, StatefulSets and DaemonSets.
 		Workloads: &controller.WorkloadConfig{Client: rollouts, Informers: rolloutInformers},
+		Policies:  &controller.PolicyConfig{Client: rollouts, Informers: rolloutInformers},
 	})
 	if err != nil {
 		return err

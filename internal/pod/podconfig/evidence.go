@@ -58,18 +58,26 @@ func (r Restarts) Annotation() string {
 // SpanOf returns when a container's latest instance read its configuration. It returns false if there has been none.
 func (r Restarts) SpanOf(pod *corev1.Pod, container string) (span Span, started bool) {
 	status := podstate.ContainerStatus(pod, container)
-	span.To = startOf(status)
+	start := startOf(status)
+	return r.spanOf(pod, container, status.ContainerID, start), !start.IsZero()
+}
+
+// NextSpan returns the span that an instance of the container would get if it started now, with no new record.
+func (r Restarts) NextSpan(pod *corev1.Pod, container string, now time.Time) Span {
+	return r.spanOf(pod, container, "the next instance", now)
+}
+
+func (r Restarts) spanOf(pod *corev1.Pod, container, instanceID string, start time.Time) Span {
 	// The first two are by the API server's clock. The third is by the node's, and leaves room for its error.
-	limits := []time.Time{pod.CreationTimestamp.Time, scheduledAt(pod), span.To.Add(-kubeletRefresh)}
-	if restart, found := r[container]; found && restart.Replaces != status.ContainerID {
+	limits := []time.Time{pod.CreationTimestamp.Time, scheduledAt(pod), start.Add(-kubeletRefresh)}
+	if restart, found := r[container]; found && restart.Replaces != instanceID {
 		limits = append(limits, restart.AsOf.Time)
 	}
-	span.From = slices.MaxFunc(limits, time.Time.Compare)
-	started = !span.To.IsZero()
-	if span.To.Before(span.From) {
-		span.To = span.From
+	from := slices.MaxFunc(limits, time.Time.Compare)
+	if start.Before(from) {
+		return Span{From: from, To: from}
 	}
-	return span, started
+	return Span{From: from, To: start}
 }
 
 // Awaited returns the span of the instance that a recorded restart will give, if that has yet to start.

@@ -81,9 +81,7 @@ func ForControllers(names []string) []Need {
 
 // ForWorkloads returns what the workload controller needs, but for events.
 func ForWorkloads(pullsFirst bool) []Need {
-	needs := []Need{
-		need(rollouts, "rolloutstates", "list", "watch", "create", "delete"),
-		need(rollouts, "rolloutstates/status", "patch"),
+	needs := append(forStates(),
 		need("apps", "deployments", "list", "watch", "patch"),
 		need("apps", "statefulsets", "list", "watch"),
 		need("apps", "statefulsets/status", "patch"),
@@ -93,11 +91,23 @@ func ForWorkloads(pullsFirst bool) []Need {
 		need("", "pods", "get", "list", "watch", "create", "patch", "delete"),
 		need("", "pods/status", "patch"),
 		need("", "pods/resize", "patch"),
-	}
+	)
 	if pullsFirst {
 		needs = append(needs, ForPullingFirst()...)
 	}
 	return needs
+}
+
+// ForPolicies returns what canary steps need.
+func ForPolicies() []Need {
+	return append(forStates(), need(rollouts, "rolloutpolicies", "list", "watch"))
+}
+
+func forStates() []Need {
+	return []Need{
+		need(rollouts, "rolloutstates", "list", "watch", "create", "delete"),
+		need(rollouts, "rolloutstates/status", "patch"),
+	}
 }
 
 // ForPullingFirst returns what a rollout needs to have images pulled by whoever serves ImagePullJobs.

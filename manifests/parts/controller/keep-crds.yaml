@@ -26,7 +26,8 @@ spec:
   - name: berth
     expression: >-
       oldObject.metadata.name in ['clonesets.apps.kruise.io', 'imagelistpulljobs.apps.kruise.io',
-      'imagepulljobs.apps.kruise.io', 'nodeimages.apps.kruise.io', 'rolloutstates.berth.dev']
+      'imagepulljobs.apps.kruise.io', 'nodeimages.apps.kruise.io', 'rolloutpolicies.berth.dev',
+      'rolloutstates.berth.dev']
   validations:
   - expression: oldObject.metadata.?annotations['berth.dev/allow-deletion'].orValue('') == 'true'
     message: >-

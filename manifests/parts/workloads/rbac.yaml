@@ -36,12 +36,6 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [list, watch]
-- apiGroups: [berth.dev]
-  resources: [rolloutstates]
-  verbs: [list, watch, create, delete]
-- apiGroups: [berth.dev]
-  resources: [rolloutstates/status]
-  verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -52,18 +46,3 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-workloads}
 subjects:
 - {kind: ServiceAccount, name: berth-controller, namespace: berth-system}
----
-# Only Berth writes RolloutStates, so there is no role to edit them.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: berth-workloads-view
-  labels:
-    app.kubernetes.io/name: berth
-    rbac.authorization.k8s.io/aggregate-to-view: "true"
-    rbac.authorization.k8s.io/aggregate-to-edit: "true"
-    rbac.authorization.k8s.io/aggregate-to-admin: "true"
-rules:
-- apiGroups: [berth.dev]
-  resources: [rolloutstates, rolloutstates/status]
-  verbs: [get, list, watch]

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/api"
 	"github.com/prometheus/client_golang/prometheus"
 	appsinformers "k8s.io/client-go/informers/apps/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
@@ -23,8 +24,11 @@ import (
 	"github.com/berth-project/berth/internal/reconcile/pace"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	berthinformers "github.com/berth-project/berth/pkg/client/informers/externalversions/apps/v1alpha1"
+	rolloutsversioned "github.com/berth-project/berth/pkg/client/rollouts/clientset/versioned"
+	rolloutsinformers "github.com/berth-project/berth/pkg/client/rollouts/informers/externalversions/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/configwatch"
 	"github.com/berth-project/berth/pkg/controller/internal/podwriter"
+	"github.com/berth-project/berth/pkg/controller/internal/rolloutstate"
 )
 
 // Name identifies the controller in flags, logs and metrics.
@@ -48,6 +52,8 @@ type Config struct {
 	// Images is nil if the image controllers do not run. Rollouts then do not pull first, or use a daemon to restart
 	// containers.
 	Images *ImageInformers
+	// Steps is nil if the host serves no RolloutPolicies. A set that names one is then not updated.
+	Steps *Steps
 
 	// Registerer takes the metrics; nil means none.
 	Registerer prometheus.Registerer
@@ -69,6 +75,15 @@ type ImageInformers struct {
 	Jobs       berthinformers.ImagePullJobInformer
 }
 
+// Steps let a set roll out by a RolloutPolicy.
+type Steps struct {
+	Client   rolloutsversioned.Interface
+	States   rolloutsinformers.RolloutStateInformer
+	Policies rolloutsinformers.RolloutPolicyInformer
+	// Prometheus answers the policies' checks. If it is nil, a policy that has checks holds its rollouts.
+	Prometheus *api.Config
+}
+
 func (config *Config) validate() error {
 	hasClients := config.KubeClient != nil && config.Client != nil
 	hasOwnedInformers := config.Pods != nil && config.Revisions != nil && config.Claims != nil
@@ -78,6 +93,9 @@ func (config *Config) validate() error {
 	}
 	if images := config.Images; images != nil && (images.NodeImages == nil || images.Jobs == nil) {
 		return errors.New("cloneset: ImageInformers needs both informers")
+	}
+	if s := config.Steps; s != nil && (s.Client == nil || s.States == nil || s.Policies == nil) {
+		return errors.New("cloneset: Steps needs its client and both informers")
 	}
 	return nil
 }
@@ -91,6 +109,8 @@ type Controller struct {
 	caches
 
 	configs *configwatch.Watches
+	// states is nil without Config.Steps.
+	states *rolloutstate.States
 
 	clearManagedFields bool
 
@@ -114,6 +134,13 @@ func New(config Config) (*Controller, error) {
 	if err != nil {
 		return nil, err
 	}
+	states, err := newStates(config)
+	if err != nil {
+		return nil, err
+	}
+	if states != nil {
+		sources = append(sources, states.Sources...)
+	}
 	podMetrics, err := registerMetrics(config.Registerer, caches.sets)
 	if err != nil {
 		return nil, err
@@ -126,6 +153,7 @@ func New(config Config) (*Controller, error) {
 		executor:           executor.For(config.Clock),
 		caches:             caches,
 		configs:            configwatch.New(config.KubeClient, config.Clock, config.KeyNamespace),
+		states:             states,
 		clearManagedFields: config.ClearManagedFields,
 		metrics:            podMetrics,
 		statuses:           pace.NewStatuses(),
@@ -140,6 +168,7 @@ func New(config Config) (*Controller, error) {
 		Background: func(ctx context.Context, queue loop.Queue) {
 			c.queue = queue
 			c.configs.Start(ctx, queue.Add)
+			c.states.Connect(queue)
 			queue.Add(sweepKey)
 		},
 	})
@@ -153,7 +182,7 @@ func (c *Controller) Name() string { return Name }
 func (c *Controller) Run(ctx context.Context) error {
 	defer c.configs.Stop()
 	source := events.Source{Component: "cloneset-controller", Client: c.kube.CoreV1(), Executor: c.executor}
-	return c.events.During(ctx, source, c.loop.Run)
+	return c.events.During(ctx, source, c.states.Alongside(c.loop.Run))
 }
 
 // sync works on one key of the queue, and returns when to come back to it.

@@ -8,6 +8,7 @@ import (
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 	"github.com/berth-project/berth/internal/reconcile/pace"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/admission"
 	"github.com/berth-project/berth/pkg/controller/internal/podwriter"
 	"github.com/berth-project/berth/pkg/controller/internal/prepull"
@@ -34,16 +35,18 @@ type ownWrites struct {
 	revisions *ownwrites.Ledger[*appsv1.ControllerRevision]
 	claims    *ownwrites.Ledger[*claim]
 	jobs      *ownwrites.Ledger[*v1alpha1.ImagePullJob]
+	states    *ownwrites.Ledger[*berthv1alpha1.RolloutState]
 }
 
 func (w *ownWrites) behind() bool {
-	return w.pods.Behind() || w.revisions.Behind() || w.claims.Behind() || w.jobs.Behind()
+	return w.pods.Behind() || w.revisions.Behind() || w.claims.Behind() || w.jobs.Behind() || w.states.Behind()
 }
 
 // pacing keeps a large or busy set from costing more than its share.
 type pacing struct {
-	syncs  pace.Syncs
-	status pace.Ticket
+	syncs pace.Syncs
+	// status and state are for the set's status, and for that of its RolloutState.
+	status, state pace.Ticket
 	// podCount is what the last sync observed.
 	podCount int
 }
@@ -55,6 +58,7 @@ func (c *Controller) newMemory(set *v1alpha1.CloneSet) *memory {
 			revisions: ownwrites.NewLedger[*appsv1.ControllerRevision](c.clock),
 			claims:    ownwrites.NewLedger[*claim](c.clock),
 			jobs:      ownwrites.NewLedger[*v1alpha1.ImagePullJob](c.clock),
+			states:    ownwrites.NewLedger[*berthv1alpha1.RolloutState](c.clock),
 		},
 		revisions: newRevisionCache(),
 	}

@@ -35,6 +35,10 @@ func (s *setSync) observe(ctx context.Context) (snapshot plan.Snapshot, found or
 		ReadConfig:       s.configs.Reader(cache.MetaObjectToName(s.set)),
 	}
 
+	snapshot.Steps, err = s.readSteps(ctx)
+	if err != nil {
+		return snapshot, found, err
+	}
 	snapshot.Pods, err = s.readPods(ctx)
 	if err != nil {
 		return snapshot, found, err

@@ -66,6 +66,9 @@ var plannedObstacles = []string{
 	v1alpha1.ReasonRolledBack,
 	berthv1alpha1.ReasonImmutableConfiguration,
 	berthv1alpha1.ReasonInvalidBudget,
+	berthv1alpha1.ReasonInvalidRolloutPolicy,
+	berthv1alpha1.ReasonStepFailed,
+	berthv1alpha1.ReasonAborted,
 }
 
 func (s *setSync) warnOfNewObstacles(before, after *v1alpha1.CloneSetStatus) {

@@ -14,6 +14,7 @@ import (
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 	"github.com/berth-project/berth/pkg/controller/internal/podwriter"
+	"github.com/berth-project/berth/pkg/controller/internal/rolloutstate"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -23,6 +24,8 @@ type setSync struct {
 	// set is replaced by the result of each write to it.
 	set    *v1alpha1.CloneSet
 	memory *memory
+	// state is nil without Config.Steps.
+	state *rolloutstate.Keeper
 	// podReads is the cache, unless observe had to ask the API server.
 	podReads inplace.PodAdapter
 	// collisionCount may rise while the update revision is stored.
@@ -65,6 +68,7 @@ func (s *setSync) run(ctx context.Context) error {
 	s.apply(ctx, &p, result)
 	result.Keep(s.pullJobs().Apply(ctx, p.PullJobs))
 	result.Keep(podwriter.PruneRevisions(ctx, s.revisionClient(), p.ObsoleteRevisions))
+	s.storeSteps(ctx, &p, result)
 	result.Keep(s.updateStatus(ctx, p.Status(result.Failures())))
 	result.Keep(s.updatePodsToDelete(ctx, p.PodsToDelete))
 	return result.Err()
@@ -76,6 +80,7 @@ func (c *Controller) syncSet(ctx context.Context, key cache.ObjectName) (time.Du
 	if apierrors.IsNotFound(err) {
 		c.memories.Forget(key)
 		c.configs.Hold(ctx, key, nil)
+		c.states.Forget(key)
 		return 0, nil
 	}
 	if err != nil {

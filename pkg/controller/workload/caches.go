@@ -15,7 +15,6 @@ import (
 	"github.com/berth-project/berth/internal/reconcile/loop"
 	"github.com/berth-project/berth/internal/reconcile/owner"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
-	rolloutsinformers "github.com/berth-project/berth/pkg/client/rollouts/informers/externalversions/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/prepull"
 	"github.com/berth-project/berth/pkg/controller/workload/internal/plan"
 	"github.com/berth-project/berth/pkg/inplace"
@@ -33,7 +32,6 @@ type caches struct {
 	replicaSets cache.TypedIndexer[*appsv1.ReplicaSet]
 	pods        cache.TypedIndexer[*corev1.Pod]
 	revisions   cache.TypedIndexer[*appsv1.ControllerRevision]
-	states      cache.TypedIndexer[*berthv1alpha1.RolloutState]
 	cachedPods  inplace.PodAdapter
 	// pulls is empty if nobody serves ImagePullJobs.
 	pulls map[apiobject.Kind]*prepull.Caches
@@ -44,7 +42,6 @@ func newCaches(config Config) (*caches, []loop.Source, error) {
 	replicaSets := appsinformers.ToTypedReplicaSetInformer(config.ReplicaSets).TypedInformer()
 	pods := coreinformers.ToTypedPodInformer(config.Pods).TypedInformer()
 	revisions := appsinformers.ToTypedControllerRevisionInformer(config.Revisions).TypedInformer()
-	states := rolloutsinformers.ToTypedRolloutStateInformer(config.States).TypedInformer()
 	c := &caches{
 		deployments:      config.Deployments.Lister(),
 		statefulSets:     config.StatefulSets.Lister(),
@@ -53,7 +50,6 @@ func newCaches(config Config) (*caches, []loop.Source, error) {
 		replicaSets:      replicaSets.GetTypedIndexer(),
 		pods:             pods.GetTypedIndexer(),
 		revisions:        revisions.GetTypedIndexer(),
-		states:           states.GetTypedIndexer(),
 		cachedPods:       inplace.NewInformerAdapter(config.Pods.Lister(), config.KubeClient.CoreV1()),
 		pulls:            map[apiobject.Kind]*prepull.Caches{},
 	}
@@ -63,15 +59,13 @@ func newCaches(config Config) (*caches, []loop.Source, error) {
 		watchWorkloads(appsinformers.ToTypedDaemonSetInformer(config.DaemonSets).TypedInformer()),
 		loop.WatchEach(replicaSets, queueOwnerIfLabelled),
 		loop.WatchEach(revisions, queueOwnerIfLabelled),
-		loop.WatchEach(states, queueOwner),
 		loop.WatchEach(pods, c.queueWorkloadOf),
 		loop.Watch(pods, c.queueOrphan),
 		loop.Watch(replicaSets, c.queueOrphansOf),
 	}
 	err := errors.Join(owner.AddIndex(replicaSets, apiobject.Deployment), owner.AddIndex(pods, apiobject.ReplicaSet))
 	for _, kind := range kinds {
-		err = errors.Join(err,
-			owner.AddIndex(revisions, kind), owner.AddIndex(states, kind), owner.AddIndex(pods, kind))
+		err = errors.Join(err, owner.AddIndex(revisions, kind), owner.AddIndex(pods, kind))
 	}
 	if err != nil || config.Images == nil {
 		return c, sources, err

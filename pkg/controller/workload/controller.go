@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/api"
 	"github.com/prometheus/client_golang/prometheus"
 	appsinformers "k8s.io/client-go/informers/apps/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
@@ -28,6 +29,7 @@ import (
 	rolloutsinformers "github.com/berth-project/berth/pkg/client/rollouts/informers/externalversions/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/configwatch"
 	"github.com/berth-project/berth/pkg/controller/internal/podwriter"
+	"github.com/berth-project/berth/pkg/controller/internal/rolloutstate"
 )
 
 // Name identifies the controller in flags, logs and metrics.
@@ -38,6 +40,9 @@ type Config struct {
 	KubeClient kubernetes.Interface
 	Client     rolloutsversioned.Interface
 	States     rolloutsinformers.RolloutStateInformer
+	// Policies and Prometheus are as in cloneset.Steps. Without Policies, a workload that names one is not updated.
+	Policies   rolloutsinformers.RolloutPolicyInformer
+	Prometheus *api.Config
 
 	// These three must hold all objects. Of one that has neither opted in nor the annotation berth.dev/held, the
 	// controller reads only the name, namespace, UID and versions.
@@ -95,12 +100,12 @@ func (config *Config) validate() error {
 // Controller reconciles the workloads that have opted in.
 type Controller struct {
 	kube     kubernetes.Interface
-	client   rolloutsversioned.Interface
 	images   *Images
 	clock    clock.PassiveClock
 	executor executor.Executor
 	*caches
 	configs *configwatch.Watches
+	states  *rolloutstate.States
 
 	clearManagedFields bool
 
@@ -124,13 +129,26 @@ func New(config Config) (*Controller, error) {
 	if err != nil {
 		return nil, err
 	}
+	states, err := rolloutstate.New(rolloutstate.Config{
+		Name:       Name,
+		Kinds:      kinds,
+		Client:     config.Client,
+		States:     config.States,
+		Policies:   config.Policies,
+		Prometheus: config.Prometheus,
+		Clock:      config.Clock,
+		Registerer: config.Registerer,
+	})
+	if err != nil {
+		return nil, err
+	}
 	podMetrics, err := registerMetrics(config.Registerer, config.States.Lister(), caches.deployments)
 	if err != nil {
 		return nil, err
 	}
 	c := &Controller{
 		kube:               config.KubeClient,
-		client:             config.Client,
+		states:             states,
 		images:             config.Images,
 		clock:              config.Clock,
 		executor:           executor.For(config.Clock),
@@ -150,10 +168,11 @@ func New(config Config) (*Controller, error) {
 		Workers:    config.Workers,
 		Registerer: config.Registerer,
 		Sync:       c.sync,
-		Sources:    sources,
+		Sources:    append(sources, states.Sources...),
 		Background: func(ctx context.Context, queue loop.Queue) {
 			c.queue = queue
 			c.configs.Start(ctx, queue.Add)
+			c.states.Connect(queue)
 		},
 	})
 	return c, err
@@ -166,7 +185,7 @@ func (c *Controller) Name() string { return Name }
 func (c *Controller) Run(ctx context.Context) error {
 	defer c.configs.Stop()
 	source := events.Source{Component: "workload-controller", Client: c.kube.CoreV1(), Executor: c.executor}
-	return c.events.During(ctx, source, c.loop.Run)
+	return c.events.During(ctx, source, c.states.Alongside(c.loop.Run))
 }
 
 // sync works on one key of the queue, such as Deployment/web, and returns when to come back to it.

@@ -88,13 +88,6 @@ func (s *workloadSync) revisionClient() ownwrites.Client[*appsv1.ControllerRevis
 	}
 }
 
-func (s *workloadSync) stateClient() ownwrites.Client[*berthv1alpha1.RolloutState] {
-	return ownwrites.Client[*berthv1alpha1.RolloutState]{
-		API:    s.client.BerthV1alpha1().RolloutStates(s.namespace),
-		Ledger: s.memory.writes.states,
-	}
-}
-
 // pullJobs needs Config.Images.
 func (s *workloadSync) pullJobs() prepull.Jobs {
 	return prepull.Jobs{

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	appslisters "k8s.io/client-go/listers/apps/v1"
 
+	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/process/metrics"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	rolloutslisters "github.com/berth-project/berth/pkg/client/rollouts/listers/berth/v1alpha1"
@@ -27,7 +28,8 @@ func registerMetrics(
 			all, _ := states.List(labels.Everything()) // a lister does not fail
 			for _, state := range all {
 				// A second state that someone has made for the same workload would fail the scrape.
-				if state.Name == state.Spec.Workload.StateName() {
+				workload := state.Spec.Workload
+				if state.Name == workload.StateName() && apiobject.Kind(workload.Kind).IsBuiltIn() {
 					read(state, report)
 				}
 			}

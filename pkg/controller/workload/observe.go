@@ -26,11 +26,12 @@ import (
 // lacks one of the workload's writes.
 func (s *workloadSync) observe(ctx context.Context) (snapshot plan.Snapshot, err error) {
 	snapshot = plan.Snapshot{Workload: s.workload, Diffs: s.memory.diffs, ReadConfig: s.configs.Reader(s.key)}
-	if err := s.readState(ctx); err != nil {
+	snapshot.Steps, err = s.state.Read(ctx)
+	if err != nil {
 		return snapshot, err
 	}
-	if s.state != nil {
-		snapshot.Status = s.state.Status
+	if state := snapshot.Steps.State; state != nil {
+		snapshot.Status = state.Status
 	}
 	snapshot.ReplicaSets, err = s.readReplicaSets(ctx)
 	if err != nil {
@@ -48,17 +49,6 @@ func (s *workloadSync) observe(ctx context.Context) (snapshot plan.Snapshot, err
 	snapshot.Refusal = s.memory.refusedCommit.causeFor(s.workload)
 	snapshot.Pulls, err = s.readPulls(ctx)
 	return snapshot, err
-}
-
-func (s *workloadSync) readState(ctx context.Context) error {
-	list := s.client.BerthV1alpha1().RolloutStates(s.namespace).List
-	states, _, err := s.memory.writes.states.Read(ctx, owner.Reader(s.states, s.workload.Kind, s.workload, list, ""))
-	for _, state := range states {
-		if state.Name == s.workload.Reference().StateName() {
-			s.state = state
-		}
-	}
-	return err
 }
 
 // readLabelled reads what the workload controls, as a cache that is filtered on berth.dev/in-place would show it.

@@ -14,9 +14,9 @@ import (
 	"github.com/berth-project/berth/internal/reconcile/pace"
 	"github.com/berth-project/berth/internal/reconcile/timing"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
-	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/admission"
 	"github.com/berth-project/berth/pkg/controller/internal/podwriter"
+	"github.com/berth-project/berth/pkg/controller/internal/rolloutstate"
 	"github.com/berth-project/berth/pkg/controller/workload/internal/plan"
 	"github.com/berth-project/berth/pkg/inplace"
 )
@@ -29,8 +29,7 @@ type workloadSync struct {
 	// key is the workload's in the queue.
 	key    cache.ObjectName
 	memory *memory
-	// state is nil until the workload has one.
-	state *berthv1alpha1.RolloutState
+	state  *rolloutstate.Keeper
 	// podReads is the cache, unless observe had to ask the API server.
 	podReads inplace.PodAdapter
 	wake     timing.Alarm
@@ -60,6 +59,7 @@ func (s *workloadSync) run(ctx context.Context) error {
 	s.wake.At(dryRuns.RenewAt(&p))
 	s.wake.At(p.WakeAt)
 	s.wake.At(s.configs.Hold(ctx, s.key, p.ConfigObjects))
+	s.state.Ask(p.Canary.Queries())
 
 	s.changePods(ctx, &p, result)
 	s.commit(ctx, p.Commit, result)
@@ -90,6 +90,7 @@ func (c *Controller) syncWorkload(
 	cached, err := c.workload(kind, key)
 	if apierrors.IsNotFound(err) {
 		c.configs.Hold(ctx, queued, nil)
+		c.states.Forget(queued)
 		c.memories[kind].Forget(key)
 		return 0, c.queueOrphansByName(kind, key)
 	}
@@ -99,6 +100,7 @@ func (c *Controller) syncWorkload(
 	m := c.memories[kind].Of(cached, c.newMemory)
 	workload := plan.Describe(m.writes.workload.Or(cached))
 	s := &workloadSync{Controller: c, workload: workload, namespace: key.Namespace, key: queued, memory: m}
+	s.state = s.newKeeper()
 
 	began := c.clock.Now()
 	if wait := m.syncs.Wait(workload.GetGeneration(), began); wait > 0 {

@@ -31,7 +31,7 @@ func Berth(client versioned.Interface) externalversions.SharedInformerFactory {
 		externalversions.WithTransform(trim.Object), externalversions.WithTweakListOptions(current("")))
 }
 
-// Rollouts returns the factory for RolloutStates.
+// Rollouts returns the factory for RolloutStates and RolloutPolicies.
 func Rollouts(client rolloutsversioned.Interface) rolloutsinformers.SharedInformerFactory {
 	return rolloutsinformers.NewSharedInformerFactoryWithOptions(client, 0,
 		rolloutsinformers.WithTransform(trim.Object), rolloutsinformers.WithTweakListOptions(current("")))

@@ -8,6 +8,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/berth-project/berth/internal/pod/podtemplate"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 	"github.com/berth-project/berth/pkg/controller/internal/admission"
 	"github.com/berth-project/berth/pkg/controller/internal/forecast"
@@ -38,14 +39,9 @@ func Forecast(
 		return nil, errors.New(input.Refusal)
 	}
 
-	now := time.Now()
-	waves, truncated := plan.Forecast(input, now, maxWaves)
-	return &Rollout{
-		Pods:      plan.Report(input, now),
-		Waves:     waves,
-		Truncated: truncated,
-		Unchecked: unchecked,
-	}, nil
+	outlook := plan.Forecast(input, time.Now(), maxWaves)
+	outlook.Unchecked = unchecked
+	return outlook, nil
 }
 
 // withTemplateRevision makes the revision of the set's template the update revision. If none holds the template yet,
@@ -66,11 +62,12 @@ func withTemplateRevision(input plan.Snapshot) plan.Snapshot {
 func askAdmission(
 	ctx context.Context, client corev1client.CoreV1Interface, input plan.Snapshot,
 ) (informed plan.Snapshot, unchecked string) {
-	// A rollout that is paused, or at its partition, would ask nothing.
+	// A rollout that is paused, or at its partition or a step, would ask nothing.
 	unheld := input
 	unheld.Set = input.Set.DeepCopy()
 	unheld.Set.Spec.UpdateStrategy.Paused = false
 	unheld.Set.Spec.UpdateStrategy.Partition = nil
+	delete(unheld.Set.Annotations, berthv1alpha1.RolloutPolicyAnnotation)
 	makePlan := func(answers rollout.Answerer) admission.Plan {
 		return new(plan.Make(unheld.With(answers), time.Now()))
 	}

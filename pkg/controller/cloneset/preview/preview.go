@@ -13,8 +13,10 @@ import (
 
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 	"github.com/berth-project/berth/pkg/controller/internal/forecast"
+	"github.com/berth-project/berth/pkg/controller/internal/steps"
 )
 
 // Snapshot is a CloneSet and the objects that the controller would read for it.
@@ -28,6 +30,9 @@ type Snapshot struct {
 	// Pulls is nil if nothing is known of the images on nodes. The preview is then that of a cluster in which neither
 	// the image controllers nor the daemon run.
 	Pulls *Pulls
+	// Policy is the RolloutPolicy that the set names, and State its RolloutState. Each is nil if there is none.
+	Policy *berthv1alpha1.RolloutPolicySpec
+	State  *berthv1alpha1.RolloutState
 }
 
 // Pulls is what is known of the images on nodes.
@@ -54,5 +59,6 @@ func (s Snapshot) forPlanner() plan.Snapshot {
 		Pods:    s.Pods,
 		History: revision.DecodeHistory(s.Revisions),
 		Pulls:   forecast.PlannerPulls(s.Pulls),
+		Steps:   steps.Snapshot{State: s.State, Policy: s.Policy},
 	}
 }

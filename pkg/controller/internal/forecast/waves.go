@@ -12,7 +12,9 @@ import (
 
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
+	"github.com/berth-project/berth/pkg/controller/internal/steps"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -30,10 +32,14 @@ type Rollout struct {
 	// Unchecked says why admission's answers are not part of the forecast, and is empty if they are. Without them,
 	// the controller may replace or refuse pods that the forecast updates in place.
 	Unchecked string
+	// Canary is the state of the steps of the workload's RolloutPolicy at the start, or nil if it names none.
+	Canary *berthv1alpha1.CanaryStatus
 }
 
 // Wave is what happens between one moment at which all pods are available and the next.
 type Wave struct {
+	// Step is the canary step that the wave belongs to, from 1; 0 if the rollout takes none.
+	Step int `json:"step,omitempty"`
 	// Create counts the new pods, also those that replace others.
 	Create int `json:"create,omitempty"`
 	// Update names the pods that are updated in place.
@@ -50,23 +56,42 @@ func (w *Wave) size() int { return w.Create + len(w.Update) + len(w.Recreate) + 
 type Kind interface {
 	// Next returns what happens to these pods now, and the pods that are created. Each call of newID gives another.
 	Next(pods []*corev1.Pod, newID func() string) (actions []rollout.Action, created []*corev1.Pod)
+	// At returns the workload as it is at one stage of its canary steps.
+	At(steps.Snapshot) Kind
 	// RevisionLabels are those that an update to the revision gives a pod.
 	RevisionLabels(revision string) map[string]string
 	// Settle ends whatever else of the kind's keeps a pod from being available, and reports whether anything did.
 	Settle(pod *corev1.Pod) (waited bool)
 }
 
-// Waves plans a whole rollout on copies of the pods, supposing that every pull, hook and start succeeds and that a
-// wave's pods get ready together. It stops after most waves, and says whether there are more.
-func Waves(kind Kind, pods []*corev1.Pod, now time.Time, most int) (waves []Wave, truncated bool) {
-	c := &cluster{kind: kind, now: now, pods: map[string]*corev1.Pod{}}
+// Waves plans a whole rollout on copies of the pods, supposing that every pull, hook, start and step succeeds, and
+// that a wave's pods get ready together.
+// It stops after most waves, and says whether there are more.
+func Waves(
+	kind Kind, canary *steps.Canary, pods []*corev1.Pod, now time.Time, most int,
+) (waves []Wave, truncated bool) {
+	c := &cluster{now: now, pods: map[string]*corev1.Pod{}}
 	for _, pod := range pods {
 		if podstate.Active(pod) {
 			c.pods[pod.Name] = pod.DeepCopy()
 		}
 	}
+	for _, stage := range canary.Stages() {
+		c.kind = kind.At(stage.Snapshot)
+		var ofStage []Wave
+		ofStage, truncated = c.wavesOfStep(stage.Step, most-len(waves))
+		waves = append(waves, ofStage...)
+		if truncated {
+			break
+		}
+	}
+	return waves, truncated
+}
+
+func (c *cluster) wavesOfStep(step, most int) (waves []Wave, truncated bool) {
 	for {
 		wave := c.nextWave()
+		wave.Step = step
 		waited := c.supposeAllReady()
 		switch {
 		case wave.size() > 0 && len(waves) >= most:

@@ -19,7 +19,8 @@ func (w *Writer) updater() inplace.Updater {
 }
 
 func (w *Writer) startUpdate(ctx context.Context, action rollout.StartUpdate) error {
-	result, err := w.updater().Start(ctx, action.Pod, w.decorated(action.Target, ""))
+	target := w.decorated(action.Target, rider{begins: true, track: action.Track})
+	result, err := w.updater().Start(ctx, action.Pod, target)
 	w.Kind.AfterUpdate(action.Pod, action.Target.Revision, err)
 	if err == nil {
 		w.Metrics.count(methodInPlace, outcomeStarted, nil)
@@ -29,7 +30,7 @@ func (w *Writer) startUpdate(ctx context.Context, action rollout.StartUpdate) er
 }
 
 func (w *Writer) advanceUpdate(ctx context.Context, action rollout.AdvanceUpdate) error {
-	result, err := w.updater().Advance(ctx, action.Pod, w.decorated(action.Target, ""))
+	result, err := w.updater().Advance(ctx, action.Pod, w.decorated(action.Target, rider{track: action.Track}))
 	w.Kind.AfterUpdate(action.Pod, action.Target.Revision, err)
 	// A pod on its way back has failed its update, and will not complete one.
 	if !action.Target.Abandon {
@@ -39,7 +40,8 @@ func (w *Writer) advanceUpdate(ctx context.Context, action rollout.AdvanceUpdate
 }
 
 func (w *Writer) abandonUpdate(ctx context.Context, action rollout.AbandonUpdate) error {
-	_, err := w.updater().Start(ctx, action.Pod, w.decorated(action.Target, action.Note))
+	target := w.decorated(action.Target, rider{begins: true, abandonedNote: action.Note})
+	_, err := w.updater().Start(ctx, action.Pod, target)
 	w.Kind.AfterUpdate(action.Pod, action.Target.Revision, err)
 	if err == nil {
 		w.Metrics.count(methodInPlace, outcomeFailed, nil)
@@ -56,16 +58,46 @@ func (w *Writer) refreshFiles(ctx context.Context, action rollout.RefreshFiles) 
 	return err
 }
 
+// mark writes through the status too.
+func (w *Writer) mark(ctx context.Context, action rollout.Mark) error {
+	edit := podedit.New(action.Pod)
+	meta := &edit.Pod.ObjectMeta
+	delete(meta.Labels, berthv1alpha1.TrackLabel)
+	delete(meta.Annotations, berthv1alpha1.CanaryAnnotation)
+	if action.Track != "" {
+		metav1.SetMetaDataLabel(meta, berthv1alpha1.TrackLabel, action.Track)
+	}
+	if action.Canary != "" {
+		metav1.SetMetaDataAnnotation(meta, berthv1alpha1.CanaryAnnotation, action.Canary)
+	}
+	_, err := SendEdit(ctx, w.Pods, edit, "status")
+	return err
+}
+
+// rider is what an action adds to the writes of an update. Empty values add nothing.
+type rider struct {
+	begins               bool
+	track, abandonedNote string
+}
+
 // decorated returns the target with all that rides along in the update's writes, and so costs none of its own.
-func (w *Writer) decorated(target inplace.Target, abandonedNote string) inplace.Target {
+func (w *Writer) decorated(target inplace.Target, rider rider) inplace.Target {
 	to := target.Revision
 	target.Decorate = func(pod *corev1.Pod, phase inplace.Phase) {
 		w.Kind.FollowUpdate(pod, to, phase)
 		if w.ClearManagedFields && phase == inplace.PhaseRestarting {
 			clearRoutineManagers(pod)
 		}
-		if abandonedNote != "" {
-			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.AbandonedUpdateAnnotation, abandonedNote)
+		if rider.abandonedNote != "" {
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.AbandonedUpdateAnnotation, rider.abandonedNote)
+		}
+		// A pod that is draining may still get requests, and so stays in its Service.
+		if rider.track != "" && phase != inplace.PhaseDraining {
+			metav1.SetMetaDataLabel(&pod.ObjectMeta, berthv1alpha1.TrackLabel, rider.track)
+		}
+		// The restart that follows is no failure of a canary.
+		if rider.begins {
+			delete(pod.Annotations, berthv1alpha1.CanaryAnnotation)
 		}
 	}
 	return target

@@ -38,7 +38,7 @@ func TestWhenManagedFieldsAreCleared(t *testing.T) {
 			writer := &Writer{Kind: plainKind{}, ClearManagedFields: c.allowed}
 			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{ManagedFields: c.managers}}
 
-			writer.decorated(inplace.Target{}, "").Decorate(pod, c.phase)
+			writer.decorated(inplace.Target{}, rider{}).Decorate(pod, c.phase)
 
 			want := c.managers
 			if c.wantCleared {

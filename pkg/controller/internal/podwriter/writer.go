@@ -78,6 +78,8 @@ func (w *Writer) dispatch(ctx context.Context, action rollout.Action) error {
 		return w.abandonUpdate(ctx, action)
 	case rollout.RefreshFiles:
 		return w.refreshFiles(ctx, action)
+	case rollout.Mark:
+		return w.mark(ctx, action)
 	case rollout.Launch:
 		return Launch(ctx, w.Pods, w.ConfigMaps, action)
 	case rollout.Recreate:

@@ -17,12 +17,15 @@ type Action interface {
 type StartUpdate struct {
 	Pod    *corev1.Pod
 	Target inplace.Target
+	// Track, if set, is what the pod's TrackLabel becomes once it is drained.
+	Track string
 }
 
 // AdvanceUpdate moves on an in-place update.
 type AdvanceUpdate struct {
 	Pod    *corev1.Pod
 	Target inplace.Target
+	Track  string
 }
 
 // AbandonUpdate takes a pod back from an in-place update that cannot complete.

@@ -18,6 +18,7 @@ type Builder struct {
 
 	actions []Action
 	actedOn sets.Set[*corev1.Pod]
+	removed sets.Set[*Pod]
 	waits   []Wait
 	inHook  sets.Set[*Pod]
 	alarm   timing.Alarm
@@ -30,6 +31,7 @@ func NewBuilder(goal *Goal, active Pods, now time.Time) *Builder {
 		now:     now,
 		budget:  newBudget(goal, active),
 		actedOn: sets.New[*corev1.Pod](),
+		removed: sets.New[*Pod](),
 		inHook:  sets.New[*Pod](),
 	}
 }
@@ -56,6 +58,7 @@ func (b *Builder) MayTake(pod *Pod) bool {
 // Remove adds an action that takes a pod away for good, and charges for it. Ask MayTake first.
 func (b *Builder) Remove(pod *Pod, action Action) {
 	b.budget.charge(pod)
+	b.removed.Insert(pod)
 	if leavesRoomForUpdate(b.goal, pod) {
 		b.budget.updates--
 	}

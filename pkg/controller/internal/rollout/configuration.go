@@ -2,9 +2,11 @@ package rollout
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +21,8 @@ import (
 // none, and its exported methods allow for that. It does not change once it is made.
 type Configuration struct {
 	record podconfig.Record
+	// template is the spec's.
+	template *corev1.PodTemplateSpec
 	// uses has those of the spec's template and of the pods' revisions, without the ignored objects.
 	uses     map[*corev1.PodTemplateSpec][]podconfig.Use
 	readings map[podconfig.Object]podconfig.Reading
@@ -46,6 +50,7 @@ func (w Workload) SurveyConfiguration(input ConfigInput, active []*corev1.Pod) *
 	}
 	c := &Configuration{
 		record:   podconfig.RecordIn(input.Stored, w.Now),
+		template: input.Template,
 		uses:     map[*corev1.PodTemplateSpec][]podconfig.Use{},
 		readings: map[podconfig.Object]podconfig.Reading{},
 		settle:   w.Options.ConfigSettle,
@@ -159,6 +164,23 @@ func (c *Configuration) Status(active Pods) *berthv1alpha1.ConfigurationStatus {
 		return nil
 	}
 	return c.record.Status(active.Count(func(pod *Pod) bool { return pod.StaleBy != podconfig.Object{} }))
+}
+
+// Digest tells apart the contents that the spec's template would read. It is empty if that uses none.
+func (c *Configuration) Digest() string {
+	if c == nil {
+		return ""
+	}
+	digests := sets.New[string]()
+	for _, use := range c.uses[c.template] {
+		if timeline := c.timelineOf(use); len(timeline) > 0 {
+			digests.Insert(timeline[len(timeline)-1].Digest)
+		}
+	}
+	if digests.Len() == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(sets.List(digests), " "))))
 }
 
 // Problem is the message of berthv1alpha1.ConditionConfigurationUnavailable, or "".

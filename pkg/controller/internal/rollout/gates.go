@@ -38,6 +38,11 @@ func (r *Rollout) newWave(b *Builder, queue Queue) *wave {
 		room:         r.Goal.Limits.Replicas - r.Goal.KeepOld - updated,
 		targetTried:  updated > 0,
 	}
+	if r.Goal.Stable != nil {
+		// The deletion of a canary may yet fail, and so makes no room in its step.
+		isRemoved := func(pod *Pod) bool { return b.removed.Has(pod) && r.Goal.IsUpdated(pod) }
+		w.room -= r.active.Count(isRemoved)
+	}
 	if r.Goal.Strategy == InPlaceOnly {
 		w.stoppedBy = queue.All.FirstByName(func(pod *Pod) bool { return r.failureOnNode(pod) != "" })
 	}
@@ -69,6 +74,10 @@ func (r *Rollout) strategyGate(pod *Pod, route *Route) *Wait {
 }
 
 func (r *Rollout) notPossibleInPlace(pod *Pod, cause string) *Wait {
+	if r.Goal.Reason == BeyondStep {
+		message := fmt.Sprintf("a later step to take in pod %s, which cannot go back in place: %s", pod.Name, cause)
+		return &Wait{Reason: WaitForPartition, Message: message}
+	}
 	message := fmt.Sprintf("pod %s cannot be updated and %s: %s", pod.Name, r.workload.InPlaceOnlyBecause, cause)
 	return failure(v1alpha1.ReasonInPlaceUpdateNotPossible, message)
 }

@@ -14,6 +14,14 @@ type Goal struct {
 	Paused   bool
 	// Refusal says why the target cannot be rolled out; empty if it can.
 	Refusal string
+
+	// The rest is set only for a workload that names a RolloutPolicy.
+
+	// Stable, while steps are under way, is the revision for any pod beyond them. It is nil if there is none to build.
+	Stable *revision.Revision
+	// KeepStale is how many pods may not have both the target and the present configuration.
+	KeepStale int
+	Tracks    Tracks
 }
 
 // Reason is why a goal has its target.
@@ -26,8 +34,10 @@ const (
 	StableTemplate
 	// PartitionRollback returns the updated pods beyond the partition to the stable revision.
 	PartitionRollback
-	// AutoRollback returns all pods to the last available revision.
+	// AutoRollback returns all pods to the last available revision or, after a failed step, to the stable one.
 	AutoRollback
+	// BeyondStep returns to the stable revision the pods that a canary step does not call for.
+	BeyondStep
 )
 
 // Strategy is what may be done to an old pod.
@@ -51,7 +61,24 @@ func (g *Goal) IsOld(pod *Pod) bool { return !g.IsUpdated(pod) }
 func (g *Goal) IsUpdatedAndReady(pod *Pod) bool { return g.IsUpdated(pod) && pod.IsReady() }
 
 // IsRollback reports whether the target is not the template's revision.
-func (g *Goal) IsRollback() bool { return g.Reason == PartitionRollback || g.Reason == AutoRollback }
+func (g *Goal) IsRollback() bool { return g.Reason != NewTemplate && g.Reason != StableTemplate }
+
+// ReturningTo keeps the limits and the strategy. What is wrong with the template is no obstacle to a rollback.
+func (g Goal) ReturningTo(target *revision.Revision, keepOld int, reason Reason) *Goal {
+	g.Reason = reason
+	g.Target = target
+	g.KeepOld = keepOld
+	g.Refusal = ""
+	return &g
+}
+
+// StandIn is the revision of a pod that only stands in for one that is updated. A step has no room for another canary.
+func (g *Goal) StandIn() *revision.Revision {
+	if g.Stable != nil && g.Reason == NewTemplate {
+		return g.Stable
+	}
+	return g.Target
+}
 
 // CanUpdate reports whether there is a revision to update to, and a strategy that does so.
 func (g *Goal) CanUpdate() bool { return g.Target != nil && g.Refusal == "" && g.Strategy != OnDelete }

@@ -37,6 +37,10 @@ type Options struct {
 	FollowConfig bool
 	IgnoreConfig sets.Set[podconfig.Object]
 	ConfigSettle time.Duration
+
+	// Policy names a RolloutPolicy, if NamesPolicy is set. An empty name is that of a missing one.
+	Policy      string
+	NamesPolicy bool
 }
 
 // OptionReader reads a workload's annotations. One with a bad value takes its default, and adds to Problems.
@@ -62,6 +66,7 @@ func (r *OptionReader) ReadOptions(limits Limits, spec *corev1.PodSpec) Options 
 	o.IgnoreConfig = r.readObjects(berthv1alpha1.IgnoreConfigAnnotation)
 	settleSeconds := r.ReadCount(berthv1alpha1.ConfigSettleAnnotation, 1, nil, defaultSettleSeconds)
 	o.ConfigSettle = time.Duration(settleSeconds) * time.Second
+	o.Policy, o.NamesPolicy = r.Annotations[berthv1alpha1.RolloutPolicyAnnotation]
 	return o
 }
 

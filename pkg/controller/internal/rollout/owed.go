@@ -22,8 +22,14 @@ type OwedRestart struct {
 	// NewPod says why no restart in place will do, or is empty.
 	NewPod string
 
-	// annotations go with the restart, and record it.
-	annotations map[string]*string
+	// requested says that a user has asked for it.
+	requested bool
+}
+
+// configurationRecord is what a restart notes on the pod, so that the new instances count as current.
+type configurationRecord struct {
+	// asOf has, for each container that needs the note, the time as of which its next instance reads.
+	asOf map[string]time.Time
 	// readsFiles says that the kubelet must renew the pod's volumes first.
 	readsFiles bool
 }
@@ -31,20 +37,27 @@ type OwedRestart struct {
 // AwaitsRestart reports whether the pod has stale configuration, or a request for a restart.
 func (p *Pod) AwaitsRestart() bool { return p.StaleBy != podconfig.Object{} || p.Owed != nil }
 
+// HasConfiguration reports whether the pod has the present configuration, or is restarting and so gets it.
+func (p *Pod) HasConfiguration() bool { return p.StaleBy == podconfig.Object{} || p.Updating() }
+
 // findOwed sets the facts of a pod that do not follow from its revision.
 func (w *Workload) findOwed(pod *Pod) {
 	if !hasTemplate(pod.Revision) {
 		return
 	}
-	owed := &OwedRestart{annotations: map[string]*string{}}
+	owed := &OwedRestart{}
+	var record configurationRecord
 	if w.Configuration != nil {
-		w.Configuration.judge(pod, owed)
+		record = w.Configuration.judge(pod, owed)
 	}
 	addRequest(owed, pod)
 
 	// The restart that is parked on a pod has its record parked with it. What remains shows once that is applied.
-	unsettled := pod.Progress.Phase == inplace.PhaseDraining || pod.Progress.Abandoned
-	if owed.Cause != "" && !unsettled {
+	if pod.Progress.Phase == inplace.PhaseDraining || pod.Progress.Abandoned {
+		return
+	}
+	pod.record = record
+	if owed.Cause != "" {
 		pod.Owed = owed
 	}
 }
@@ -55,7 +68,7 @@ func addRequest(owed *OwedRestart, pod *Pod) {
 		return
 	}
 	owed.Cause = cmp.Or(owed.Cause, "the restart that was requested")
-	owed.annotations[berthv1alpha1.RestartRequestAnnotation] = nil
+	owed.requested = true
 	if request.Recreate {
 		owed.NewPod = "a new pod was requested"
 	}
@@ -67,26 +80,36 @@ func addRequest(owed *OwedRestart, pod *Pod) {
 }
 
 // judge compares what each container may have read with the present content.
-func (c *Configuration) judge(pod *Pod, owed *OwedRestart) {
-	uses := c.uses[pod.Revision.Template]
+func (c *Configuration) judge(pod *Pod, owed *OwedRestart) configurationRecord {
 	if _, changedAt := c.lastChange(pod.Revision.Template); changedAt.IsZero() {
-		return
+		return configurationRecord{}
 	}
 	restarts := podconfig.RestartsOf(pod.Pod)
-	for _, use := range uses {
+	var doubted []string
+	for _, use := range c.uses[pod.Revision.Template] {
 		c.judgeUse(pod, use, restarts, owed)
-	}
-	for _, name := range owed.Containers {
-		// Whichever source has changed, the next instance reads all that the container uses.
-		asOf := c.now
-		readsFile := func(use podconfig.Use) bool { return use.Container == name && use.AsFile }
-		if slices.ContainsFunc(uses, readsFile) && !c.isPreview {
-			asOf = podconfig.RefreshedAt(pod.Pod)
-			owed.readsFiles = true
+		// An edit was reverted a minute ago, and this container has had the good content all along. If a new image
+		// restarted it now, nothing would show that it had not read the edit, and it would be restarted once more.
+		next := restarts.NextSpan(pod.Pod, use.Container, c.now)
+		if !pod.Updating() && !use.RunsOnce && len(c.timelineOf(use).Others(next)) > 0 {
+			doubted = append(doubted, use.Container)
 		}
-		restarts = restarts.With(pod.Pod, name, asOf)
-		owed.annotations[berthv1alpha1.ConfigRestartsAnnotation] = new(restarts.Annotation())
 	}
+	return c.recordFor(pod, slices.Concat(owed.Containers, doubted))
+}
+
+func (c *Configuration) recordFor(pod *Pod, containers []string) configurationRecord {
+	record := configurationRecord{asOf: map[string]time.Time{}}
+	for _, name := range containers {
+		// Whichever source has changed, the next instance reads all that the container uses.
+		record.asOf[name] = c.now
+		readsFile := func(use podconfig.Use) bool { return use.Container == name && use.AsFile }
+		if slices.ContainsFunc(c.uses[pod.Revision.Template], readsFile) && !c.isPreview {
+			record.asOf[name] = podconfig.RefreshedAt(pod.Pod)
+			record.readsFiles = true
+		}
+	}
+	return record
 }
 
 func (c *Configuration) judgeUse(pod *Pod, use podconfig.Use, restarts podconfig.Restarts, owed *OwedRestart) {
@@ -131,7 +154,7 @@ type newConfiguration struct {
 func (p *Pod) suspicion(othersAreStale bool) string {
 	const soonAfter = 10 * time.Minute
 	change := p.newConfiguration
-	if change.since.IsZero() || (!othersAreStale && unavailableSince(p).Sub(change.since) > soonAfter) {
+	if change.since.IsZero() || (!othersAreStale && UnavailableSince(p).Sub(change.since) > soonAfter) {
 		return ""
 	}
 	status := podstate.ContainerStatus(p.Pod, change.Container)

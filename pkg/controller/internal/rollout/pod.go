@@ -49,6 +49,7 @@ type Pod struct {
 	// stuckWith is an object whose present content no restart would give the pod.
 	stuckWith        podconfig.Object
 	newConfiguration newConfiguration
+	record           configurationRecord
 	// readySince is zero below Ready.
 	readySince time.Time
 	startRank  int

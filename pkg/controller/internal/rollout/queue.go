@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-project/berth/internal/pod/revision"
 )
 
 // Queue is the order in which some pods are updated.
@@ -49,7 +51,7 @@ func (r *Rollout) queueUpdates(pods Pods) (due Pods, strict bool) {
 // cheapestToUpdateFirst is the default order: the pods that do not serve, then the canaries
 // of a superseded revision, then those whose nodes have the new images.
 func (r *Rollout) cheapestToUpdateFirst(a, b *Pod) int {
-	stable := r.workload.Revisions.Stable
+	stable := cmp.Or(r.Goal.Stable, r.workload.Revisions.Stable)
 	order := cmp.Or(
 		LeastStartedFirst(a, b),
 		TrueFirst(!a.IsReady(), !b.IsReady()),
@@ -66,14 +68,20 @@ func (r *Rollout) cheapestToUpdateFirst(a, b *Pod) int {
 // that can be updated at all, then those that an update has begun on.
 func (r *Rollout) mostUrgentFirst(a, b *Pod) int {
 	return cmp.Or(
-		TrueFirst(r.isBeyondPartition(a), r.isBeyondPartition(b)),
+		r.Goal.ReturningFirst(r.workload.Revisions.Template)(a, b),
 		TrueFirst(r.Routes.Of(a).Method != Blocked, r.Routes.Of(b).Method != Blocked),
 		TrueFirst(a.charged(), b.charged()),
 	)
 }
 
-func (r *Rollout) isBeyondPartition(pod *Pod) bool {
-	return r.Goal.Reason == PartitionRollback && pod.Revision == r.workload.Revisions.Template
+// ReturningFirst returns a comparison that puts first the old pods that a partial rollback is for.
+func (g *Goal) ReturningFirst(template *revision.Revision) func(a, b *Pod) int {
+	isToReturn := func(pod *Pod) bool {
+		hasTemplate := pod.Revision == template
+		// A step keeps pods of the template, and none of a revision that it has superseded.
+		return (g.Reason == PartitionRollback && hasTemplate) || (g.Reason == BeyondStep && !hasTemplate)
+	}
+	return func(a, b *Pod) int { return TrueFirst(isToReturn(a), isToReturn(b)) }
 }
 
 // LeastEstablishedFirst puts first the pods that have served least, as a ReplicaSet does. No two pods tie.

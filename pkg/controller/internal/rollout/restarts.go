@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-project/berth/internal/pod/podconfig"
+	"github.com/berth-project/berth/internal/pod/podstate"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/inplace"
 )
@@ -29,7 +30,30 @@ func (r *Rollout) queueRestarts(queue Queue) (restarts Pods, strict bool) {
 	slices.SortFunc(restarts, LeastEstablishedFirst)
 	restarts, strict = r.kind.Reorder(restarts, queue.All)
 	slices.SortStableFunc(restarts, func(a, b *Pod) int { return TrueFirst(a.charged(), b.charged()) })
-	return restarts, strict
+	return r.withinStep(restarts, queue), strict
+}
+
+// withinStep leaves out the restarts for configuration that a canary step holds back. A pod that is down loses nothing
+// by its restart, and a user's request is met in any case.
+//
+// With ten pods, nine to keep stale and all ten stale, there is room for one restart. Once that has begun, or has taken
+// its pod away to be replaced, nine are stale and there is none.
+func (r *Rollout) withinStep(restarts Pods, queue Queue) (allowed Pods) {
+	if r.Goal.KeepStale == 0 {
+		return restarts
+	}
+	behind := queue.All.Count(func(pod *Pod) bool { return r.Goal.IsOld(pod) || !pod.HasConfiguration() })
+	room := behind - len(queue.Due) - r.Goal.KeepStale
+	for _, pod := range restarts {
+		broken := !podstate.Is(pod.Pod, corev1.ContainersReady, corev1.ConditionTrue)
+		if broken || pod.Updating() || pod.Owed.requested || (room > 0 && r.Goal.IsUpdated(pod)) {
+			allowed = append(allowed, pod)
+			if !pod.HasConfiguration() {
+				room--
+			}
+		}
+	}
+	return allowed
 }
 
 // OfRestart returns the route of a pod that owes a restart, and stays on its revision.
@@ -63,8 +87,32 @@ func withOwedRestart(target inplace.Target, pod *Pod) inplace.Target {
 	}
 	target.Restart = pod.Owed.Containers
 	target.RestartCause = pod.Owed.Cause
-	annotations := maps.Clone(pod.Owed.annotations)
+	if pod.Owed.requested {
+		return withAnnotation(target, berthv1alpha1.RestartRequestAnnotation, nil)
+	}
+	return target
+}
+
+// withConfigurationRecord has an update note the restarts of the containers that need it.
+func withConfigurationRecord(target inplace.Target, pod *Pod) inplace.Target {
+	if len(pod.record.asOf) == 0 {
+		return target
+	}
+	restarts := podconfig.RestartsOf(pod.Pod)
+	for _, name := range slices.Concat(target.Restart, target.EffectOn(pod.Pod).Restarts) {
+		if asOf, needed := pod.record.asOf[name]; needed {
+			restarts = restarts.With(pod.Pod, name, asOf)
+			target = withAnnotation(target, berthv1alpha1.ConfigRestartsAnnotation, new(restarts.Annotation()))
+		}
+	}
+	return target
+}
+
+// withAnnotation leaves the target's own map alone, since the pods of a revision share it. A nil value removes the key.
+func withAnnotation(target inplace.Target, key string, value *string) inplace.Target {
+	annotations := map[string]*string{}
 	maps.Copy(annotations, target.Change.Annotations)
+	annotations[key] = value
 	target.Change.Annotations = annotations
 	return target
 }
@@ -75,15 +123,13 @@ func withoutOwedRestart(target inplace.Target, pod *Pod) inplace.Target {
 	if !requested && !pod.AwaitsRestart() && !pod.Progress.RestartOnly {
 		return target
 	}
-	annotations := map[string]*string{}
-	maps.Copy(annotations, target.Change.Annotations)
 	for _, key := range []string{berthv1alpha1.ConfigRestartsAnnotation, berthv1alpha1.RestartRequestAnnotation} {
-		annotations[key] = nil
+		var present *string
 		if value, found := pod.Annotations[key]; found {
-			annotations[key] = &value
+			present = &value
 		}
+		target = withAnnotation(target, key, present)
 	}
-	target.Change.Annotations = annotations
 	return target
 }
 
@@ -96,7 +142,7 @@ func (r *Rollout) configurationGate(pod *Pod, route *Route) *Wait {
 	if wait := c.WaitBefore(r.Routes.destination(pod, route).Template, !pod.IsReady()); wait != nil {
 		return wait
 	}
-	if !route.InPlace() || pod.Owed == nil || !pod.Owed.readsFiles {
+	if !route.InPlace() || !pod.record.readsFiles {
 		return nil
 	}
 	if r.needsRefresh(pod) {
@@ -110,7 +156,8 @@ func (r *Rollout) configurationGate(pod *Pod, route *Route) *Wait {
 
 // needsRefresh reports whether the kubelet has not been asked for the pod's files since it could know their last edit.
 func (r *Rollout) needsRefresh(pod *Pod) bool {
-	if pod.Owed == nil || !pod.Owed.readsFiles {
+	mayRestart := pod.Owed != nil || r.Goal.IsOld(pod)
+	if !mayRestart || !pod.record.readsFiles {
 		return false
 	}
 	_, changedAt := r.workload.Configuration.lastChange(pod.Revision.Template)

@@ -99,7 +99,7 @@ func (r *Router) target(pod *Pod, route *Route) inplace.Target {
 	if route.Stays {
 		target.AdmittedImages = inplace.AdmittedImages(pod.Pod)
 	}
-	return withOwedRestart(target, pod)
+	return withConfigurationRecord(withOwedRestart(target, pod), pod)
 }
 
 // destination is the revision at the end of the route.

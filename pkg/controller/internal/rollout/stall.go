@@ -44,7 +44,7 @@ func FindStall(goal *Goal, active Pods, now time.Time) Stall {
 	var stall Stall
 	var recheck timing.Alarm
 	for _, pod := range unavailable {
-		since, suspicion := unavailableSince(pod), pod.suspicion(someAreStale)
+		since, suspicion := UnavailableSince(pod), pod.suspicion(someAreStale)
 		if fault := Fault(pod.Pod); fault != "" {
 			stall = Stall{Message: fmt.Sprintf("pod %s: %s", pod.Name, fault) + suspicion, Since: since}
 			break
@@ -63,7 +63,8 @@ func FindStall(goal *Goal, active Pods, now time.Time) Stall {
 	return stall
 }
 
-func unavailableSince(pod *Pod) time.Time {
+// UnavailableSince is when an unavailable pod last changed its state.
+func UnavailableSince(pod *Pod) time.Time {
 	enteredState, _ := time.Parse(time.RFC3339, pod.Annotations[v1alpha1.LifecycleTimestampAnnotation]) // or zero
 	changes := []time.Time{pod.CreationTimestamp.Time, enteredState}
 	if ready := podstate.Condition(pod.Pod, corev1.PodReady); ready != nil {

@@ -106,7 +106,7 @@ func (r *Rollout) update(b *Builder, pod *Pod, route *Route) {
 	}
 	target := r.Routes.target(pod, route)
 	target.From = pod.Revision.Name
-	b.Do(StartUpdate{Pod: pod.Pod, Target: target})
+	b.Do(StartUpdate{Pod: pod.Pod, Target: target, Track: r.Goal.Tracks.OfStarting(target.Revision)})
 }
 
 // AdvancePods moves on what has begun: in-place updates, and containers that start in order. No pause, strategy
@@ -117,7 +117,7 @@ func (r *Rollout) AdvancePods(b *Builder, upkeep func(*Pod) Action) {
 			b.Wait(pod, Wait{Reason: WaitForUpdate, Until: pod.Progress.NextAt})
 		}
 		if pod.Updating() && pod.Progress.Due {
-			b.Do(AdvanceUpdate{Pod: pod.Pod, Target: r.workload.resumeTarget(pod)})
+			b.Do(AdvanceUpdate{Pod: pod.Pod, Target: r.workload.resumeTarget(pod), Track: r.Goal.Tracks.Of(pod)})
 		} else if step := launchorder.Next(pod.Pod); step != nil {
 			b.Do(Launch{Pod: pod.Pod, Step: step})
 		} else if action := upkeep(pod); action != nil {

@@ -35,6 +35,7 @@ const (
 	WaitForMinReady  = "MinReadySeconds"
 
 	WaitForConfiguration = "Configuration"
+	WaitForStep          = "Step"
 )
 
 func failure(reason, message string) *Wait {

@@ -89,8 +89,8 @@ func askAdmission(
 	ctx context.Context, client corev1client.CoreV1Interface, input plan.Snapshot,
 	asking func(*plan.Plan) admission.Plan,
 ) (informed plan.Snapshot, unchecked string, err error) {
-	// A rollout that is paused would ask nothing.
-	resumed := input.Resumed()
+	// A rollout that is paused, or at a step, would ask nothing.
+	resumed := input.Resumed().WithoutSteps()
 	makePlan := func(answers rollout.Answerer) admission.Plan {
 		return asking(new(plan.Make(resumed.With(answers), time.Now())))
 	}

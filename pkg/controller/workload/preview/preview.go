@@ -16,6 +16,7 @@ import (
 	"github.com/berth-project/berth/internal/pod/revision"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/forecast"
+	"github.com/berth-project/berth/pkg/controller/internal/steps"
 	"github.com/berth-project/berth/pkg/controller/workload/internal/plan"
 )
 
@@ -36,6 +37,8 @@ type Snapshot struct {
 	// Pulls is nil if nothing is known of the images on nodes. The preview is then that of a cluster in which neither
 	// the image controllers nor the daemon run.
 	Pulls *Pulls
+	// Policy is the RolloutPolicy that it names, or nil.
+	Policy *berthv1alpha1.RolloutPolicySpec
 }
 
 // These are the same as for a CloneSet.
@@ -65,6 +68,7 @@ func (s Snapshot) forPlanner() plan.Snapshot {
 		ReplicaSets: s.ReplicaSets,
 		History:     revision.DecodeHistory(s.Revisions),
 		Pulls:       forecast.PlannerPulls(s.Pulls),
+		Steps:       steps.Snapshot{State: &berthv1alpha1.RolloutState{Status: s.State}, Policy: s.Policy},
 	}
 	return snapshot.ForPreview()
 }

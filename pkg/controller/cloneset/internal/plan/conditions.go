@@ -75,7 +75,7 @@ func (s *summary) conditions(failures rollout.Failures) []condition {
 	if failures.Update.Exists() {
 		add(v1alpha1.CloneSetConditionFailedUpdate, failures.Update.Reason, failures.Update.Message)
 	}
-	if problems := s.set.options.problems; len(problems) > 0 {
+	if problems := s.canary.WithProblem(s.set.options.problems); len(problems) > 0 {
 		add(v1alpha1.CloneSetConditionInvalidAnnotation, "InvalidAnnotation", strings.Join(problems, "; "))
 	}
 	if problem := s.set.workload.Configuration.Problem(); problem != "" {

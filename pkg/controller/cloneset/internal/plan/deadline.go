@@ -43,7 +43,7 @@ type deadline struct {
 // on progress, and stops when the spec asks no more of the updated pods.
 func (s *summary) checkDeadline(goal *rollout.Goal) deadline {
 	spec, stored := &s.set.Spec, &s.set.Status
-	if goal.Reason == rollout.AutoRollback {
+	if goal.Reason == rollout.AutoRollback && stored.RolledBackRevision != "" {
 		return deadline{
 			lastProgress: stored.LastProgressTime,
 			exceeded:     true,
@@ -52,7 +52,7 @@ func (s *summary) checkDeadline(goal *rollout.Goal) deadline {
 		}
 	}
 	patienceIsEndless := spec.ProgressDeadlineSeconds != nil && !hasProgressDeadline(spec)
-	if patienceIsEndless || goal.Paused {
+	if patienceIsEndless || goal.Paused || s.canary.Waits() {
 		return deadline{}
 	}
 	if !s.underWay() {
@@ -70,7 +70,7 @@ func (s *summary) checkDeadline(goal *rollout.Goal) deadline {
 	d.exceeded = hasProgressDeadline(spec)
 	d.stalled = !d.exceeded
 	// The rollback begins with the next plan, once this decision is stored.
-	if fallback := s.set.fallback(); fallback != nil {
+	if fallback := s.set.fallback(); fallback != nil && !s.canary.Unfinished() {
 		d.rolledBack = s.status.UpdateRevision
 		d.returningTo = fallback.Name
 	}
@@ -88,12 +88,15 @@ func (s *summary) deadlineOfStall() deadline {
 
 // endOfPatience is for a wait that began at since.
 func (s *set) endOfPatience(since time.Time) time.Time {
-	end := since.Add(Patience(&s.Spec) + time.Second) // since was rounded down
-	if s.Spec.ProgressDeadlineSeconds == nil {
-		// The user never chose the default, so it must leave room for the waits that they did choose.
-		end = end.Add(s.limits.MinReady).Add(s.limits.GracePeriod)
+	return since.Add(s.patience() + time.Second) // since was rounded down
+}
+
+func (s *set) patience() time.Duration {
+	if s.Spec.ProgressDeadlineSeconds != nil {
+		return Patience(&s.Spec)
 	}
-	return end
+	// The user never chose the default, so it must leave room for the waits that they did choose.
+	return defaultPatience + s.limits.MinReady + s.limits.GracePeriod
 }
 
 // underWay reports whether a rollout or a scaling has yet to finish.

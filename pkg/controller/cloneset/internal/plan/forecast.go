@@ -11,16 +11,20 @@ import (
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/lifecycle"
 	"github.com/berth-project/berth/pkg/controller/internal/forecast"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
+	"github.com/berth-project/berth/pkg/controller/internal/steps"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
-// Forecast returns the first waves of a whole rollout, and says whether there are more than most.
-func Forecast(s Snapshot, now time.Time, most int) (waves []forecast.Wave, truncated bool) {
+// Forecast works out a whole rollout, up to most waves.
+func Forecast(s Snapshot, now time.Time, most int) *forecast.Rollout {
+	canary := Make(s, now).Canary
+	outlook := &forecast.Rollout{Pods: Report(s, now), Canary: canary.Status()}
 	s.Set = s.Set.DeepCopy()
 	s.Set.Spec.MinReadySeconds = 0
 	s.Set.Spec.Lifecycle = nil
 	metav1.SetMetaDataAnnotation(&s.Set.ObjectMeta, v1alpha1.PullFirstAnnotation, "false")
-	return forecast.Waves(forecastSet{snapshot: s, now: now}, s.Pods, now, most)
+	outlook.Waves, outlook.Truncated = forecast.Waves(forecastSet{snapshot: s, now: now}, canary, s.Pods, now, most)
+	return outlook
 }
 
 // forecastSet is a CloneSet as a forecast.Kind.
@@ -36,6 +40,11 @@ func (f forecastSet) Next(pods []*corev1.Pod, newID func() string) (actions []ro
 		created = append(created, creation.Pod(f.snapshot.Set, newID(), f.now))
 	}
 	return plan.Actions, created
+}
+
+func (f forecastSet) At(stage steps.Snapshot) forecast.Kind {
+	f.snapshot.Steps = stage
+	return f
 }
 
 func (forecastSet) RevisionLabels(name string) map[string]string {

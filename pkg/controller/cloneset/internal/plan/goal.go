@@ -15,7 +15,7 @@ func chooseGoal(set *set, pods pods, claims *claims) *rollout.Goal {
 
 	if fallback := set.fallback(); fallback != nil && set.Status.RolledBackRevision == revisions.Template.Name {
 		// The partition is ignored: no pod may stay on a revision that timed out.
-		return rollbackGoal(*goal, rollout.AutoRollback, fallback, 0)
+		return goal.ReturningTo(fallback, 0, rollout.AutoRollback)
 	}
 	if !set.mayRollBackToPartition() {
 		return goal
@@ -28,7 +28,7 @@ func chooseGoal(set *set, pods pods, claims *claims) *rollout.Goal {
 		return goal
 	}
 	notStable := core.Count(func(pod *rollout.Pod) bool { return pod.Revision != revisions.Stable })
-	return rollbackGoal(*goal, rollout.PartitionRollback, revisions.Stable, notStable-excess)
+	return goal.ReturningTo(revisions.Stable, notStable-excess, rollout.PartitionRollback)
 }
 
 // templateGoal is what the spec asks for.
@@ -47,15 +47,6 @@ func templateGoal(set *set) *rollout.Goal {
 		goal.Reason = rollout.StableTemplate
 	}
 	return goal
-}
-
-// rollbackGoal keeps the limits and the strategy. What is wrong with the template is no obstacle to it.
-func rollbackGoal(goal rollout.Goal, reason rollout.Reason, target *revision.Revision, keepOld int) *rollout.Goal {
-	goal.Reason = reason
-	goal.Target = target
-	goal.KeepOld = keepOld
-	goal.Refusal = ""
-	return &goal
 }
 
 func strategyOf(strategy v1alpha1.CloneSetUpdateStrategyType) rollout.Strategy {

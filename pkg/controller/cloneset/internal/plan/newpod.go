@@ -13,6 +13,7 @@ import (
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/lifecycle"
 	"github.com/berth-project/berth/pkg/inplace"
 )
@@ -25,6 +26,8 @@ type Creation struct {
 	Existing []*corev1.PersistentVolumeClaim
 	// Surge marks a pod that goes again when the in-place rollout is over.
 	Surge bool
+	// Track, if set, is the value of its TrackLabel.
+	Track string
 	// FailedPredecessors counts the pods that failed in a row in this one's place.
 	FailedPredecessors int
 }
@@ -48,6 +51,9 @@ func (c Creation) Pod(set *v1alpha1.CloneSet, id string, now time.Time) *corev1.
 	lifecycle.Hooks{}.Enter(pod, v1alpha1.LifecycleStatePreparingNormal, now)
 	c.addClaimVolumes(pod, set, id)
 	launchorder.AddBarriers(pod)
+	if c.Track != "" {
+		pod.Labels[berthv1alpha1.TrackLabel] = c.Track
+	}
 	if c.Surge {
 		pod.Annotations[v1alpha1.SurgeAnnotation] = "true"
 	}

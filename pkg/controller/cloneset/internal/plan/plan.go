@@ -17,6 +17,7 @@ import (
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
+	"github.com/berth-project/berth/pkg/controller/internal/steps"
 )
 
 // Snapshot is all that a plan rests on. Nothing in it is changed, but for Diffs.
@@ -45,6 +46,7 @@ type Snapshot struct {
 	Admission rollout.Admission
 	// ReadConfig, if set, gives the ConfigMaps and Secrets that an earlier plan has asked for.
 	ReadConfig podconfig.Reader
+	Steps      steps.Snapshot
 }
 
 // Plan is what one sync is to do. Any subset of it keeps the budgets.
@@ -60,6 +62,8 @@ type Plan struct {
 	PodsToDelete []string
 	// ConfigObjects are the ConfigMaps and Secrets to watch.
 	ConfigObjects []podconfig.Object
+	// Canary is how far the set has come in the steps of its RolloutPolicy, if it names one.
+	Canary *steps.Canary
 	// Waits say why the rest is not done now.
 	Waits []rollout.Wait
 	// WakeAt is when to plan again even if nothing changes; zero for never.
@@ -82,7 +86,8 @@ func Make(snapshot Snapshot, now time.Time) Plan {
 	}
 	claims := surveyClaims(set, pods)
 	pods = pods.withSpecified(claims.podsThatLostOne())
-	goal := chooseGoal(set, pods, claims)
+	canary := followSteps(set, pods, claims)
+	goal := canary.Limit(*chooseGoal(set, pods, claims))
 
 	r := rollout.New(set.workload, kind{set}, goal, pods.active)
 	b := rollout.NewBuilder(goal, pods.active, now)
@@ -104,11 +109,12 @@ func Make(snapshot Snapshot, now time.Time) Plan {
 	r.UpdatePods(b, queue)
 
 	// Nothing from here on needs the budget, so nothing above can block it.
-	var plan Plan
+	plan := Plan{Canary: canary}
 	plan.PullJobs = r.Images.PlanJobs(b, queue, apiobject.CloneSet.ControllerRef(set.CloneSet))
 	scaleOut := scaleOut{set: set, goal: goal, claims: claims, pods: pods, queue: queue}
 	plan.Creations = scaleOut.createMissing(b, surge.missing(goal, groups), surge.extras-len(extras))
 	maintainPods(b, set, r, pods, groups.extras)
+	canary.MarkPods(b, pods.active.Filter(isScheduled))
 	plan.Claims = claims.changes(pods, b.Actions())
 	plan.ObsoleteRevisions = obsoleteRevisions(set, goal, pods, plan.Creations)
 	plan.PodsToDelete = remainingPodsToDelete(set, pods)
@@ -125,20 +131,22 @@ func makeUpkeepPlan(set *set, pods pods) Plan {
 	if set.DeletionTimestamp == nil {
 		maintainPods(b, set, r, pods, nil)
 	}
-	return finish(Plan{PodsToDelete: set.Spec.ScaleStrategy.PodsToDelete}, b, set, r, pods, false)
+	plan := Plan{PodsToDelete: set.Spec.ScaleStrategy.PodsToDelete, Canary: steps.Unchanged(set.snapshot.Steps)}
+	return finish(plan, b, set, r, pods, false)
 }
 
 // finish adds what the builder has collected, and the status.
 func finish(plan Plan, b *rollout.Builder, set *set, r *rollout.Rollout, pods pods, workRemains bool) Plan {
 	r.AwaitAvailability(b)
 	rollout.ReportRestarts(b, pods.active.Filter(pods.stays))
+	plan.Canary.Await(b)
 	plan.ConfigObjects = set.workload.Configuration.Objects()
 	plan.Actions = b.Actions()
 	plan.Waits = b.Waits()
 	plan.Now = set.now
 	plan.KeepManagedFields = set.options.keepManagedFields
 	plan.rollout = r
-	plan.summary = summarize(set, r.Goal, pods, plan.Waits, workRemains || plan.movesPods())
+	plan.summary = summarize(&plan, set, pods, workRemains || plan.movesPods())
 
 	alarm := plan.summary.alarm
 	alarm.At(b.WakeAt())

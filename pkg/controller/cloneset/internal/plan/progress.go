@@ -35,7 +35,9 @@ func (s *summary) progress(failures rollout.Failures) progress {
 	}
 	timedOut := "CloneSet revision " + s.status.UpdateRevision + " has timed out progressing"
 
-	switch {
+	switch step := s.canary.Progress(); {
+	case step.Stalled:
+		return progress{stateStalled, step.Reason, step.Message + cause}
 	case s.deadline.returningTo != "":
 		rollback := "; pods are rolled back to revision " + s.deadline.returningTo + " until the template changes"
 		return progress{stateStalled, v1alpha1.ReasonRolledBack, timedOut + rollback + cause}
@@ -59,9 +61,12 @@ func (s *summary) progress(failures rollout.Failures) progress {
 
 // unhindered is the progress of a set in which nothing has failed.
 func (s *summary) unhindered() progress {
+	if step := s.canary.Progress(); step.Reason != "" {
+		return progress{stateReconciling, step.Reason, step.Message}
+	}
 	paused := s.set.Spec.UpdateStrategy.Paused
 	settled := s.atTarget() && s.status.AvailableReplicas == s.status.Replicas
-	restarted := settled && !s.pods.active.Any((*rollout.Pod).AwaitsRestart)
+	restarted := settled && !s.pods.active.Any((*rollout.Pod).AwaitsRestart) && !s.canary.HoldsBack()
 	// The spec asks for the old pods only if they are within the partition, and of no abandoned revision.
 	done := restarted && s.status.UpdatedReplicas >= s.status.ExpectedUpdatedReplicas && len(s.abandoned) == 0
 

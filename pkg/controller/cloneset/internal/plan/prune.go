@@ -15,7 +15,7 @@ const defaultHistoryLimit = 10
 // obsoleteRevisions returns the oldest of the revisions that nothing uses, beyond the history limit.
 func obsoleteRevisions(set *set, goal *rollout.Goal, pods pods, creations []Creation) []*revision.Revision {
 	revisions := set.revisions()
-	inUse := sets.New(revisions.Stable, revisions.Template, goal.Target)
+	inUse := sets.New(revisions.Stable, revisions.Template, goal.Target, goal.Stable)
 	if set.options.autoRollback {
 		inUse.Insert(revisions.LastAvailable)
 	}

@@ -115,11 +115,10 @@ func currentRevisionName(set *set, goal *rollout.Goal, active rollout.Pods, stat
 	return commonest
 }
 
-func lastAvailableRevisionName(
-	set *set, goal *rollout.Goal, active rollout.Pods, status *v1alpha1.CloneSetStatus,
-) string {
+func (s *summary) lastAvailableRevisionName(goal *rollout.Goal) string {
+	set, status := s.set, &s.status
 	allAvailable := status.Replicas > 0 && status.UpdatedAvailableReplicas == status.Replicas
-	if allAvailable && isRolledOut(set, goal, status) {
+	if allAvailable && isRolledOut(set, goal, status) && !s.canary.JudgesTemplate() {
 		return status.UpdateRevision
 	}
 	stored, stable := set.Status.LastAvailableRevision, set.revisions().Stable
@@ -127,7 +126,7 @@ func lastAvailableRevisionName(
 		return stored
 	}
 	// A set that is taken over in mid-rollout has none yet, and would lose its way back with its last old pod.
-	stablePods := active.Filter(runs(stable))
+	stablePods := s.pods.active.Filter(runs(stable))
 	if len(stablePods) == 0 || stablePods.Any((*rollout.Pod).IsUnavailable) {
 		return ""
 	}

@@ -98,6 +98,7 @@ func (s scaleIn) deleteExcess(b *rollout.Builder, core rollout.Pods, wanted int)
 // old ones. The last new pod beside old ones is a canary, and goes only if nothing else can.
 func (s scaleIn) inScaleInOrder(core rollout.Pods) rollout.Pods {
 	old := s.set.inDeletionOrder(core.Filter(s.goal.IsOld))
+	slices.SortStableFunc(old, s.goal.ReturningFirst(s.set.revisions().Template))
 	updated := s.set.inDeletionOrder(core.Filter(s.goal.IsUpdated))
 
 	var canary rollout.Pods
@@ -121,7 +122,8 @@ func (s scaleIn) wantsCanary(pod *rollout.Pod) bool {
 func (s scaleIn) deleteExtras(b *rollout.Builder, extras rollout.Pods, wanted int) (kept rollout.Pods) {
 	excess := len(extras) - wanted
 	for _, pod := range s.set.inDeletionOrder(extras) {
-		useless := (s.goal.IsOld(pod) || pod.Owed != nil) && !pod.IsReady()
+		abandoned := pod.Revision == nil || pod.Revision != s.goal.StandIn()
+		useless := (abandoned || pod.Owed != nil) && !pod.IsReady()
 		if (excess > 0 || useless) && b.MayTake(pod) {
 			b.Remove(pod, s.deletion(pod, "its surge is over"))
 			excess--

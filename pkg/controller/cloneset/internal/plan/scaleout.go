@@ -32,7 +32,7 @@ func (s scaleOut) createMissing(b *rollout.Builder, missing, missingExtras int) 
 
 	allowed := s.limit(b, missing+max(missingExtras, 0))
 	for i, r := range s.chooseRevisions(allowed, missing) {
-		creation := Creation{Revision: r, Surge: i >= missing}
+		creation := Creation{Revision: r, Surge: i >= missing, Track: s.goal.Tracks.OfStarting(r.Name)}
 		if i < len(failureCounts) {
 			creation.FailedPredecessors = failureCounts[i]
 		}
@@ -87,7 +87,7 @@ func (s scaleOut) chooseRevisions(count, ordinary int) (revisions []*revision.Re
 	for i := range count {
 		switch {
 		case i >= ordinary:
-			revisions = append(revisions, s.goal.Target)
+			revisions = append(revisions, s.goal.StandIn())
 		case i < oldMissing && oldSide != nil:
 			revisions = append(revisions, oldSide)
 		case trials <= 0 && working != nil:
@@ -139,6 +139,9 @@ func (s scaleOut) trialsLeft() int {
 
 // workingRevision returns the old revision that is likeliest to give a pod that runs, or nil.
 func (s scaleOut) workingRevision() *revision.Revision {
+	if s.goal.Stable != nil {
+		return s.goal.Stable // any other has not passed its steps
+	}
 	revisions := s.set.revisions()
 	ready := s.queue.All.Filter(func(pod *rollout.Pod) bool { return pod.IsReady() && s.goal.IsOld(pod) })
 	if revisions.Buildable(revisions.Stable) && ready.Any(runs(revisions.Stable)) {
@@ -155,6 +158,9 @@ func (s scaleOut) workingRevision() *revision.Revision {
 
 // oldSide is the revision of new pods within the partition: the stable one, unless the old pods all run others.
 func (s scaleOut) oldSide() *revision.Revision {
+	if s.goal.Stable != nil {
+		return s.goal.Stable
+	}
 	stable := s.set.revisions().Stable
 	commonest := s.set.commonestOld(s.queue.All, s.goal.Target)
 	if !s.set.revisions().Buildable(stable) {

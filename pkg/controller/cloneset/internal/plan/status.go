@@ -4,13 +4,15 @@ import (
 	"github.com/berth-project/berth/internal/reconcile/timing"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
+	"github.com/berth-project/berth/pkg/controller/internal/steps"
 )
 
 // summary describes the snapshot, not the state that the plan's actions lead to. With
 // the outcome of those actions, it is all that the conditions follow from.
 type summary struct {
-	set  *set
-	pods pods
+	set    *set
+	pods   pods
+	canary *steps.Canary
 	// status lacks only the conditions.
 	status v1alpha1.CloneSetStatus
 	// workRemains says that some pod has yet to be created, deleted or updated.
@@ -24,10 +26,12 @@ type summary struct {
 	alarm timing.Alarm
 }
 
-func summarize(set *set, goal *rollout.Goal, pods pods, waits []rollout.Wait, workRemains bool) summary {
-	s := summary{set: set, pods: pods, status: countPods(set, pods.active), obstacles: obstaclesIn(waits)}
+func summarize(plan *Plan, set *set, pods pods, workRemains bool) summary {
+	goal := plan.rollout.Goal
+	s := summary{set: set, pods: pods, canary: plan.Canary, obstacles: obstaclesIn(plan.Waits)}
+	s.status = countPods(set, pods.active)
 	s.status.CurrentRevision = currentRevisionName(set, goal, pods.active, &s.status)
-	s.status.LastAvailableRevision = lastAvailableRevisionName(set, goal, pods.active, &s.status)
+	s.status.LastAvailableRevision = s.lastAvailableRevisionName(goal)
 	s.abandoned = abandonedRevisions(set, pods.active)
 
 	podsToGo := pods.specified.Len() + pods.leaving.Len()

@@ -29,13 +29,13 @@ type deadline struct {
 func checkDeadline(f *facts, goal *rollout.Goal) deadline {
 	d := deadline{stall: rollout.FindStall(goal, f.staying, f.now)}
 	d.alarm.At(d.stall.RecheckAt)
-	if goal.Reason == rollout.AutoRollback {
+	if goal.Reason == rollout.AutoRollback && f.Status.RolledBackRevision != "" {
 		d.lastProgress = f.Status.LastProgressTime
 		d.exceeded = true
 		d.returningTo = goal.Target
 		return d
 	}
-	if goal.Paused || goal.Strategy == rollout.OnDelete || f.complete() {
+	if goal.Paused || goal.Strategy == rollout.OnDelete || f.complete() || f.canary.Waits() {
 		return d
 	}
 	if !f.underWay() {
@@ -49,7 +49,7 @@ func checkDeadline(f *facts, goal *rollout.Goal) deadline {
 		d.lastProgress = new(apiobject.Timestamp(f.now))
 	}
 	d.exceeded = !d.alarm.WaitUntil(f.deadlineAfter(d.lastProgress.Time), f.now)
-	if d.exceeded {
+	if d.exceeded && !f.canary.Unfinished() {
 		// The rollback begins with the next plan, once this decision is stored.
 		d.returningTo = f.fallback()
 	}

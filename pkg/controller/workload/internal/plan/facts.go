@@ -11,6 +11,7 @@ import (
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
+	"github.com/berth-project/berth/pkg/controller/internal/steps"
 )
 
 // facts are a snapshot, resolved. They do not change once gatherFacts has returned them.
@@ -26,6 +27,7 @@ type facts struct {
 	active, staying rollout.Pods
 	// counts are of the active pods.
 	counts rollout.Counts
+	canary *steps.Canary
 }
 
 func gatherFacts(snapshot Snapshot, now time.Time) *facts {
@@ -45,7 +47,7 @@ func gatherFacts(snapshot Snapshot, now time.Time) *facts {
 		Policy:               Policy(),
 		MayLackGate:          snapshot.Workload.Kind != apiobject.Deployment,
 		PullsBeforeReplacing: true,
-		InPlaceOnlyBecause:   "a new pod would get the template that timed out, so revert that",
+		InPlaceOnlyBecause:   "a new pod would get the template that has failed, so revert that",
 		Pulls:                snapshot.Pulls,
 		Inquiry:              rollout.NewInquiry(snapshot.Admission),
 		Diffs:                snapshot.Diffs,
@@ -66,8 +68,12 @@ func gatherFacts(snapshot Snapshot, now time.Time) *facts {
 	f.active = f.workload.Classify(active)
 	f.staying = f.active.Filter(f.stays)
 	f.counts = rollout.CountPods(f.active, f.workload.Revisions.Template)
+	f.canary = f.followSteps()
 	return f
 }
+
+// replicas allows for another controller's scaling in. Until that is done, the pods above replicas are no extra budget.
+func (f *facts) replicas() int { return max(f.desired, len(f.staying)) }
 
 func (f *facts) revisions() rollout.Revisions {
 	revisions := rollout.Revisions{History: f.History, Template: f.Update()}
@@ -144,5 +150,5 @@ func (f *facts) isScaled() bool { return len(f.active) == f.desired && len(f.sta
 func (f *facts) complete() bool {
 	hasItsPods := f.isScaled() && int(f.counts.UpdatedAvailable) == f.desired
 	settled := f.Workload.Observed && !f.Workload.Held() && !f.rolling() && !f.hasOldReplicaSet()
-	return hasItsPods && settled && f.workload.Revisions.Template != nil
+	return hasItsPods && settled && !f.canary.Unfinished() && f.workload.Revisions.Template != nil
 }

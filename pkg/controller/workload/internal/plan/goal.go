@@ -6,7 +6,7 @@ import (
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
-// chooseGoal says where the pods go: to the template, unless a rollback is under way.
+// chooseGoal says where the pods go: to the template, unless a step or a rollback says otherwise.
 func chooseGoal(f *facts) *rollout.Goal {
 	revisions := f.workload.Revisions
 	goal := &rollout.Goal{
@@ -17,23 +17,21 @@ func chooseGoal(f *facts) *rollout.Goal {
 		Paused:   f.paused(),
 		Refusal:  f.Refusal,
 	}
-	// Another controller scales in. Until it has, the pods above replicas are no extra budget.
-	goal.Limits.Replicas = max(f.desired, len(f.staying))
+	goal.Limits.Replicas = f.replicas()
 	goal.Limits.Vacant = goal.Limits.Replicas - len(f.staying)
 
 	if revisions.Template != nil && revisions.Template == revisions.Stable {
 		goal.Reason = rollout.StableTemplate
 	}
 	if fallback := f.fallback(); fallback != nil && f.Status.RolledBackRevision == revisions.Template.Name {
-		goal.Reason = rollout.AutoRollback
-		goal.Target = fallback
-		goal.Refusal = ""
-		// A held Deployment's ReplicaSet still makes pods of the fallback. The other kinds make them of the template.
-		if f.Workload.Kind != apiobject.Deployment {
-			goal.Strategy = rollout.InPlaceOnly
-		}
+		goal = goal.ReturningTo(fallback, 0, rollout.AutoRollback)
 	}
-	if !f.mayUpdatePods() {
+	goal = f.canary.Limit(*goal)
+	// A held Deployment's ReplicaSet still makes pods of the stable revision. The other kinds use the template.
+	if goal.IsRollback() && f.Workload.Kind != apiobject.Deployment {
+		goal.Strategy = rollout.InPlaceOnly
+	}
+	if !f.mayUpdatePods(goal.IsRollback() || f.Status.RolledBackRevision != "") {
 		goal.Strategy = rollout.OnDelete
 	}
 	return goal
@@ -41,8 +39,8 @@ func chooseGoal(f *facts) *rollout.Goal {
 
 // mayUpdatePods is false if the pods are another controller's to update, or the budget is not known.
 // A held Deployment with a bad budget is handed over, and still pulls first.
-func (f *facts) mayUpdatePods() bool {
-	budgetIsKnown := f.options.badBudget == "" || (f.Workload.Held() && f.Status.RolledBackRevision == "")
+func (f *facts) mayUpdatePods(rollsBack bool) bool {
+	budgetIsKnown := f.options.badBudget == "" || (f.Workload.Held() && !rollsBack)
 	return f.Workload.wrongStrategy == "" && !f.rolling() && budgetIsKnown
 }
 

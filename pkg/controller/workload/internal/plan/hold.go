@@ -14,7 +14,7 @@ import (
 // whyNotInPlace says why a held Deployment should go to an ordinary rolling update, or "".
 func whyNotInPlace(f *facts, r *rollout.Rollout, deadline deadline) string {
 	d, isDeployment := f.Workload.kind.(deployment)
-	if !isDeployment || !f.Workload.Held() || f.paused() || deadline.returningTo != nil {
+	if !isDeployment || !f.Workload.Held() || f.paused() || deadline.returningTo != nil || r.Goal.IsRollback() {
 		return ""
 	}
 	switch {
@@ -30,7 +30,7 @@ func whyNotInPlace(f *facts, r *rollout.Rollout, deadline deadline) string {
 		return f.options.badBudget
 	case f.Refusal != "":
 		return f.Refusal
-	case deadline.exceeded:
+	case deadline.exceeded && !f.canary.Unfinished():
 		return rollout.WithDetail("the update in place has timed out progressing", deadline.stall.Message)
 	case !r.Goal.CanUpdate():
 		return ""
@@ -72,7 +72,8 @@ func handOver(b *rollout.Builder, f *facts, r *rollout.Rollout, deadline deadlin
 	takesPodsBack := len(b.Actions()) > 0
 
 	worst := r.Images.Await(b, f.staying)
-	if worst == rollout.ImageMissing {
+	// A rolling update takes no steps, so only a user can decide on one.
+	if worst == rollout.ImageMissing || f.canary.HoldsBack() {
 		return false
 	}
 	if deadline.exceeded {
@@ -186,7 +187,7 @@ func finishHold(b *rollout.Builder, f *facts) (commit *Commit, release bool) {
 	if f.paused() || !f.Workload.Observed || len(f.replicaSets) != 1 {
 		return nil, false
 	}
-	if !f.seesAllPods() || f.staying.Any(unfinished) {
+	if !f.seesAllPods() || f.staying.Any(unfinished) || f.canary.JudgesTemplate() {
 		return nil, false
 	}
 	// Pods that are on their way back prove nothing about the template.

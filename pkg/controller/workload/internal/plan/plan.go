@@ -18,6 +18,7 @@ import (
 	"github.com/berth-project/berth/internal/pod/revision"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
+	"github.com/berth-project/berth/pkg/controller/internal/steps"
 )
 
 // Snapshot is all that a plan rests on. Nothing in it is changed, but for Diffs.
@@ -39,6 +40,7 @@ type Snapshot struct {
 	Admission rollout.Admission
 	// ReadConfig, if set, gives the ConfigMaps and Secrets that an earlier plan has asked for.
 	ReadConfig podconfig.Reader
+	Steps      steps.Snapshot
 }
 
 // Update returns the revision of the workload's template, or nil if there is none yet.
@@ -72,6 +74,8 @@ type Plan struct {
 	CurrentRevision string
 	// ConfigObjects are the ConfigMaps and Secrets to watch.
 	ConfigObjects []podconfig.Object
+	// Canary is how far the workload has come in the steps of its RolloutPolicy, if it names one.
+	Canary *steps.Canary
 	// WakeAt is when to plan again even if nothing changes; zero for never.
 	WakeAt time.Time
 	// KeepManagedFields says that the workload asks for that, whatever the operator does.
@@ -90,7 +94,7 @@ func Make(snapshot Snapshot, now time.Time) Plan {
 	b := rollout.NewBuilder(goal, f.staying, now)
 	queue := r.Queue(f.staying)
 
-	plan := Plan{rollout: r, KeepManagedFields: f.options.keepManagedFields}
+	plan := Plan{rollout: r, Canary: f.canary, KeepManagedFields: f.options.keepManagedFields}
 	notInPlace := whyNotInPlace(f, r, deadline)
 	if notInPlace == "" {
 		unblockRollingUpdate(b, f)
@@ -111,6 +115,8 @@ func Make(snapshot Snapshot, now time.Time) Plan {
 	r.AwaitAvailability(b)
 	rollout.ReportEdits(b, f.staying)
 	rollout.ReportRestarts(b, f.staying)
+	f.canary.MarkPods(b, f.staying)
+	f.canary.Await(b)
 	plan.Actions = b.Actions()
 	plan.ConfigObjects = f.workload.Configuration.Objects()
 	plan.ObsoleteRevisions = obsoleteRevisions(f)

@@ -136,11 +136,13 @@ func Forecast(s Snapshot, now time.Time, most int) Outlook {
 		Problems: readOptions(s.Workload).problems,
 	}
 	outlook.Pods = resumed.Report()
+	outlook.Canary = resumed.Canary.Status()
 	if slices.ContainsFunc(outlook.Pods, func(pod forecast.PodReport) bool { return pod.Next != nil }) {
 		outlook.NotInPlace = resumed.summary.whyLeftToController()
 	}
 	if outlook.NotInPlace == "" {
-		outlook.Waves, outlook.Truncated = forecast.Waves(newForecastWorkload(s, now), s.Pods, now, most)
+		workload := newForecastWorkload(s, now)
+		outlook.Waves, outlook.Truncated = forecast.Waves(workload, resumed.Canary, s.Pods, now, most)
 	}
 	return outlook
 }
@@ -156,6 +158,8 @@ func whyOldPodsStay(f *facts, resumed *summary) string {
 		return ""
 	case f.paused() && (w.stopped() || (w.optsIn() && resumed.whyLeftToController() == "")):
 		return "the " + string(w.Kind) + " is paused, so no update starts"
+	case resumed.stepProgress().reason == berthv1alpha1.ReasonStepsNotPossible:
+		return resumed.stepProgress().message
 	case resumed.whyLeftToController() != "":
 		return ""
 	case !w.optsIn():

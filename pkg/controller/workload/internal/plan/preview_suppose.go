@@ -38,6 +38,14 @@ func (s Snapshot) Resumed() Snapshot {
 	return s
 }
 
+// WithoutSteps supposes that the workload names no RolloutPolicy.
+func (s Snapshot) WithoutSteps() Snapshot {
+	s.Workload = s.Workload.edited(func(w Workload) {
+		delete(w.GetAnnotations(), berthv1alpha1.RolloutPolicyAnnotation)
+	})
+	return s
+}
+
 func (d deployment) setHeld(held bool) {
 	d.Spec.Paused = held
 	delete(d.Annotations, berthv1alpha1.HeldAnnotation)
@@ -48,7 +56,7 @@ func (d deployment) setHeld(held bool) {
 
 // OptedIn supposes that the workload had opted in before any of its pods was made, and is not paused.
 func (s Snapshot) OptedIn() Snapshot {
-	supposed := Snapshot{Pulls: s.Pulls}
+	supposed := Snapshot{Pulls: s.Pulls, Steps: s.Steps}
 	supposed.Workload = s.Resumed().Workload.edited(optIn)
 	for _, r := range s.History {
 		if r.Template != nil {

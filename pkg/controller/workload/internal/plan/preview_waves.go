@@ -12,7 +12,9 @@ import (
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/forecast"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
+	"github.com/berth-project/berth/pkg/controller/internal/steps"
 )
 
 // forecastWorkload is a workload as a forecast.Kind. It also stands in for the workload's own controller, as far as
@@ -45,6 +47,11 @@ func (w forecastWorkload) Next(
 		return actions, created
 	}
 	return plan.Actions, nil
+}
+
+func (w forecastWorkload) At(stage steps.Snapshot) forecast.Kind {
+	w.Steps = stage
+	return w
 }
 
 func (forecastWorkload) Settle(*corev1.Pod) (waited bool) { return false }

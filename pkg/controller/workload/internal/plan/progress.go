@@ -36,7 +36,10 @@ func (s *summary) progress(failures rollout.Failures) progress {
 		cause = "; " + failure.Message
 	}
 	timedOut := "The rollout has timed out progressing"
+	step := s.stepProgress()
 	switch {
+	case step.stalled:
+		return stalledBy(step.reason, step.message+cause)
 	case s.deadline.returningTo != nil:
 		rollback := "; pods are rolled back to revision " + s.deadline.returningTo.Name + " until the template changes"
 		return stalledBy(v1alpha1.ReasonRolledBack, timedOut+rollback+cause)
@@ -46,6 +49,8 @@ func (s *summary) progress(failures rollout.Failures) progress {
 		return stalledBy(v1alpha1.ReasonProgressDeadlineExceeded, timedOut+cause)
 	case s.deadline.stalled:
 		return stalledBy(v1alpha1.ReasonPodStalled, s.deadline.stall.Message)
+	case step.reason != "":
+		return progress{reason: step.reason, message: step.message + cause}
 	case s.complete() && !s.hasPodsToChange():
 		return progress{reason: berthv1alpha1.ReasonComplete, message: "All pods are updated and available"}
 	case s.paused():
@@ -53,6 +58,16 @@ func (s *summary) progress(failures rollout.Failures) progress {
 	default:
 		return progress{reason: berthv1alpha1.ReasonUpdating, message: "The rollout is progressing" + cause}
 	}
+}
+
+// stepProgress has no reason unless the rollout waits for its canary steps.
+func (s *summary) stepProgress() progress {
+	step := s.canary.Progress()
+	if s.notInPlace != "" && s.canary.HoldsBack() && !step.Stalled {
+		return stalledBy(berthv1alpha1.ReasonStepsNotPossible, "The steps need an update in place, but "+s.notInPlace+
+			"; kubectl berth promote --full begins an ordinary rolling update, with no steps and no checks")
+	}
+	return progress{stalled: step.Stalled, reason: step.Reason, message: step.Message}
 }
 
 // badInput names what in the workload keeps Berth from updating its pods.

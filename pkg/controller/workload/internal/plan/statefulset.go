@@ -63,6 +63,24 @@ func (s statefulSet) keeps(pod *rollout.Pod) bool {
 	return ordinalOf(pod) >= first && ordinalOf(pod) < first+int(ptr.Deref(s.Spec.Replicas, 1))
 }
 
+// awaitedPod returns the pod that must be ready before the set's controller makes any that is missing, or nil.
+func (s statefulSet) awaitedPod(pods rollout.Pods) *rollout.Pod {
+	if s.Spec.PodManagementPolicy == appsv1.ParallelPodManagement {
+		return nil
+	}
+	first := int(ptr.Deref(s.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
+	ascending := func(a, b *rollout.Pod) int { return cmp.Compare(ordinalOf(a), ordinalOf(b)) }
+	for i, pod := range slices.SortedFunc(slices.Values(pods), ascending) {
+		if ordinalOf(pod) != first+i {
+			return nil
+		}
+		if !pod.IsReady() {
+			return pod
+		}
+	}
+	return nil
+}
+
 func ordinalOf(pod *rollout.Pod) int {
 	ordinal, _ := strconv.Atoi(rollout.InstanceID(pod.Pod)) // the set's controller owns no pod without one
 	return ordinal
@@ -81,7 +99,8 @@ func currentRevisionToStore(f *facts) string {
 		return ""
 	}
 	rolledOut := f.isScaled() && int(f.counts.UpdatedReady) == f.desired
-	if !rolledOut || set.Status.UpdateRevision != update.Name || set.Status.CurrentRevision == update.Name {
+	awaitsIt := set.Status.UpdateRevision == update.Name && set.Status.CurrentRevision != update.Name
+	if !rolledOut || !awaitsIt || f.canary.JudgesTemplate() {
 		return ""
 	}
 	return update.Name

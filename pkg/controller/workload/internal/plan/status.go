@@ -40,6 +40,7 @@ func (p *Plan) Status(failures rollout.Failures) berthv1alpha1.RolloutStateStatu
 		LastAvailableRevision:    s.Status.LastAvailableRevision,
 		LastProgressTime:         s.deadline.lastProgress,
 		Configuration:            s.workload.Configuration.Status(s.active),
+		Canary:                   s.canary.Status(),
 		NotInPlace:               apiobject.ClipMessage(s.whyRolling()),
 	}
 	if s.complete() && s.desired > 0 {
@@ -56,6 +57,8 @@ func (p *Plan) Status(failures rollout.Failures) berthv1alpha1.RolloutStateStatu
 func (s *summary) whyRolling() string {
 	sameTemplate := nameOf(s.workload.Revisions.Template) == s.Status.UpdateRevision
 	switch {
+	case s.Workload.Held() && s.canary.HoldsBack():
+		return ""
 	case s.Workload.Held():
 		return s.notInPlace
 	case sameTemplate && s.Status.NotInPlace != "":
@@ -97,7 +100,7 @@ func (s *summary) conditions(p progress) (conditions []metav1.Condition) {
 		add(berthv1alpha1.ConditionProgressing, metav1.ConditionTrue, p.reason, p.message)
 		add(berthv1alpha1.ConditionReconciling, metav1.ConditionTrue, p.reason, p.message)
 	}
-	if problems := s.options.problems; len(problems) > 0 {
+	if problems := s.canary.WithProblem(s.options.problems); len(problems) > 0 {
 		const invalid = berthv1alpha1.ConditionInvalidAnnotation
 		add(invalid, metav1.ConditionTrue, invalid, strings.Join(problems, "; "))
 	}

@@ -55,8 +55,3 @@ func Describe(object apiobject.Object) Workload {
 func (w Workload) Served() bool {
 	return berthv1alpha1.OptsIn(w.Template) && w.GetDeletionTimestamp() == nil
 }
-
-// Reference is how a RolloutState names the workload.
-func (w Workload) Reference() berthv1alpha1.WorkloadReference {
-	return berthv1alpha1.WorkloadReference{Kind: string(w.Kind), Name: w.GetName()}
-}

@@ -1,0 +1,18 @@
+apiVersion: berth.dev/v1alpha1
+kind: RolloutPolicy
+metadata:
+  name: careful
+spec:
+  steps:
+  - {pods: 1, pause: 5s}  # minutes, in production
+  - {pods: 50%, manual: true}
+  checks:
+  - name: errors
+    prometheus:
+      query: |
+        sum(rate(http_errors_total{namespace="${namespace}", pod=~"${canaryPods}"}[${elapsed}]))
+        / sum(rate(http_requests_total{namespace="${namespace}", pod=~"${canaryPods}"}[${elapsed}]))
+      max: "0.01"
+      interval: 3s
+      failureLimit: 1
+  onFailure: Rollback

@@ -1,0 +1,84 @@
+package steps
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
+)
+
+// Progress is what the steps have to say in the Progressing condition. The zero value is nothing.
+type Progress struct {
+	// Stalled says that the rollout will not go on by itself, and that nobody has planned it so.
+	Stalled         bool
+	Reason, Message string
+}
+
+// Progress has something to say only if the rollout Waits.
+func (c *Canary) Progress() Progress {
+	if !c.Waits() {
+		return Progress{}
+	}
+	run := c.next
+	step := run.StepName()
+	reached := fmt.Sprintf("The rollout is at %s, with %d of %d pods; waiting for ", step, run.WantedPods, c.w.Replicas)
+	switch run.Phase {
+	case berthv1alpha1.CanaryPausing:
+		end := run.ReachedAt.Add(pauseOf(run.Steps[run.Step-1])).UTC().Format(time.RFC3339)
+		return Progress{Reason: berthv1alpha1.ReasonStepPaused, Message: reached + "its pause to end at " + end}
+	case berthv1alpha1.CanaryChecking:
+		return Progress{Reason: berthv1alpha1.ReasonStepPaused, Message: reached + run.Cause + " to pass"}
+	case berthv1alpha1.CanaryInconclusive:
+		return Progress{Reason: berthv1alpha1.ReasonChecksInconclusive, Message: reached + "a value of " + run.Cause}
+	case berthv1alpha1.CanaryAwaitingPromotion:
+		return Progress{Reason: berthv1alpha1.ReasonAwaitingPromotion, Message: reached + "kubectl berth promote"}
+	case berthv1alpha1.CanaryHeld:
+		return stalled(berthv1alpha1.ReasonInvalidRolloutPolicy, run.Cause+", so no pod is updated")
+	case berthv1alpha1.CanaryAborted:
+		return stalled(berthv1alpha1.ReasonAborted, "The rollout was aborted at "+step+c.aftermath(true))
+	case berthv1alpha1.CanaryRolledBack:
+		return stalled(v1alpha1.ReasonRolledBack, "The rollout failed at "+step+": "+run.Cause+c.aftermath(true))
+	default:
+		return stalled(berthv1alpha1.ReasonStepFailed, "The rollout failed at "+step+": "+run.Cause+c.aftermath(false))
+	}
+}
+
+func stalled(reason, message string) Progress {
+	return Progress{Stalled: true, Reason: reason, Message: message}
+}
+
+// aftermath says what becomes of the canary pods of a run that has stopped.
+func (c *Canary) aftermath(shouldReturn bool) string {
+	const until = " until kubectl berth retry, or another change"
+	run := c.next
+	switch {
+	case !changesRevision(run):
+		return "; configuration cannot be rolled back, so the pods stay as they are" + until
+	case c.wayBack(run) == nil:
+		cause := cmp.Or(c.w.CannotReturn, "revision "+run.StableRevision+" is gone or refused")
+		return "; the pods cannot return, since " + cause + ", and stay as they are" + until
+	case !shouldReturn:
+		return "; the pods stay as they are" + until
+	}
+	notBack := c.w.Pods.Count(func(pod *rollout.Pod) bool {
+		return pod.RevisionName() != run.StableRevision || pod.Updating()
+	})
+	if notBack > 0 {
+		return fmt.Sprintf("; %d pods have yet to return to revision %s", notBack, run.StableRevision)
+	}
+	return "; all pods are on revision " + run.StableRevision + until
+}
+
+// Await has the workload woken when time alone changes the steps. It comes last, so that any other wait says more.
+func (c *Canary) Await(b *rollout.Builder) {
+	wait := rollout.Wait{Reason: rollout.WaitForStep, Until: c.alarm.Earliest()}
+	if run := c.next; c.HoldsBack() && !c.Waits() && inSteps(run) {
+		wait.Message = fmt.Sprintf("the pods of %s (%d of %d)", run.StepName(), run.AvailablePods, run.WantedPods)
+	}
+	if wait.Message != "" || !wait.Until.IsZero() {
+		b.Record(wait)
+	}
+}

@@ -1,0 +1,144 @@
+package steps
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/berth-project/berth/internal/kube/apiobject"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
+)
+
+// chooseRun returns the stored run if it is still the workload's, else a new one, or an idle record if none is needed.
+func (c *Canary) chooseRun(stored *record) (run record, decided bool) {
+	w := &c.w
+	if w.Revisions.Template == nil {
+		return record{}, false
+	}
+	if c.continues(stored) {
+		return *stored.DeepCopy(), true
+	}
+	idle := record{
+		Policy:              w.Options.Policy,
+		Phase:               berthv1alpha1.CanaryIdle,
+		StableRevision:      w.Revisions.Template.Name,
+		StableConfiguration: w.Configuration.Digest(),
+	}
+	if w.Replicas == 0 {
+		return idle, true
+	}
+	if c.isBeingCreated(stored) {
+		return idle, !w.MayLackPods
+	}
+
+	stable := record{StableRevision: c.stableRevision(stored)}
+	if stored != nil {
+		stable.StableConfiguration = stored.StableConfiguration
+	}
+	newConfiguration := w.Pods.Any(isStale) && idle.StableConfiguration != stable.StableConfiguration
+	if stable.StableRevision == idle.StableRevision && !newConfiguration {
+		return idle, true
+	}
+	return c.newRun(stable), true
+}
+
+func (c *Canary) continues(stored *record) bool {
+	if stored == nil || stored.Run == "" || stored.Policy != c.w.Options.Policy {
+		return false
+	}
+	if c.w.Revisions.History.Named(stored.Revision) != c.w.Revisions.Template {
+		return false
+	}
+	// A revision that has failed must not become stable by a night at zero replicas.
+	if c.w.Replicas == 0 {
+		return stored.Phase.Stopped()
+	}
+	// New configuration may be the cure for a failure, but does not overrule a user.
+	abortedTemplate := stored.Phase == berthv1alpha1.CanaryAborted && changesRevision(stored)
+	return abortedTemplate || stored.Configuration == c.w.Configuration.Digest()
+}
+
+// isBeingCreated reports whether no pod runs anything older than the workload, and none was last known to.
+func (c *Canary) isBeingCreated(stored *record) bool {
+	if stored != nil && c.snapshot.State.Status.Replicas > 0 {
+		return false
+	}
+	return !c.w.Pods.Any(func(pod *rollout.Pod) bool {
+		return !c.hasRevision(pod) || isStale(pod) || onTrack(berthv1alpha1.TrackCanary)(pod)
+	})
+}
+
+func onTrack(track string) func(*rollout.Pod) bool {
+	return func(pod *rollout.Pod) bool { return pod.Labels[berthv1alpha1.TrackLabel] == track }
+}
+
+func isStale(pod *rollout.Pod) bool { return pod.StaleBy.Name != "" }
+
+// stableRevision names the revision that a new run would come from. It is the template's after a revert.
+func (c *Canary) stableRevision(stored *record) string {
+	revisions := c.w.Revisions
+	switch {
+	case revisions.LastAvailable == revisions.Template:
+		return revisions.Template.Name
+	case c.w.MakesStablePods && revisions.Stable != nil:
+		return revisions.Stable.Name
+	case stored != nil:
+		return stored.StableRevision
+	}
+
+	// The policy is new to the workload, or the record is lost.
+	labelled := commonestRevision(c.w.Pods.Filter(onTrack(berthv1alpha1.TrackStable)))
+	// A step may have all the pods, and has still to be passed.
+	if labelled == "" && c.w.Pods.Any(onTrack(berthv1alpha1.TrackCanary)) && revisions.LastAvailable != nil {
+		return revisions.LastAvailable.Name
+	}
+	if labelled == "" && revisions.Stable != nil {
+		return revisions.Stable.Name
+	}
+	old := c.w.Pods.Filter(func(pod *rollout.Pod) bool { return !c.hasRevision(pod) })
+	return cmp.Or(labelled, commonestRevision(old), revisions.Template.Name)
+}
+
+func commonestRevision(pods rollout.Pods) (commonest string) {
+	counts := map[string]int{}
+	for _, pod := range pods {
+		counts[cmp.Or(pod.RevisionName(), "unknown")]++
+	}
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		if counts[name] > counts[commonest] {
+			commonest = name
+		}
+	}
+	return commonest
+}
+
+// newRun begins the steps, against the stable revision and configuration of an earlier record.
+func (c *Canary) newRun(earlier record) record {
+	// No two records are stored over the same version of the state, so no decision on another run fits this one.
+	version := ""
+	if state := c.snapshot.State; state != nil {
+		version = string(state.UID) + state.ResourceVersion
+	}
+	run := record{
+		Policy:              c.w.Options.Policy,
+		StableRevision:      earlier.StableRevision,
+		StableConfiguration: earlier.StableConfiguration,
+		Run:                 digestOf(version, c.w.Revisions.Template.Name),
+		Revision:            c.w.Revisions.Template.Name,
+		Configuration:       c.w.Configuration.Digest(),
+		InheritedPods:       int32(c.w.Pods.Count(c.hasRevision)),
+	}
+	return c.atNextStep(run)
+}
+
+// atNextStep returns the run at the start of its next step.
+func (c *Canary) atNextStep(run record) record {
+	run.Phase = berthv1alpha1.CanaryUpdating
+	run.Cause = ""
+	run.Step++
+	run.StartedAt = new(apiobject.Timestamp(c.w.Now))
+	run.StartReplicas = int32(c.w.Replicas)
+	run.ReachedAt = nil
+	return run
+}
