@@ -22,11 +22,15 @@ type builtIn struct {
 	selector    *metav1.LabelSelector
 	// replicas is how many pods it should have, and reportedPods how many its controller last counted.
 	replicas, reportedPods int32
+	// ownPartition is that of a StatefulSet's own rolling update.
+	ownPartition partition
 }
 
 func (b builtIn) kind() *kind { return b.ofKind }
 
 func (b builtIn) template() (*corev1.PodTemplateSpec, error) { return b.podTemplate, nil }
+
+func (b builtIn) partition() partition { return b.ownPartition }
 
 // argument is the workload's name on the command line.
 func (b builtIn) argument() string { return b.ofKind.argument(b.GetName()) }

@@ -15,21 +15,22 @@ func (builtIn) validate() error { return nil }
 
 func (b builtIn) podsToForecast() int { return int(max(b.replicas, b.reportedPods)) }
 
-func (b builtIn) plan(ctx context.Context, o *observer, edits configEdits, maxWaves int) (*planReport, error) {
+func (b builtIn) plan(ctx context.Context, o *observer, input forecastInput) (*planReport, error) {
 	observed, err := b.observePods(ctx, o)
 	if err != nil {
 		return nil, err
 	}
 	if b.optsIn() {
-		// The state only tells of an automatic rollback and of configuration, so a plan can do without it.
-		observed.states, err = b.loadState(ctx, o)
+		// The state only tells of rollbacks, steps and configuration, so a plan can do without it.
+		observed.states, err = o.loadState(ctx, b)
 		if err != nil && !apierrors.IsForbidden(err) {
 			return nil, err
 		}
 	}
 	snapshot := b.snapshot(observed)
-	snapshot.State.Configuration = edits.supposedIn(b, b.podTemplate, snapshot.State.Configuration)
-	rollout, optIn, err := preview.Forecast(ctx, o.kube.CoreV1(), snapshot, maxWaves)
+	snapshot.State.Configuration = input.edits.supposedIn(b, b.podTemplate, snapshot.State.Configuration)
+	snapshot.Policy = input.policy
+	rollout, optIn, err := preview.Forecast(ctx, o.kube.CoreV1(), snapshot, input.maxWaves)
 	if err != nil {
 		return nil, err
 	}
@@ -44,8 +45,10 @@ func (b builtIn) plan(ctx context.Context, o *observer, edits configEdits, maxWa
 	if b.ofKind == daemonSetKind && b.replicas == 0 {
 		report.Warnings = append(report.Warnings, "the plan lacks the pods that the DaemonSet will get on its nodes")
 	}
-	if !b.optsIn() && b.GetAnnotations()[berthv1alpha1.FollowConfigAnnotation] != "" {
-		report.Warnings = append(report.Warnings, berthv1alpha1.FollowConfigAnnotation+" does nothing until it opts in")
+	for _, key := range []string{berthv1alpha1.FollowConfigAnnotation, berthv1alpha1.RolloutPolicyAnnotation} {
+		if !b.optsIn() && b.GetAnnotations()[key] != "" {
+			report.Warnings = append(report.Warnings, key+" does nothing until it opts in")
+		}
 	}
 	if optIn != nil {
 		report.OptIn = b.plannedOptIn(optIn)

@@ -22,7 +22,7 @@ func (b builtIn) observe(ctx context.Context, o *observer) (*observation, error)
 	if !b.optsIn() {
 		return nil, b.notOptedInError()
 	}
-	states, err := b.loadState(ctx, o)
+	states, err := o.loadState(ctx, b)
 	if err != nil {
 		return nil, err
 	}
@@ -34,13 +34,9 @@ func (b builtIn) observe(ctx context.Context, o *observer) (*observation, error)
 	return observed, nil
 }
 
-func (b builtIn) loadState(ctx context.Context, o *observer) (cache.Store, error) {
-	reference := berthv1alpha1.WorkloadReference{
-		Kind: b.ofKind.Kind,
-		Name: b.GetName(),
-	}
-	client := o.rollouts.BerthV1alpha1().RolloutStates(b.GetNamespace())
-	states, err := load(ctx, client, named(reference.StateName()), o.mode)
+func (o *observer) loadState(ctx context.Context, w kinded) (cache.Store, error) {
+	client := o.rollouts.BerthV1alpha1().RolloutStates(w.GetNamespace())
+	states, err := load(ctx, client, named(stateNameOf(w)), o.mode)
 	if apierrors.IsNotFound(err) {
 		return nil, errNoRolloutStates
 	}
@@ -100,6 +96,7 @@ func (b builtIn) status(observed *observation) (*statusReport, error) {
 		progress: progressOfState(&snapshot.State, b.GetGeneration()),
 	}
 	report.progress.Desired = b.replicas
+	report.Canary = snapshot.State.Canary
 	report.configuration = snapshot.State.Configuration
 	conditions := snapshot.State.Conditions
 	if c := meta.FindStatusCondition(conditions, berthv1alpha1.ConditionConfigurationUnavailable); c != nil {

@@ -46,6 +46,13 @@ func (c cloneSet) pauseFields() []fieldpath.Path {
 	return []fieldpath.Path{fieldpath.MakePathOrDie("spec", "updateStrategy", "paused")}
 }
 
+func (c cloneSet) partition() partition {
+	if !hasPartition(&c.Spec.UpdateStrategy) {
+		return partition{}
+	}
+	return partition{"/spec/updateStrategy/partition", c.Spec.UpdateStrategy.Partition.String()}
+}
+
 // whyOldPodsStay says what in a strategy keeps pods on their old revision, or "".
 func whyOldPodsStay(strategy *v1alpha1.CloneSetUpdateStrategy) string {
 	switch {

@@ -44,7 +44,7 @@ func (c cloneSet) rollBack(ctx context.Context, s *session, to *revision.Revisio
 	e.patch.Add(templatePath, template)
 	strategy := c.Spec.UpdateStrategy
 	if hasPartition(&strategy) {
-		e.patch.Add("/spec/updateStrategy/partition", 0)
+		e.patch.Add(c.partition().path, 0)
 		e.notes = append(e.notes,
 			"lifted the partition of "+strategy.Partition.String()+", so that it holds no pod back")
 		strategy.Partition = nil

@@ -14,13 +14,15 @@ func (c cloneSet) podsToForecast() int {
 	return int(max(ptr.Deref(c.Spec.Replicas, 1), c.Status.Replicas))
 }
 
-func (c cloneSet) plan(ctx context.Context, o *observer, edits configEdits, maxWaves int) (*planReport, error) {
+func (c cloneSet) plan(ctx context.Context, o *observer, input forecastInput) (*planReport, error) {
 	observed, err := c.observe(ctx, o)
 	if err != nil {
 		return nil, err
 	}
-	c.Status.Configuration = edits.supposedIn(c, &c.Spec.Template, c.Status.Configuration)
-	rollout, err := preview.Forecast(ctx, o.kube.CoreV1(), c.snapshot(observed), maxWaves)
+	c.Status.Configuration = input.edits.supposedIn(c, &c.Spec.Template, c.Status.Configuration)
+	snapshot := c.snapshot(observed)
+	snapshot.Policy = input.policy
+	rollout, err := preview.Forecast(ctx, o.kube.CoreV1(), snapshot, input.maxWaves)
 	if err != nil {
 		return nil, err
 	}

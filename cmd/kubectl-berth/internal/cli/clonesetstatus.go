@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,17 +23,29 @@ import (
 )
 
 func (c cloneSet) observe(ctx context.Context, o *observer) (*observation, error) {
-	return o.observe(ctx, c.Namespace, labelled(revision.HashLabel), selectedBy(c.Spec.Selector))
+	observed, err := o.observe(ctx, c.Namespace, labelled(revision.HashLabel), selectedBy(c.Spec.Selector))
+	if _, named := policyOf(c); err != nil || !named {
+		return observed, err
+	}
+	observed.states, err = o.loadState(ctx, c)
+	if errors.Is(err, errNoRolloutStates) {
+		return observed, nil // the set's own condition says so
+	}
+	return observed, err
 }
 
 // snapshot returns the set with the objects that it controls at this moment.
 func (c cloneSet) snapshot(observed *observation) preview.Snapshot {
-	return preview.Snapshot{
+	snapshot := preview.Snapshot{
 		Set:       c.CloneSet,
 		Revisions: controlledBy[*appsv1.ControllerRevision](c, observed.revisions),
 		Pods:      controlledBy[*corev1.Pod](c, observed.pods),
 		Pulls:     observed.pullsOf(c),
 	}
+	if states := controlledBy[*berthv1alpha1.RolloutState](c, observed.states); len(states) > 0 {
+		snapshot.State = states[0]
+	}
+	return snapshot
 }
 
 func (c cloneSet) status(observed *observation) (*statusReport, error) {
@@ -42,11 +55,20 @@ func (c cloneSet) status(observed *observation) (*statusReport, error) {
 	}
 	snapshot := c.snapshot(observed)
 	p := c.progress()
+	var canary *berthv1alpha1.CanaryStatus
+	if state := snapshot.State; state != nil {
+		canary = state.Status.Canary
+		// The state is written first, and a decision raises no generation. So the set may not show a retry yet.
+		if canary != nil && isStaleStop(p, canary) {
+			p = progressOfState(&state.Status, c.Generation)
+		}
+	}
 	report := &statusReport{
 		Name:     c.Name,
 		Replicas: p.Desired,
 		Status:   encoded,
 		Pods:     preview.Report(snapshot),
+		Canary:   canary,
 		title:    c.Name,
 		progress: p,
 		patience: patienceWith(c.CloneSet, p.Reason),
@@ -61,6 +83,12 @@ func (c cloneSet) status(observed *observation) (*statusReport, error) {
 		report.configProblem = condition.Message
 	}
 	return report, nil
+}
+
+// isStaleStop reports whether a set still says that its steps have stopped, although they have begun again.
+func isStaleStop(p progress, canary *berthv1alpha1.CanaryStatus) bool {
+	stops := []string{v1alpha1.ReasonRolledBack, berthv1alpha1.ReasonStepFailed, berthv1alpha1.ReasonAborted}
+	return slices.Contains(stops, p.Reason) && canary.Phase.InSteps() && !canary.Phase.Stopped()
 }
 
 func (c cloneSet) progress() progress {

@@ -21,8 +21,8 @@ import (
 // file is what plan reads of a user's file.
 type file struct {
 	workloads, passedOver []document
-	// configuration has its ConfigMaps and Secrets.
-	configuration []document
+	// configuration has its ConfigMaps and Secrets, and policies its RolloutPolicies.
+	configuration, policies []document
 }
 
 // document is an object in a user's file.
@@ -77,6 +77,8 @@ func chooseDocuments(all []document) (f file) {
 	hasCloneSet := slices.ContainsFunc(all, func(doc document) bool { return doc.kind == cloneSetKind })
 	for _, doc := range all {
 		switch {
+		case doc.kind == policyKind:
+			f.policies = append(f.policies, doc)
 		case doc.kind.isConfig():
 			f.configuration = append(f.configuration, doc)
 		case hasCloneSet && doc.kind.isBuiltIn() && !doc.hasInPlaceLabel():
@@ -166,6 +168,9 @@ func workloadsInObject(raw json.RawMessage, place string, depth int) ([]document
 // knownKind returns nil for any other kind, such as OpenKruise's own StatefulSet. A kind such as "cloneset", or a
 // Deployment of extensions/v1beta1, is a mistake to report and not another kind to pass over.
 func (h objectHeader) knownKind() *kind {
+	if h.Kind == policyKind.Kind && strings.HasPrefix(h.APIVersion, policyKind.Group+"/") {
+		return policyKind
+	}
 	isCustomResource := strings.Contains(h.APIVersion, ".")
 	for _, k := range slices.Concat(kinds, configKinds) {
 		if strings.EqualFold(h.Kind, k.Kind) && (k == cloneSetKind || !isCustomResource) {

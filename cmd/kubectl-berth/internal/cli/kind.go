@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,12 +13,15 @@ import (
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/pod/podconfig"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
 // kind is a kind of workload, as the API server and kubectl name it.
 type kind struct {
 	schema.GroupVersionKind
 	shortName string
+	// plural is set only if it is irregular.
+	plural    string
 	newObject func() apiobject.Object
 }
 
@@ -45,6 +49,13 @@ var (
 
 	kinds = []*kind{cloneSetKind, deploymentKind, statefulSetKind, daemonSetKind}
 
+	// policyKind is no workload, but plan reads it too.
+	policyKind = &kind{
+		GroupVersionKind: berthv1alpha1.SchemeGroupVersion.WithKind("RolloutPolicy"),
+		plural:           "rolloutpolicies",
+		newObject:        func() apiobject.Object { return &berthv1alpha1.RolloutPolicy{} },
+	}
+
 	// configKinds are no workloads, but plan reads them too.
 	configKinds = []*kind{
 		{
@@ -64,7 +75,7 @@ const allKinds = "CloneSet, Deployment, StatefulSet or DaemonSet"
 func (k *kind) singular() string { return strings.ToLower(k.Kind) }
 
 func (k *kind) resource() schema.GroupVersionResource {
-	return k.GroupVersion().WithResource(k.singular() + "s")
+	return k.GroupVersion().WithResource(cmp.Or(k.plural, k.singular()+"s"))
 }
 
 func (k *kind) isBuiltIn() bool { return k.Group == appsv1.GroupName }

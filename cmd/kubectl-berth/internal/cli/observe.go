@@ -38,7 +38,7 @@ type observation struct {
 	jobs      cache.Store
 	nodeImage func(name string) *v1alpha1.NodeImage
 
-	// replicaSets is nil but for a Deployment, and states for a CloneSet.
+	// replicaSets is nil but for a Deployment, and states for a CloneSet that names no policy.
 	replicaSets cache.Store
 	states      cache.Store
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
 // stdinPath is the --filename that stands for standard input.
@@ -82,7 +84,13 @@ func (s *session) planFile(ctx context.Context, f file) ([]*planReport, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &filePlan{observer: s.newObserver(ctx, listOnce), edits: edits, reports: []*planReport{}}
+	p := &filePlan{
+		session:  s,
+		observer: s.newObserver(ctx, listOnce),
+		edits:    edits,
+		policies: f.policies,
+		reports:  []*planReport{},
+	}
 	for _, doc := range f.workloads {
 		_, applied, err := s.dryRunApply(ctx, doc)
 		if err == nil {
@@ -107,10 +115,20 @@ func (s *session) planFile(ctx context.Context, f file) ([]*planReport, error) {
 	return p.reports, nil
 }
 
+// forecastInput is what one workload's forecast takes from the file.
+type forecastInput struct {
+	edits configEdits
+	// policy is nil if the workload names none, or a missing one.
+	policy   *berthv1alpha1.RolloutPolicySpec
+	maxWaves int
+}
+
 // filePlan collects the forecasts for one file.
 type filePlan struct {
+	session  *session
 	observer *observer
 	edits    configEdits
+	policies []document
 	total    forecastLoad
 	reports  []*planReport
 }
@@ -122,7 +140,11 @@ func (p *filePlan) add(ctx context.Context, w workload) error {
 	if err := p.total.add(w); err != nil {
 		return err
 	}
-	report, err := w.plan(ctx, p.observer, p.edits, waveLimit(w))
+	policy, err := p.session.policyFor(ctx, w, p.policies)
+	if err != nil {
+		return err
+	}
+	report, err := w.plan(ctx, p.observer, forecastInput{edits: p.edits, policy: policy, maxWaves: waveLimit(w)})
 	p.reports = append(p.reports, report)
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/preview"
 )
 
@@ -28,6 +29,8 @@ type planReport struct {
 type plannedRollout struct {
 	Changes []plannedChange `json:"changes"`
 	Waves   []preview.Wave  `json:"waves"`
+	// Steps are those of the RolloutPolicy, if the rollout takes any. The one after the last is that to all pods.
+	Steps []berthv1alpha1.RolloutStep `json:"steps,omitempty"`
 	// NotInPlace says why the workload's own controller replaces the pods.
 	NotInPlace string `json:"notInPlace,omitempty"`
 	// Held says why old pods are left as they are.
@@ -36,6 +39,9 @@ type plannedRollout struct {
 	Unchecked string `json:"unchecked,omitempty"`
 	// Truncated says that there are more waves.
 	Truncated bool `json:"truncated,omitempty"`
+
+	// firstStep is the one at which the waves begin.
+	firstStep int
 }
 
 // plannedChange is the old pods that share a route.
@@ -45,13 +51,27 @@ type plannedChange struct {
 }
 
 func newPlannedRollout(rollout *preview.Rollout, held string) plannedRollout {
-	return plannedRollout{
+	planned := plannedRollout{
 		Changes:   groupByRoute(rollout.Pods),
 		Waves:     rollout.Waves,
 		Held:      held,
 		Unchecked: rollout.Unchecked,
 		Truncated: rollout.Truncated,
 	}
+	canary := rollout.Canary
+	if canary == nil || !canary.Phase.InSteps() {
+		return planned
+	}
+	switch {
+	case canary.Phase == berthv1alpha1.CanaryHeld:
+		planned.Held = canary.Cause + ", so no pod is updated"
+	case canary.Phase.Stopped():
+		planned.Held = "the steps have stopped, in the phase " + string(canary.Phase) + ", until kubectl berth retry"
+	default:
+		planned.Steps = canary.Steps
+		planned.firstStep = int(canary.Step)
+	}
+	return planned
 }
 
 func groupByRoute(pods []preview.PodReport) []plannedChange {
@@ -98,7 +118,7 @@ func (r plannedRollout) lines() (lines []string) {
 	for _, change := range r.Changes {
 		lines = append(lines, change.lines()...)
 	}
-	if r.NotInPlace != "" {
+	if r.NotInPlace != "" && len(r.Steps) == 0 {
 		lines = append(lines, "its own controller replaces them, as it would without Berth")
 	}
 	if r.Held != "" {
@@ -108,11 +128,22 @@ func (r plannedRollout) lines() (lines []string) {
 		const doubt = "admission was not checked, so the controller may replace or refuse pods instead: "
 		lines = append(lines, doubt+r.Unchecked)
 	}
-	for i, wave := range r.Waves {
-		lines = append(lines, fmt.Sprintf("wave %d: %s", i+1, describeWave(wave)))
+	lines = append(lines, r.linesOfStep(0, "")...)
+	for step := r.firstStep; step > 0 && step <= len(r.Steps)+1 && len(r.Waves) > 0; step++ {
+		lines = append(lines, fmt.Sprintf("step %d: %s", step, describeStep(r.Steps, step)))
+		lines = append(lines, r.linesOfStep(step, "  ")...)
 	}
 	if r.Truncated {
 		lines = append(lines, "later waves are not shown")
+	}
+	return lines
+}
+
+func (r plannedRollout) linesOfStep(step int, indent string) (lines []string) {
+	for i, wave := range r.Waves {
+		if wave.Step == step {
+			lines = append(lines, fmt.Sprintf("%swave %d: %s", indent, i+1, describeWave(wave)))
+		}
 	}
 	return lines
 }

@@ -34,10 +34,19 @@ func newStatefulSet(set *appsv1.StatefulSet) podOwner {
 			selector:     set.Spec.Selector,
 			replicas:     ptr.Deref(set.Spec.Replicas, 1),
 			reportedPods: set.Status.Replicas,
+			ownPartition: partitionOf(set),
 		},
 		onDelete:        set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType,
 		currentRevision: set.Status.CurrentRevision,
 	}
+}
+
+func partitionOf(set *appsv1.StatefulSet) partition {
+	rolling := set.Spec.UpdateStrategy.RollingUpdate
+	if rolling == nil || ptr.Deref(rolling.Partition, 0) == 0 {
+		return partition{}
+	}
+	return partition{"/spec/updateStrategy/rollingUpdate/partition", fmt.Sprint(*rolling.Partition)}
 }
 
 func newDaemonSet(set *appsv1.DaemonSet) podOwner {
@@ -99,6 +108,9 @@ func (p podOwner) history(ctx context.Context, s *session) (*history, error) {
 		current:   []string{p.currentRevision},
 	}
 	h.update = nameOfRevisionHolding(h.revisions, p.podTemplate)
+	if p.partition().exists() && p.currentRevision != h.update {
+		h.stable = decodable(h.revisions).Named(p.currentRevision)
+	}
 	if p.allUpdated {
 		h.current = []string{h.update}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	berthscheme "github.com/berth-project/berth/pkg/client/clientset/versioned/scheme"
 	rolloutsversioned "github.com/berth-project/berth/pkg/client/rollouts/clientset/versioned"
+	rolloutsscheme "github.com/berth-project/berth/pkg/client/rollouts/clientset/versioned/scheme"
 )
 
 // session is one run of the plugin.
@@ -68,6 +69,10 @@ func (c *clients) clientFor(k *kind, namespace string) *gentype.Client[apiobject
 	}
 	if k.isBuiltIn() {
 		return gentype.NewClient(resource, c.kube.AppsV1().RESTClient(), scheme.ParameterCodec, namespace, k.newObject)
+	}
+	if k == policyKind {
+		client := c.rollouts.BerthV1alpha1().RESTClient()
+		return gentype.NewClient(resource, client, rolloutsscheme.ParameterCodec, namespace, k.newObject)
 	}
 	client := c.berth.AppsV1alpha1().RESTClient()
 	return gentype.NewClient(resource, client, berthscheme.ParameterCodec, namespace, k.newObject)

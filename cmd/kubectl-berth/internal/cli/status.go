@@ -95,6 +95,8 @@ type statusReport struct {
 	// Status is a CloneSet's own, or that of another kind's RolloutState.
 	Status json.RawMessage     `json:"status"`
 	Pods   []preview.PodReport `json:"pods"`
+	// Canary is set if the workload names a RolloutPolicy.
+	Canary *berthv1alpha1.CanaryStatus `json:"canary,omitempty"`
 
 	title    string
 	progress progress
@@ -144,6 +146,7 @@ func (s *session) printStatus(report *statusReport) error {
 			out.linef("%s: %s\n", p.Reason, p.Message)
 		}
 
+		drawSteps(out, report.Canary, report.title)
 		out.linef("POD\tREVISION\tNODE\tPHASE\tRESTARTS\tNEXT\tDETAIL")
 		for _, pod := range report.Pods {
 			out.linef("%s\t%s\t%s\t%s\t%d (%d planned)\t%s\t%s",

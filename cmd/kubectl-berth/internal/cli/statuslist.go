@@ -85,6 +85,9 @@ func (s *session) listStates(ctx context.Context, namespace string) ([]listEntry
 	generations := s.generationsOfWorkloads(ctx, namespace, list.Items)
 	var entries []listEntry
 	for _, state := range list.Items {
+		if state.Spec.Workload.Kind == cloneSetKind.Kind {
+			continue // the set is listed itself
+		}
 		generation := state.Status.WorkloadGeneration
 		if owner := metav1.GetControllerOf(&state); owner != nil {
 			generation = max(generation, generations[owner.UID])
@@ -107,7 +110,7 @@ func (s *session) generationsOfWorkloads(
 	generations := map[types.UID]int64{}
 	for _, k := range kinds {
 		isOfKind := func(state berthv1alpha1.RolloutState) bool { return state.Spec.Workload.Kind == k.Kind }
-		if !slices.ContainsFunc(states, isOfKind) {
+		if !k.isBuiltIn() || !slices.ContainsFunc(states, isOfKind) {
 			continue
 		}
 		list, err := s.metadata.Resource(k.resource()).Namespace(namespace).List(ctx, metav1.ListOptions{})

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +17,7 @@ func (s *session) undoCommand() *cobra.Command {
 	run := func(ctx context.Context, w workload, _ []string) error { return s.undo(ctx, w, number) }
 	cmd := s.commandOnWorkload("undo KIND/NAME", "Return the template and all pods to an earlier revision", run)
 	cmd.Flags().Int64Var(&number, "to-revision", 0,
-		"The revision's number; 0 means the one before or, at a partition or while paused, the stable one.")
+		"The revision's number; 0 means the one before or, at a partition, a step or a pause, the stable one.")
 	return cmd
 }
 
@@ -24,6 +25,13 @@ func (s *session) undo(ctx context.Context, w workload, number int64) error {
 	h, err := w.history(ctx, s)
 	if err != nil {
 		return err
+	}
+	stable, err := s.stableRevisionOfSteps(ctx, w)
+	if err != nil {
+		return err
+	}
+	if stable != "" {
+		h.stable = cmp.Or(decodable(h.revisions).Named(stable), h.stable)
 	}
 	target, err := h.undoTarget(number)
 	if err != nil {

@@ -37,6 +37,7 @@ type workload interface {
 	// pauseFields are those that keep the workload paused.
 	pauseFields() []fieldpath.Path
 
+	partition() partition
 	checkRestart(options restartOptions) error
 	history(ctx context.Context, s *session) (*history, error)
 	rollBack(ctx context.Context, s *session, to *revision.Revision) (edit, error)
@@ -50,7 +51,7 @@ type workload interface {
 	// podsToForecast counts the pods that it wants or those that it has, whichever are more.
 	podsToForecast() int
 	// plan forecasts the rollout of a spec that need not be stored yet.
-	plan(ctx context.Context, o *observer, edits configEdits, maxWaves int) (*planReport, error)
+	plan(ctx context.Context, o *observer, input forecastInput) (*planReport, error)
 }
 
 // workloadOf takes an object that the kind's client has returned.
