@@ -63,7 +63,7 @@ test-unit:
 test-compat:
 	go -C test test -count=1 ./compat
 
-# Each of the eight themes gets this many histories: the same ones in every test, and new ones in every soak.
+# Each of the ten themes gets this many histories: the same ones in every test, and new ones in every soak.
 test-sim:
 	go -C test test -count=1 -v ./sim -rapid.checks=400 -rapid.seed=1
 

@@ -85,7 +85,8 @@ func (c *Cluster) ApplyCRDsAndRoles(ctx context.Context, manifests string) error
 		manifests = filepath.Join(c.Sandbox.Root, manifests)
 	}
 	args := []string{"apply", "-f", manifests + "/crds/", "-f", manifests + "/parts/controller/namespace.yaml"}
-	for _, part := range []string{"controller", "cloneset", "workloads", "images", "combined", "follow-secrets"} {
+	parts := []string{"controller", "cloneset", "workloads", "rollouts", "images", "combined", "follow-secrets"}
+	for _, part := range parts {
 		roles := manifests + "/parts/" + part + "/rbac.yaml"
 		// An older version has fewer parts.
 		if _, err := os.Stat(roles); !errors.Is(err, fs.ErrNotExist) {

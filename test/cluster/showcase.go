@@ -5,13 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 
 	"github.com/berth-project/berth/test/sandbox"
 	"github.com/berth-project/berth/test/simnode"
 )
 
 // StartShowcase starts what the examples need: the best node that the sandbox allows,
-// the images web:v1 to web:v3, and Berth. It tells out which kind of node that is.
+// the images web:v1 to web:v4, and Berth. It tells out which kind of node that is.
 func StartShowcase(ctx context.Context, s *sandbox.Sandbox, out io.Writer) (*Cluster, error) {
 	options := Options{RealNode: true}
 	node := "a real node (kubelet, containerd, runc)"
@@ -29,7 +31,7 @@ func StartShowcase(ctx context.Context, s *sandbox.Sandbox, out io.Writer) (*Clu
 	}
 	if options.RealNode {
 		_, _ = fmt.Fprintln(out, "==> Building Berth's image and installing it: kubectl apply -k manifests/")
-		if err := c.Deploy(ctx, "manifests/"); err != nil {
+		if err := c.deployWithPrometheus(ctx, out); err != nil {
 			return nil, err
 		}
 		pods, err := c.Kubectl(ctx, "", "get", "pods", "--all-namespaces")
@@ -52,9 +54,37 @@ func StartShowcase(ctx context.Context, s *sandbox.Sandbox, out io.Writer) (*Clu
 	return c, nil
 }
 
-// PushExampleImages makes web:v1 to web:v3 pullable by those short names.
+const overlay = `
+resources: [%q]
+patches:
+- target: {kind: Deployment}
+  patch: '[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--prometheus-url=http://%s"}]'
+`
+
+// deployWithPrometheus goes without that program if the sandbox lacks it.
+func (c *Cluster) deployWithPrometheus(ctx context.Context, out io.Writer) error {
+	if c.Sandbox.Programs["prometheus"] == "" {
+		return c.Deploy(ctx, "manifests/")
+	}
+	address, dir := PrometheusAddress(), c.path("overlay")
+	_, _ = fmt.Fprintf(out, "==> Adding --prometheus-url=http://%s, which scrapes the namespace default\n", address)
+	if _, err := c.StartPrometheus(ctx, address, "default"); err != nil {
+		return err
+	}
+	manifests, err := filepath.Rel(dir, filepath.Join(c.Sandbox.Root, "manifests"))
+	if err := errors.Join(err, os.Mkdir(dir, 0o700)); err != nil {
+		return err
+	}
+	kustomization := fmt.Appendf(nil, overlay, manifests, address)
+	if err := os.WriteFile(dir+"/kustomization.yaml", kustomization, 0o600); err != nil {
+		return err
+	}
+	return c.Deploy(ctx, dir)
+}
+
+// PushExampleImages makes web:v1 to web:v4, and web:faulty, pullable by those short names.
 func (c *Cluster) PushExampleImages(ctx context.Context) error {
-	for _, version := range []string{"v1", "v2", "v3"} {
+	for _, version := range []string{"v1", "v2", "v3", "v4", "faulty"} {
 		if _, err := c.Registry.Push(ctx, "library/web:"+version, version); err != nil {
 			return err
 		}

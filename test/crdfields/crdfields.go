@@ -49,9 +49,9 @@ type definition struct {
 	}
 }
 
-// Read returns the schemas of the CRDs in a directory.
-func Read(directory string) ([]Schema, error) {
-	paths, err := filepath.Glob(filepath.Join(directory, "apps.kruise.io_*.yaml"))
+// Read returns the schemas of one group's CRDs in a directory.
+func Read(directory, group string) ([]Schema, error) {
+	paths, err := filepath.Glob(filepath.Join(directory, group+"_*.yaml"))
 	if err != nil {
 		return nil, err
 	}
@@ -81,14 +81,16 @@ func Read(directory string) ([]Schema, error) {
 	return schemas, nil
 }
 
+// fieldsIn returns nothing for a nil schema, such as that of a RolloutPolicy's status.
 func fieldsIn(path []string, schema *property) []Field {
+	if schema == nil {
+		return nil
+	}
 	children := map[string]*property{"key": schema.AdditionalProperties, Item: schema.Items}
 	maps.Copy(children, schema.Properties)
 	fields := []Field{{Path: path, schema: schema}}
 	for _, name := range slices.Sorted(maps.Keys(children)) {
-		if child := children[name]; child != nil {
-			fields = append(fields, fieldsIn(slices.Concat(path, []string{name}), child)...)
-		}
+		fields = append(fields, fieldsIn(slices.Concat(path, []string{name}), children[name])...)
 	}
 	return fields
 }

@@ -11,7 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/client/clientset/versioned/scheme"
+	rolloutsscheme "github.com/berth-project/berth/pkg/client/rollouts/clientset/versioned/scheme"
 	"github.com/berth-project/berth/test/crdfields"
 )
 
@@ -19,12 +21,17 @@ import (
 func decode(t *testing.T, kind string, object map[string]any) runtime.Object {
 	t.Helper()
 	object["apiVersion"] = v1alpha1.SchemeGroupVersion.String()
+	codecs := scheme.Codecs
+	if strings.HasPrefix(kind, "Rollout") {
+		object["apiVersion"] = berthv1alpha1.SchemeGroupVersion.String()
+		codecs = rolloutsscheme.Codecs
+	}
 	object["kind"] = kind
 	data, err := json.Marshal(object)
 	if err != nil {
 		t.Fatal(err)
 	}
-	decoded, err := runtime.Decode(scheme.Codecs.UniversalDeserializer(), data)
+	decoded, err := runtime.Decode(codecs.UniversalDeserializer(), data)
 	if err != nil {
 		t.Fatalf("%.400s: %v", data, err)
 	}
@@ -46,9 +53,9 @@ func decodeErrorOf(object runtime.Object) string {
 	}
 }
 
-func readSchemas(t *testing.T) []crdfields.Schema {
+func readSchemas(t *testing.T, group string) []crdfields.Schema {
 	t.Helper()
-	schemas, err := crdfields.Read("../../manifests/crds")
+	schemas, err := crdfields.Read("../../manifests/crds", group)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -57,7 +64,7 @@ func readSchemas(t *testing.T) []crdfields.Schema {
 
 // An object may have been stored under another schema, so every field is tried with values of other types too.
 func TestNoValueInAnyFieldFailsAList(t *testing.T) {
-	for _, schema := range readSchemas(t) {
+	for _, schema := range append(readSchemas(t, v1alpha1.GroupName), readSchemas(t, berthv1alpha1.GroupName)...) {
 		t.Run(schema.Kind+"/"+schema.Version, func(t *testing.T) {
 			for _, field := range schema.Fields {
 				for _, value := range slices.Concat(field.BadValues(), crdfields.OneOfEachType()) {
@@ -72,7 +79,7 @@ func TestNoValueInAnyFieldFailsAList(t *testing.T) {
 
 // A value that is dropped in silence would be taken for the field's default.
 func TestSpecSaysThatItCouldNotBeDecoded(t *testing.T) {
-	for _, schema := range readSchemas(t) {
+	for _, schema := range readSchemas(t, v1alpha1.GroupName) {
 		t.Run(schema.Kind+"/"+schema.Version, func(t *testing.T) {
 			tried := 0
 			for _, field := range schema.Fields {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -107,12 +108,28 @@ func (f follower) awaitSources(count int) {
 	f.Helper()
 	object := "cloneset/web"
 	if f.kind != cloneSetKind {
-		object = "rolloutstate/" + strings.ToLower(string(f.kind)) + "-web"
+		object = f.stateName()
 	}
 	f.eventually(func() error {
 		const digests = "jsonpath={.status.configuration.sources[*].versions[0].digest}"
 		recorded := get(f.kubectl("", "get", object, "-o", digests))(f.scene)
 		return expect(len(strings.Fields(recorded)) == count, "the digests are %q", recorded)
+	})
+}
+
+// awaitStartsBeyondDoubt waits until Berth can tell that every container started before an edit that is made now.
+// Kubernetes stores whole seconds, so a younger container may have read the edit, and its revert restarts that too.
+func (s *scene) awaitStartsBeyondDoubt() {
+	s.Helper()
+	const doubt = 4 * time.Second
+	s.eventually(func() error {
+		for _, pod := range s.pods() {
+			running := pod.Status.ContainerStatuses[0].State.Running
+			if running == nil || time.Since(running.StartedAt.Time) < doubt {
+				return fmt.Errorf("the container of %s has only just started", pod.Name)
+			}
+		}
+		return nil
 	})
 }
 
@@ -253,6 +270,7 @@ func TestBadValueStopsAtTheBudgetAndItsCorrectionRepairsThePod(t *testing.T) {
 			s.setConfig("ConfigMap", "PORT=8080")
 			web := s.runningFollower(kind, 3, variablesFromConfig)
 			web.awaitSources(1)
+			s.awaitStartsBeyondDoubt()
 			before := s.pods()
 			verifyBudgets := s.holdBudgets(2, 3)
 
@@ -303,6 +321,38 @@ func TestNewImageAndNewConfigurationCostOneRestart(t *testing.T) {
 	s.expectAnswer("/file", "two")
 	s.expectSamePods(before)
 	s.expectRestarts(1)
+}
+
+func TestNewImageSoonAfterARevertedEditCostsOneRestart(t *testing.T) {
+	t.Parallel()
+	cases := map[string]struct {
+		edits []edit
+		path  string
+	}{
+		"a variable": {[]edit{variablesFromConfig}, "/env/NOTE"},
+		"a file":     {[]edit{configVolume, readsConfigFile}, "/file"},
+	}
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			s := onRealNode(t)
+			s.setConfig("ConfigMap", "NOTE=one")
+			web := s.runningFollower(deploymentKind, 1, c.edits...)
+			web.edit(annotation(berthv1alpha1.PausedAnnotation, "true"))
+			web.awaitSources(1)
+			s.awaitStartsBeyondDoubt()
+			before := s.pods()
+			s.setConfig("ConfigMap", "NOTE=two")
+			web.awaitStatus("1/1 on stale configuration")
+			s.setConfig("ConfigMap", "NOTE=one")
+			web.awaitStatus("0/1 on stale configuration")
+
+			web.edit(image("web:v2"), withoutAnnotation(berthv1alpha1.PausedAnnotation))
+			web.watch()
+			s.expectAnswer(c.path, "one")
+			s.expectSamePods(before)
+			s.expectRestarts(1)
+		})
+	}
 }
 
 // These nodes have no daemon, so each restart is a new pod.

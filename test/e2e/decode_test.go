@@ -156,7 +156,7 @@ func (s *scene) awaitBadSpecsReported(schema crdfields.Schema) {
 func TestNoStoredValueStopsARestartedController(t *testing.T) {
 	t.Parallel()
 	s := ownCluster(t, cluster.Options{SimulatedNodes: 1})
-	schemas := get(crdfields.Read(filepath.Join(s.Sandbox.Root, "manifests/crds")))(s)
+	schemas := get(crdfields.Read(filepath.Join(s.Sandbox.Root, "manifests/crds"), v1alpha1.GroupName))(s)
 	first := get(s.StartController(s.ctx, "--leader-elect=false"))(s)
 	web := s.runningSet(1)
 	first.Kill()

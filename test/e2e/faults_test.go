@@ -55,7 +55,9 @@ func (s *scene) controllerBehind(proxy *faultproxy.Proxy, args ...string) *clust
 }
 
 // killAtEachWrite gives every life of the controller one stored write, and no answer to it.
-func (s *scene) killAtEachWrite(proxy *faultproxy.Proxy) (stop func() (deaths int)) {
+func (s *scene) killAtEachWrite(proxy *faultproxy.Proxy, args ...string) (stop func() (deaths int)) {
+	args = append(args, "--kubeconfig="+proxy.Kubeconfig, "--leader-elect=false",
+		"--metrics-bind-address=0", "--health-probe-bind-address=0")
 	stopping := make(chan struct{})
 	stopped := make(chan int)
 	go func() {
@@ -66,8 +68,7 @@ func (s *scene) killAtEachWrite(proxy *faultproxy.Proxy) (stop func() (deaths in
 				(<-launched).Kill()
 				close(dead)
 			})
-			process, err := s.Launch("controller", "--kubeconfig="+proxy.Kubeconfig, "--leader-elect=false",
-				"--metrics-bind-address=0", "--health-probe-bind-address=0")
+			process, err := s.Launch("controller", args...)
 			if err != nil {
 				panic(err)
 			}

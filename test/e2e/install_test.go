@@ -73,7 +73,7 @@ func TestInstalledFromTheManifests(t *testing.T) {
 	t.Run("the chart's hook", func(t *testing.T) { checkHelmUninstallReleases(newScene(t, shared, true)) })
 
 	s.must(s.InstallBerth(s.ctx))
-	sharedController = get(s.StartController(s.ctx, "--leader-elect=false"))(s)
+	sharedController = get(s.StartController(s.ctx, "--leader-elect=false", prometheusFlag()))(s)
 	s.must(startSharedDaemon(s.ctx))
 }
 
@@ -140,13 +140,16 @@ func checkRoles(s *scene) {
 		{"view", "list clonesets"},
 		{"edit", "create imagepulljobs"},
 		{"admin", "delete clonesets"},
+		{"edit", "patch rolloutstates"},
 	} {
-		get(s.kubectl("", "create", "rolebinding", c.role, "--clusterrole="+c.role, "--user="+c.role))(s)
+		binding := strings.ReplaceAll(c.allowed, " ", "-")
+		get(s.kubectl("", "create", "rolebinding", binding, "--clusterrole="+c.role, "--user="+c.role))(s)
 		s.eventually(func() error { return errorOf(canI("--as " + c.role + " " + c.allowed)) })
 	}
 	for _, refused := range []string{
 		"--as view create clonesets",
 		"--as admin patch nodeimages",
+		"--as admin patch rolloutstates --subresource=status",
 		"--as system:serviceaccount:berth-system:berth-controller create secrets",
 	} {
 		if answer, _ := canI(refused); !strings.HasSuffix(answer, "no\n") {
@@ -225,7 +228,7 @@ func TestEitherHalfInstallsAlone(t *testing.T) {
 	t.Parallel()
 	s := ownCluster(t, cluster.Options{Bare: true, SimulatedNodes: 1})
 	for _, half := range []struct{ dir, controllers, crds string }{
-		{"manifests/cloneset-only", "cloneset", "clonesets"},
+		{"manifests/cloneset-only", "cloneset", "clonesets rolloutpolicies rolloutstates"},
 		{"manifests/images-only", "*,-cloneset,-workload", "imagelistpulljobs imagepulljobs nodeimages"},
 	} {
 		if crds := s.install(half.dir); crds != half.crds {

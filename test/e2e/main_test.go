@@ -15,6 +15,8 @@ import (
 var (
 	shared           *cluster.Cluster
 	sharedController *cluster.Server
+	// prometheusAddress is the shared controller's. Only the test that needs it has a server listen there.
+	prometheusAddress string
 	// sharedDaemon serves the real node. The shared simulated nodes have none.
 	sharedDaemon *cluster.Server
 )
@@ -43,7 +45,8 @@ func runAll(ctx context.Context, s *sandbox.Sandbox, m *testing.M) (err error) {
 	}
 	// The controller dies if it changes a cached object.
 	shared.Env = []string{"KUBE_CACHE_MUTATION_DETECTOR=true"}
-	sharedController, err = shared.StartController(ctx)
+	prometheusAddress = cluster.FreeAddress()
+	sharedController, err = shared.StartController(ctx, prometheusFlag())
 	if err != nil {
 		return err
 	}
@@ -64,6 +67,8 @@ func runAll(ctx context.Context, s *sandbox.Sandbox, m *testing.M) (err error) {
 	}
 	return nil
 }
+
+func prometheusFlag() string { return "--prometheus-url=http://" + prometheusAddress }
 
 // startSharedDaemon gives the daemon a credential provider for the repository "by-plugin".
 func startSharedDaemon(ctx context.Context) (err error) {

@@ -35,7 +35,7 @@ func (s *scene) matchesIn(path, pattern string) (found []string) {
 // checkPrometheus has a real Prometheus scrape the running pods.
 func checkPrometheus(s *scene) {
 	get(s.tool("prometheus", "", "--version"))(s)
-	// One of everything that is counted: an update, a pull, a failed pull, a stall and a hold.
+	// One of everything that is counted: an update, a pull, a failed pull, a stall, a hold and a step.
 	web := s.runningSet(1, pullFirst)
 	web.edit(image("web:v2"))
 	web.awaitDone()
@@ -44,6 +44,10 @@ func checkPrometheus(s *scene) {
 	held := newScene(s.T, s.Cluster, true).runningWorkload(deploymentKind, 1, pullFirst)
 	held.edit(image("web:typo"))
 	held.awaitProgress(v1alpha1.ReasonImageNotFound)
+
+	stepped := newScene(s.T, s.Cluster, true)
+	stepped.setPolicy("steps: [{pods: 0, manual: true}]")
+	stepped.runningSet(1, takesSteps).edit(image("web:v2"))
 
 	var targets []string
 	for _, pod := range slices.Concat(s.berthPods("controller"), s.berthPods("daemon")) {

@@ -29,6 +29,7 @@ func TestWorkloadsUnderFaults(t *testing.T) {
 		{"Berth dies with a pod drained", testBerthDown},
 		{"kill -9 at each write of a Deployment's rollout", testKillsDuringDeploymentRollout},
 		{"kill -9 at each write of a StatefulSet's rollout", testKillsDuringStatefulSetRollout},
+		{"kill -9 at each write of canary steps", testKillsDuringSteps},
 		{"interference at each write of a Deployment's rollout", testInterferenceAtEachStep},
 	}
 	for _, c := range cases {

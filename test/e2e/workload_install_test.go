@@ -42,7 +42,7 @@ func (w workload) expectUpdateInPlace(name string) {
 func TestWorkloadControllerInstallsAloneAndLeavesNothingHeld(t *testing.T) {
 	t.Parallel()
 	s := ownCluster(t, cluster.Options{Bare: true, SimulatedNodes: 1})
-	if crds := s.install("manifests/workloads-only"); crds != "rolloutstates" {
+	if crds := s.install("manifests/workloads-only"); crds != "rolloutpolicies rolloutstates" {
 		s.Errorf("it installs %s", crds)
 	}
 	s.applyPolicies()

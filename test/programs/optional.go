@@ -13,11 +13,7 @@ import (
 func (f *Fetcher) FetchOptional(ctx context.Context) (paths Paths, err error) {
 	paths = Paths{}
 	for _, name := range []string{"helm", "prometheus"} {
-		if f.micromamba == "" {
-			paths[name], _ = exec.LookPath(name)
-			continue
-		}
-		paths[name], err = f.fromConda(ctx, name)
+		paths[name], err = f.fromCondaOrPath(ctx, name)
 		if err != nil {
 			return nil, err
 		}
@@ -31,6 +27,24 @@ func (f *Fetcher) FetchOptional(ctx context.Context) (paths Paths, err error) {
 		}
 	}
 	return paths, nil
+}
+
+// PrometheusIfAny returns "" if that is not to be had, for whatever cause.
+func (f *Fetcher) PrometheusIfAny(ctx context.Context) string {
+	path, err := f.fromCondaOrPath(ctx, "prometheus")
+	if err != nil {
+		f.say("Going without Prometheus: %v", err)
+		return ""
+	}
+	return path
+}
+
+func (f *Fetcher) fromCondaOrPath(ctx context.Context, name string) (string, error) {
+	if f.micromamba != "" {
+		return f.fromConda(ctx, name)
+	}
+	path, _ := exec.LookPath(name) // or ""
+	return path, nil
 }
 
 // fromApt unpacks packages into the cache until it has the program, with package lists of its own. It installs nothing.

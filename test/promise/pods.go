@@ -28,7 +28,8 @@ type pod struct {
 	// stored is the pod as it really is, in or out of its set; nil once it is gone.
 	stored *corev1.Pod
 	// start is the latest update that Berth began on it.
-	start start
+	start   start
+	arrival arrival
 	// instances are those of its containers, by container ID.
 	instances map[string]instance
 	// garbled says that someone else has changed the records of an update.
@@ -174,16 +175,16 @@ func (c *Checker) observePod(change Change, object *corev1.Pod) error {
 
 	before, storedBefore := p.latest(), p.stored
 	p.record(change, object)
+	w := write{Change: change, pod: p, before: before, after: p.latest()}
 	if change.ByBerth {
 		p.set.expire(change)
-		w := write{Change: change, pod: p, before: before, after: p.latest()}
 		err := cmp.Or(checkOptIn(w), p.checkBudget(change, before), c.checkRollout(w), checkHooks(w))
 		if err != nil {
 			return err
 		}
 	}
-	if change.Gone {
-		return nil
+	if err := c.checkSteps(w); err != nil || change.Gone {
+		return err
 	}
 	if err := c.checkImageChanges(p, storedBefore, object, change.At); err != nil {
 		return err
@@ -224,7 +225,7 @@ func (c *Checker) observeNewPod(change Change, object *corev1.Pod, owner *set) e
 		return nil
 	}
 	owner.expire(change)
-	return owner.checkCreation(change, object)
+	return cmp.Or(owner.checkCreation(change, object), p.checkArrival(change))
 }
 
 func (p *pod) moveTo(owner *set) {

@@ -59,6 +59,7 @@ const (
 	Stranded       = "promise 7, drained without bound"
 	Partition      = "partition"
 	Paused         = "pause"
+	Steps          = "canary steps"
 	LeftAlone      = "left to its own controller"
 	PullFirst      = "pull first"
 	Hooks          = "order of hooks"

@@ -1,6 +1,7 @@
 package promise
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,7 +35,7 @@ func (c *Checker) setAtRest(s *set, faulty func(image string) bool) error {
 		return Broken(Truthful, "no pod of %s runs its current revision %q", s.GetName(), current)
 	}
 	obstacles := c.obstaclesOf(s, pods, faulty)
-	return s.checkGaps(c.gapsOf(s, pods, obstacles), obstacles)
+	return cmp.Or(s.checkStepsAtRest(pods, obstacles), s.checkGaps(c.gapsOf(s, pods, obstacles), obstacles))
 }
 
 func (s *set) checkReportIsCurrent(pods []*corev1.Pod) error {
@@ -59,7 +60,7 @@ func (s *set) checkGaps(gaps []gap, o obstacles) error {
 	if len(gaps) > 0 && !namesObstacle(progress) {
 		return Broken(Converges, "%s names no obstacle, yet %s; it reports %+v", name, gaps[0].detail, *progress)
 	}
-	mayFail := len(gaps) > 0 || o.badTarget || o.unreadable || s.latestTerms().invalid
+	mayFail := len(gaps) > 0 || o.badTarget || o.unreadable || o.stepsWait || s.latestTerms().invalid
 	if progress.Status == metav1.ConditionFalse && !mayFail {
 		return Broken(Converges, "%s is where its spec wants it, and reports %+v", name, *progress)
 	}
@@ -84,6 +85,8 @@ type obstacles struct {
 	oldSideDenied bool
 	// updatesHeld says that the strategy keeps some or all updates from starting.
 	updatesHeld bool
+	// stepsWait says that canary steps wait for a user, or have stopped.
+	stepsWait bool
 	// noWayBack says that a reverted Deployment has no budget, and that its status says so.
 	noWayBack bool
 	// cannotResize has the pods that their nodes refuse to resize, if the status names one of them.
@@ -118,6 +121,7 @@ func (c *Checker) obstaclesOf(s *set, pods []*corev1.Pod, faulty func(image stri
 		cannotResize: reportedResizes(s, pods),
 	}
 	o.resizesSpendBudget = len(o.cannotResize) > 0 && count(pods, inService) < t.replicas-t.unavailable
+	o = s.withSteps(o)
 	if s.builtIn() {
 		return c.forBuiltInKind(c.withConfiguration(o, s, pods), s, pods)
 	}

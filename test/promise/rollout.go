@@ -108,7 +108,11 @@ func (c *Checker) checkRollout(w write) error {
 
 // checkTarget passes a write that is right for one of the templates that it may be meant for.
 func (c *Checker) checkTarget(w write) (err error) {
-	for _, template := range c.targetsOf(w) {
+	targets := c.targetsOf(w)
+	if w.returnsToStable() && c.templates[w.pod.set.canary.StableRevision] != nil {
+		targets = append(targets, c.templates[w.pod.set.canary.StableRevision])
+	}
+	for _, template := range targets {
 		err = cmp.Or(c.checkKnownToFail(w, template), c.checkPullFirst(w, template))
 		if err == nil {
 			break
@@ -149,12 +153,18 @@ func (w write) keepsPartition(t terms) bool {
 // rollsBack reports whether the terms send pods to another revision than the template's.
 func (w write) rollsBack(t terms) bool {
 	s := w.pod.set
-	if t.autoRollback && s.report.rolledBack {
+	if (t.autoRollback && s.report.rolledBack) || w.returnsToStable() {
 		return true
 	}
 	updated := func(pod *corev1.Pod) bool { return alive(pod) && revisionOf(pod) == s.updateRevision }
 	return t.partitionRollback && t.partition > 0 &&
 		count(s.pods, func(p *pod) bool { return p.was(w.Seen, 0, updated) }) > t.replicas-t.partition
+}
+
+// returnsToStable reports whether the write may take a canary pod, or one of a superseded revision, back.
+func (w write) returnsToStable() bool {
+	s := w.pod.set
+	return s.returnsPods() && cmp.Or(headingTo(w.before), s.canary.StableRevision) != s.canary.StableRevision
 }
 
 func (w write) othersLeftOld() int {

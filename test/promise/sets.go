@@ -29,8 +29,10 @@ type set struct {
 	terms    []terms
 	pods     []*pod
 	report   report
-	// state is the RolloutState of a built-in kind, or nil.
+	// state is its RolloutState, or nil.
 	state *berthv1alpha1.RolloutState
+	// canary is the last record of its steps that Berth has stored, or nil.
+	canary *canary
 
 	// The rest is a CloneSet's alone.
 
@@ -49,6 +51,7 @@ type report struct {
 	generation     int64
 	replicas       int
 	updateRevision string
+	lastAvailable  string
 	rolledBack     bool
 	stalePods      int
 	// progress is nil if there is no such condition.
@@ -60,6 +63,7 @@ func reportOf(status *v1alpha1.CloneSetStatus) report {
 		generation:     status.ObservedGeneration,
 		replicas:       int(status.Replicas),
 		updateRevision: status.UpdateRevision,
+		lastAvailable:  status.LastAvailableRevision,
 		rolledBack:     status.RolledBackRevision != "",
 		stalePods:      stalePodsIn(status.Configuration),
 	}
@@ -83,7 +87,7 @@ type terms struct {
 
 	paused, onDelete, pullFirst     bool
 	autoRollback, partitionRollback bool
-	followsConfig                   bool
+	followsConfig, namesPolicy      bool
 	podsToDelete                    []string
 	hooks                           v1alpha1.Lifecycle
 
@@ -105,6 +109,7 @@ func (t terms) withOptions(annotations map[string]string) terms {
 	t.exempt = strings.Split(annotations[v1alpha1.NoDrainContainersAnnotation], ",")
 	t.pullFirst = annotations[v1alpha1.PullFirstAnnotation] != "false"
 	t.followsConfig = annotations[berthv1alpha1.FollowConfigAnnotation] == "true"
+	_, t.namesPolicy = annotations[berthv1alpha1.RolloutPolicyAnnotation]
 	t.autoRollback = annotations[v1alpha1.AutoRollbackAnnotation] == "true"
 	return t
 }

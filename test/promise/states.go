@@ -16,9 +16,20 @@ func (c *Checker) observeState(change Change, state *berthv1alpha1.RolloutState)
 	if s == nil {
 		return nil
 	}
+	if err := s.observeSteps(change, state); err != nil {
+		return err
+	}
 	s.state = state
 	if change.Gone {
 		s.state = nil
+	}
+	if change.Gone && change.ByBerth && !s.latestTerms().namesPolicy {
+		s.canary = nil
+	}
+	if !s.builtIn() {
+		return nil // it reports in its own status
+	}
+	if change.Gone {
 		s.report = report{}
 		s.acknowledge(change, func(t terms) bool { return t.optedOut })
 		return nil
@@ -29,6 +40,7 @@ func (c *Checker) observeState(change Change, state *berthv1alpha1.RolloutState)
 		generation:     status.WorkloadGeneration,
 		replicas:       int(status.Replicas),
 		updateRevision: status.UpdateRevision,
+		lastAvailable:  status.LastAvailableRevision,
 		rolledBack:     status.RolledBackRevision != "",
 		stalePods:      stalePodsIn(status.Configuration),
 		progress:       meta.FindStatusCondition(status.Conditions, berthv1alpha1.ConditionProgressing),
@@ -86,6 +98,9 @@ func (c *Checker) workloadAtRest(s *set, faulty func(image string) bool) error {
 		return err
 	}
 	obstacles := c.obstaclesOf(s, pods, faulty)
+	if err := s.checkStepsAtRest(pods, obstacles); err != nil {
+		return err
+	}
 	if err := s.checkHoldAtRest(obstacles); err != nil {
 		return err
 	}
@@ -122,7 +137,7 @@ func (s *set) checkHoldAtRest(o obstacles) error {
 		return Broken(Converges, "%s is not paused, and is marked as held", s.GetName())
 	}
 	failed := o.badTarget && progress.Status == metav1.ConditionFalse
-	waitsForUser := t.paused && namesObstacle(progress)
+	waitsForUser := (t.paused || o.stepsWait) && namesObstacle(progress)
 	if t.held && !failed && !waitsForUser {
 		return Broken(Converges, "%s stays held, and reports %+v", s.GetName(), *progress)
 	}

@@ -148,8 +148,12 @@ func (s *Sandbox) fetchPrograms(ctx context.Context) error {
 	}
 	s.Root = fetcher.Root
 	s.Programs, err = fetcher.Fetch(ctx, s.NoRealNode == "")
-	if err != nil || !testing.Testing() {
+	if err != nil {
 		return err
+	}
+	if !testing.Testing() {
+		s.Programs["prometheus"] = fetcher.PrometheusIfAny(ctx)
+		return nil
 	}
 	s.fetchReleased(ctx, fetcher)
 	optional, err := fetcher.FetchOptional(ctx)

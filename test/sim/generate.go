@@ -95,7 +95,26 @@ var Themes = []Theme{
 		settings:  oneOf("image image replicas unavailable unavailable grace paused minReady note args label proxy"),
 		firstArgs: map[string]words{"lag": watchedForConfiguration, "cut": watchedForConfiguration},
 	},
+	{
+		Name: "steps of sets", first: "set", second: "take-steps",
+		verbs: oneOf("set set set set set set" + canaryVerbs + "hook-delay mark-pod"),
+		settings: oneOf(rolloutKeys + `image image image image replicas grace type paused minReady label
+			preUpdate preDelete claim deadline autoRollback`),
+		firstArgs: map[string]words{"lag": watchedForSteps, "cut": watchedForSteps},
+	},
+	{
+		Name: "steps of workloads", first: "workload", second: "take-steps",
+		verbs: oneOf("edit edit edit edit edit edit revert" + canaryVerbs + "pause resume slow-manager add-node"),
+		settings: oneOf(`image image image image image image replicas replicas unavailable grace paused minReady
+			args label deadline`),
+		firstArgs: map[string]words{"lag": watchedForSteps, "cut": watchedForSteps},
+	},
 }
+
+const canaryVerbs = faultVerbs + `decide decide decide decide policy drop-policy name-policy prometheus drop-states
+	edit-states use config config crash-pod fail-probe delete-pod `
+
+var watchedForSteps = oneOf("rolloutstates pods rolloutpolicies clonesets deployments replicasets controllerrevisions")
 
 // configurationVerbs have no slow node, whose kubelet may renew a volume too late. That is a documented limit.
 const configurationVerbs = faultVerbs + `config config config config config config config-unused use follow restart-pod

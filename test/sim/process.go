@@ -28,6 +28,7 @@ import (
 	rolloutsversioned "github.com/berth-project/berth/pkg/client/rollouts/clientset/versioned"
 	rolloutsfake "github.com/berth-project/berth/pkg/client/rollouts/clientset/versioned/fake"
 	rolloutsinformers "github.com/berth-project/berth/pkg/client/rollouts/informers/externalversions"
+	rolloutsv1alpha1 "github.com/berth-project/berth/pkg/client/rollouts/informers/externalversions/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller"
 	"github.com/berth-project/berth/pkg/controller/cloneset"
 	"github.com/berth-project/berth/pkg/controller/imagelistpulljob"
@@ -155,7 +156,18 @@ func (p *process) startCloneSetController(
 	kubeFactory informers.SharedInformerFactory, factory externalversions.SharedInformerFactory,
 ) {
 	core, apps := kubeFactory.Core().V1(), factory.Apps().V1alpha1()
+	var steps *cloneset.Steps
+	if p.world.stepped {
+		rollouts := p.rolloutInformers()
+		steps = &cloneset.Steps{
+			Client:     p.rolloutsClient(),
+			States:     rollouts.RolloutStates(),
+			Policies:   rollouts.RolloutPolicies(),
+			Prometheus: p.prometheusConfig(),
+		}
+	}
 	p.run(cloneset.New(cloneset.Config{
+		Steps:      steps,
 		KubeClient: p.kubeClient(),
 		Client:     p.client(),
 		Clock:      p,
@@ -171,20 +183,14 @@ func (p *process) startCloneSetController(
 func (p *process) startWorkloadController(
 	kubeFactory informers.SharedInformerFactory, factory externalversions.SharedInformerFactory,
 ) {
-	states := rolloutsinformers.NewSharedInformerFactory(nil, 0)
-	example := &berthv1alpha1.RolloutState{}
-	states.InformerFor(example, func(rolloutsversioned.Interface, time.Duration) cache.SharedIndexInformer {
-		return p.sharedInformer(example, "")
-	})
-	client := &rolloutsfake.Clientset{}
-	client.AddReactor("*", "*", p.call)
+	rollouts := p.rolloutInformers()
 
 	core, apps, images := kubeFactory.Core().V1(), kubeFactory.Apps().V1(), factory.Apps().V1alpha1()
-	p.run(workloadcontroller.New(workloadcontroller.Config{
+	config := workloadcontroller.Config{
 		KubeClient:   p.kubeClient(),
-		Client:       client,
+		Client:       p.rolloutsClient(),
 		Clock:        p,
-		States:       states.Berth().V1alpha1().RolloutStates(),
+		States:       rollouts.RolloutStates(),
 		Deployments:  apps.Deployments(),
 		StatefulSets: apps.StatefulSets(),
 		DaemonSets:   apps.DaemonSets(),
@@ -197,7 +203,22 @@ func (p *process) startWorkloadController(
 			NodeImages: images.NodeImages(),
 			Jobs:       images.ImagePullJobs(),
 		},
-	}))
+	}
+	if p.world.stepped {
+		config.Policies = rollouts.RolloutPolicies()
+		config.Prometheus = p.prometheusConfig()
+	}
+	p.run(workloadcontroller.New(config))
+}
+
+func (p *process) rolloutInformers() rolloutsv1alpha1.Interface {
+	factory := rolloutsinformers.NewSharedInformerFactory(nil, 0)
+	for _, example := range []runtime.Object{&berthv1alpha1.RolloutState{}, &berthv1alpha1.RolloutPolicy{}} {
+		factory.InformerFor(example, func(rolloutsversioned.Interface, time.Duration) cache.SharedIndexInformer {
+			return p.sharedInformer(example, "")
+		})
+	}
+	return factory.Berth().V1alpha1()
 }
 
 // A fake client is locked during a call, so each controller gets its own.
@@ -209,6 +230,12 @@ func (p *process) kubeClient() kubernetes.Interface {
 
 func (p *process) client() versioned.Interface {
 	client := &fake.Clientset{}
+	client.AddReactor("*", "*", p.call)
+	return client
+}
+
+func (p *process) rolloutsClient() rolloutsversioned.Interface {
+	client := &rolloutsfake.Clientset{}
 	client.AddReactor("*", "*", p.call)
 	return client
 }

@@ -55,6 +55,7 @@ var resources = []resource{
 	{"statefulsets", &appsv1.StatefulSet{}, &appsv1.StatefulSetList{}},
 	{"daemonsets", &appsv1.DaemonSet{}, &appsv1.DaemonSetList{}},
 	{"rolloutstates", &berthv1alpha1.RolloutState{}, &berthv1alpha1.RolloutStateList{}},
+	{"rolloutpolicies", &berthv1alpha1.RolloutPolicy{}, &berthv1alpha1.RolloutPolicyList{}},
 }
 
 type table struct {

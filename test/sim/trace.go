@@ -113,7 +113,7 @@ func describe(o object) string {
 		progress := cmp.Or(found, &metav1.Condition{})
 		return fmt.Sprintf("generation=%d pods=%d available=%d updated=%d →%s %s: %s %s", s.WorkloadGeneration,
 			s.Replicas, s.AvailableReplicas, s.UpdatedReplicas, s.UpdateRevision, progress.Reason, progress.Message,
-			s.NotInPlace)
+			s.NotInPlace) + describeSteps(s.Canary)
 	default:
 		return fmt.Sprint(o.GetAnnotations())
 	}
@@ -173,4 +173,12 @@ func describePod(pod *corev1.Pod) string {
 		}
 	}
 	return strings.Join(append(words, pod.Finalizers...), " ")
+}
+
+func describeSteps(run *berthv1alpha1.CanaryStatus) string {
+	if run == nil {
+		return ""
+	}
+	return fmt.Sprintf(" [%s run=%s step=%d %d/%d %s→%s]",
+		run.Phase, run.Run, run.Step, run.AvailablePods, run.WantedPods, run.StableRevision, run.Revision)
 }

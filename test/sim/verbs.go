@@ -116,6 +116,9 @@ func verbNamed(name string) verb {
 	if v, found := configVerbs[name]; found {
 		return v
 	}
+	if v, found := stepVerbs[name]; found {
+		return v
+	}
 	return verbs[name]
 }
 

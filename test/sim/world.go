@@ -56,6 +56,10 @@ type world struct {
 	hookDelay time.Duration
 	sweepDue  bool
 	config    configState
+	// stepped says that the history has canary steps, and so that the controllers serve policies.
+	stepped bool
+	// prometheus is how that answers, as the verb of that name has set it.
+	prometheus string
 
 	// builtIn says that the history is about the built-in kinds. Their controller then runs in place of CloneSets'.
 	builtIn           bool
@@ -109,6 +113,7 @@ func newWorld(seed uint64, trace *trace) *world {
 func play(history History, trace *trace) error {
 	w := newWorld(history.Seed, trace)
 	w.builtIn = history.has("workload")
+	w.stepped = history.has("take-steps")
 	w.startProcess()
 	defer func() { w.process.kill() }()
 
@@ -121,18 +126,22 @@ func play(history History, trace *trace) error {
 		})
 	}
 	w.pass(elapsed)
-	w.settle()
+	w.settle(history.Seed%2 == 0)
 	return w.err
 }
 
 // settle ends the faults and waits until Berth has stopped writing.
-func (w *world) settle() {
+// If attended is set, Prometheus is repaired and a user promotes each manual step.
+func (w *world) settle(attended bool) {
 	w.pass(time.Minute) // the last faults have their time
 	w.faults = faults{}
 	w.hookDelay = time.Second
 	w.manager.reaction = min(w.manager.reaction, time.Second)
 	if len(all[*corev1.Node](w.store)) == 0 {
 		w.addNode(true)
+	}
+	if attended && w.stepped {
+		w.attend()
 	}
 	w.lastWriteAt = w.now
 	w.probes = 0
@@ -158,6 +167,9 @@ func (w *world) noteWriteAttempt(action clienttesting.Action) {
 	resource := action.GetResource().Resource
 	aboutPulls := resource == "nodeimages" || resource == "imagepulljobs"
 	if aboutPulls && slices.ContainsFunc(all[*v1alpha1.ImagePullJob](w.store), retrying) {
+		return
+	}
+	if resource == "rolloutstates" && w.measures() {
 		return
 	}
 	w.lastWrite = action

@@ -48,7 +48,7 @@ The cluster is running. In another terminal, as the same user:
   kubectl apply -f examples/imagepulljob.yaml
   kubectl get rolloutstates,clone,pods,imagepulljobs
 
-Its images are web:v1, web:v2 and web:v3; it has no way to any other registry.
+Its images are web:v1 to web:v4, and web:faulty, which fails every other request. It has no way to any other registry.
 Logs are in %s. Ctrl-C removes everything.
 `, kubeconfig, filepath.Dir(s.Programs["kubectl"]), filepath.Dir(s.Programs["kubectl-berth"]), c.Dir)
 	<-ctx.Done()

@@ -34,7 +34,7 @@ func run(ctx context.Context, s *sandbox.Sandbox) error {
 	}
 	d := demo{c}
 	scenes := []func(context.Context) error{
-		d.createDeployment, d.optIn, d.mistypeTag, d.updateDeployment, d.deleteDeployment,
+		d.createDeployment, d.optIn, d.mistypeTag, d.updateDeployment, d.takeCanarySteps, d.deleteDeployment,
 		d.createSet, d.updateSet, d.pullAhead,
 	}
 	for _, scene := range scenes {

@@ -1,6 +1,7 @@
 // Command web is the program in every test image. It answers HTTP with its image's version.
 //
 // /env/NAME answers with a variable, and /file with what the file $FILE held at the start.
+// /metrics counts the requests for /, of which the version "faulty" fails every other. /exit ends the program.
 // /hold/MIB takes that much memory and keeps it. With the argument "pause" it only waits,
 // as a pod's sandbox does; with "sleep SECONDS" it waits and exits.
 package main
@@ -14,6 +15,7 @@ import (
 	"os/signal"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -38,7 +40,11 @@ func main() {
 
 func serve() {
 	mux := http.NewServeMux()
-	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, os.Getenv("VERSION")) })
+	mux.HandleFunc("/", answerWithVersion)
+	mux.HandleFunc("/metrics", func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprintf(w, "http_requests_total %d\nhttp_errors_total %d\n", requests.Load(), failures.Load())
+	})
+	mux.HandleFunc("/exit", func(http.ResponseWriter, *http.Request) { os.Exit(3) })
 	mux.HandleFunc("/env/{name}", func(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprint(w, os.Getenv(r.PathValue("name")))
 	})
@@ -47,6 +53,17 @@ func serve() {
 	mux.HandleFunc("/hold/{mib}", holdMemory)
 	server := &http.Server{Addr: ":" + os.Getenv("PORT"), Handler: mux, ReadHeaderTimeout: time.Second}
 	log.Fatal(server.ListenAndServe())
+}
+
+var requests, failures atomic.Int64
+
+func answerWithVersion(w http.ResponseWriter, _ *http.Request) {
+	version := os.Getenv("VERSION")
+	if number := requests.Add(1); version == "faulty" && number%2 == 0 {
+		failures.Add(1)
+		w.WriteHeader(http.StatusInternalServerError)
+	}
+	_, _ = fmt.Fprint(w, version)
 }
 
 func readConfiguredFile() []byte {

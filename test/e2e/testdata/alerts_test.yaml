@@ -121,3 +121,32 @@ tests:
         summary: >-
           Berth is down. If this Deployment has the annotation berth.dev/held, release it with
           kubectl rollout resume deployment/web --namespace a
+- interval: 1m
+  input_series:
+  - {series: 'berth_canary_step{namespace="a",kind="CloneSet",workload="failed",phase="RolledBack"}', values: '1x20'}
+  - {series: 'berth_canary_step{namespace="a",kind="CloneSet",workload="blind",phase="Inconclusive"}', values: '1x20'}
+  - {series: 'berth_canary_step{namespace="a",kind="CloneSet",workload="aborted",phase="Aborted"}', values: '1x20'}
+  - {series: 'berth_canary_outcomes_total{job="berth",phase="Bypassed"}', values: '0x10 1x10'}
+  alert_rule_test:
+  - eval_time: 1m
+    alertname: BerthCanaryFailed
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: a, kind: CloneSet, workload: failed}
+      exp_annotations: {summary: "A canary step has failed; see kubectl berth status."}
+  - {eval_time: 5m, alertname: BerthCanaryInconclusive}
+  - eval_time: 19m
+    alertname: BerthCanaryInconclusive
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: a, kind: CloneSet, workload: blind}
+      exp_annotations: {summary: "A check has no value, and holds its rollout; see kubectl berth status."}
+  - {eval_time: 5m, alertname: BerthCanaryBypassed}
+  - eval_time: 19m
+    alertname: BerthCanaryBypassed
+    exp_alerts:
+    - exp_labels: {severity: warning, job: berth}
+      exp_annotations: {summary: "A workload has rolled out without its steps; see the events with the reason StepsBypassed."}
+- interval: 1m
+  input_series:
+  - {series: 'berth_deployment_held{namespace="a",deployment="web"}', values: '1x130'}
+  - {series: 'berth_canary_step{namespace="a",kind="Deployment",workload="web",phase="AwaitingPromotion"}', values: '1x130'}
+  alert_rule_test: [{eval_time: 125m, alertname: BerthDeploymentHeldLong}]
