@@ -220,7 +220,7 @@ func (s *scene) expectMarkedToKeep(dir, name string, annotations map[string]stri
 func TestWhatOutlivesBerthIsMarkedForGitOpsTools(t *testing.T) {
 	s := simulated(t)
 	// TestChartGivesWhatKustomizeDoes carries this over to the chart.
-	for dir, want := range map[string]int{"manifests": 7, "manifests/cloneset-only": 3, "manifests/images-only": 5} {
+	for dir, want := range map[string]int{"manifests": 8, "manifests/cloneset-only": 5, "manifests/images-only": 5} {
 		kept := 0
 		for name, object := range s.objects(s.kubectlOK("kustomize", dir)) {
 			if object.GetKind() != "CustomResourceDefinition" && object.GetName() != "berth-keep-crds" {
