@@ -73,7 +73,7 @@ func TestInstalledFromTheManifests(t *testing.T) {
 	t.Run("the chart's hook", func(t *testing.T) { checkHelmUninstallReleases(newScene(t, shared, true)) })
 
 	s.must(s.InstallBerth(s.ctx))
-	sharedController = get(s.StartController(s.ctx, "--leader-elect=false", prometheusFlag()))(s)
+	s.must(startSharedController(s.ctx, "--leader-elect=false"))
 	s.must(startSharedDaemon(s.ctx))
 }
 

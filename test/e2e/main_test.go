@@ -46,8 +46,7 @@ func runAll(ctx context.Context, s *sandbox.Sandbox, m *testing.M) (err error) {
 	// The controller dies if it changes a cached object.
 	shared.Env = []string{"KUBE_CACHE_MUTATION_DETECTOR=true"}
 	prometheusAddress = cluster.FreeAddress()
-	sharedController, err = shared.StartController(ctx, prometheusFlag())
-	if err != nil {
+	if err := startSharedController(ctx); err != nil {
 		return err
 	}
 	if s.NoRealNode == "" {
@@ -68,7 +67,10 @@ func runAll(ctx context.Context, s *sandbox.Sandbox, m *testing.M) (err error) {
 	return nil
 }
 
-func prometheusFlag() string { return "--prometheus-url=http://" + prometheusAddress }
+func startSharedController(ctx context.Context, flags ...string) (err error) {
+	sharedController, err = shared.StartController(ctx, append(flags, "--prometheus-url=http://"+prometheusAddress)...)
+	return err
+}
 
 // startSharedDaemon gives the daemon a credential provider for the repository "by-plugin".
 func startSharedDaemon(ctx context.Context) (err error) {

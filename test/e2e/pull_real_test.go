@@ -219,7 +219,7 @@ func TestKillingAnythingMidPullLosesAndRepeatsNothing(t *testing.T) {
 	s.awaitPulls("running", 3)
 
 	sharedController.Kill()
-	sharedController = get(s.StartController(s.ctx, "--leader-elect=false"))(s)
+	s.must(startSharedController(s.ctx, "--leader-elect=false"))
 	release()
 	running.awaitEnd(v1alpha1.JobComplete)
 	if done, running := s.repository().Pulls("done"), s.repository().Pulls("running"); done != 1 || running != 3 {

@@ -101,7 +101,7 @@ func TestTakeoverRestartsNothing(t *testing.T) {
 	verifyAtRest := atRest.holdBudgets(1, 1)
 
 	lease := s.holdOpenKruiseLease()
-	sharedController = get(s.StartController(s.ctx, "--leader-elect=false"))(s)
+	s.must(startSharedController(s.ctx, "--leader-elect=false"))
 	s.eventually(func() error {
 		return containsAll(sharedController.Log(), "Not acting", "kruise-system/kruise-manager")
 	})

@@ -111,7 +111,7 @@ func TestNoRequestIsLost(t *testing.T) {
 	for _, moment := range []func(*corev1.Pod) bool{inGracePeriod, hasImage(two)} {
 		s.awaitPod("at the next step of its update", moment)
 		sharedController.Kill()
-		sharedController = get(s.StartController(s.ctx, "--leader-elect=false"))(s)
+		s.must(startSharedController(s.ctx, "--leader-elect=false"))
 	}
 	web.awaitDone()
 

@@ -55,7 +55,7 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	// The roles stay as released, because new binaries must not need more.
 	s.kubectlOK("apply", "-f", "manifests/crds/")
 	sharedController.Kill()
-	sharedController = get(s.StartController(s.ctx, "--leader-elect=false"))(s)
+	s.must(startSharedController(s.ctx, "--leader-elect=false"))
 
 	// A DaemonSet rolls more slowly than a Deployment, so the new controller must work with the old daemon.
 	before := skewed.pods()
@@ -86,7 +86,7 @@ func (s *scene) switchToReleased() {
 		sharedController.Kill()
 		sharedDaemon.Kill()
 		s.must(s.ApplyCRDsAndRoles(ctx, "manifests"))
-		sharedController = get(s.StartController(ctx, "--leader-elect=false"))(s)
+		s.must(startSharedController(ctx, "--leader-elect=false"))
 		s.must(startSharedDaemon(ctx))
 	})
 	s.must(s.ApplyCRDsAndRoles(s.ctx, manifests))

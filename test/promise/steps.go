@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -174,10 +175,18 @@ func (s *set) mayBeStable(revision string) bool {
 func stays(p *pod, change Change) bool {
 	leaving := func(pod *corev1.Pod) bool {
 		_, specified := pod.Labels[v1alpha1.SpecifiedDeleteLabel]
-		named := p.set.allows(change.Version, func(t terms) bool { return slices.Contains(t.podsToDelete, pod.Name) })
+		named := p.set.allows(change.Version, func(t terms) bool {
+			return slices.Contains(t.podsToDelete, pod.Name) || isBeyondReplicas(pod, t)
+		})
 		return !alive(pod) || specified || named || state(pod) == v1alpha1.LifecycleStatePreparingDelete
 	}
 	return !p.was(change.Seen, 0, leaving)
+}
+
+// isBeyondReplicas reports whether a StatefulSet's controller is about to delete the pod.
+func isBeyondReplicas(pod *corev1.Pod, t terms) bool {
+	ordinal, err := strconv.Atoi(pod.Name[strings.LastIndex(pod.Name, "-")+1:])
+	return controllerKind(pod) == "StatefulSet" && err == nil && ordinal >= t.replicas
 }
 
 // checkSteps judges a write that may take a pod to a revision, by an update or a replacement, or to new configuration.
@@ -195,6 +204,10 @@ func (c *Checker) checkSteps(w write) error {
 	}
 	makesTemplatePods := s.builtIn() && controllerKind(w.before) != replicaSetKind
 	if !makesTemplatePods || !w.removes() || c.mayOweRestart(w) || run.Revision != s.report.updateRevision {
+		return nil
+	}
+	// A pod that the run has reached goes only for a later template, such as a revert that no status shows yet.
+	if headingTo(w.before) == run.Revision {
 		return nil
 	}
 	old := func(pod *corev1.Pod) bool { return alive(pod) && headingTo(pod) != run.Revision }
