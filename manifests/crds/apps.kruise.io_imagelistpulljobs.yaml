@@ -30,6 +30,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: AGE
       type: date
+    - jsonPath: .spec.images
+      name: IMAGES
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -314,7 +317,8 @@ spec:
                 pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
               conditions:
-                description: Complete and Failed. At the end, exactly one is True.
+                description: Complete and Failed, of which exactly one is True at
+                  the end, and InvalidAnnotation.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -408,6 +412,13 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              pulledImages:
+                description: The images that some node has, among those whose jobs
+                  never end.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               startTime:
                 description: When the controller first saw the job.
                 format: date-time
@@ -506,6 +517,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: AGE
       type: date
+    - jsonPath: .spec.images
+      name: IMAGES
+      type: string
     name: v1beta1
     schema:
       openAPIV3Schema:
@@ -790,7 +804,8 @@ spec:
                 pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
               conditions:
-                description: Complete and Failed. At the end, exactly one is True.
+                description: Complete and Failed, of which exactly one is True at
+                  the end, and InvalidAnnotation.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -884,6 +899,13 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              pulledImages:
+                description: The images that some node has, among those whose jobs
+                  never end.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               startTime:
                 description: When the controller first saw the job.
                 format: date-time

@@ -33,6 +33,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: AGE
       type: date
+    - jsonPath: .spec.image
+      name: IMAGE
+      type: string
     - jsonPath: .status.message
       name: MESSAGE
       type: string
@@ -339,7 +342,8 @@ spec:
                 pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
               conditions:
-                description: Complete and Failed. At the end, exactly one is True.
+                description: Complete and Failed, of which exactly one is True at
+                  the end, and InvalidAnnotation.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -405,6 +409,28 @@ spec:
                 maximum: 2147483647
                 minimum: -2147483648
                 type: integer
+              digests:
+                description: What the nodes that have the image hold, the commonest
+                  10 first. A tag that has moved can give several.
+                items:
+                  description: DigestCount is how many nodes hold one content of an
+                    image.
+                  properties:
+                    digest:
+                      description: The digest by which the registry serves it.
+                      type: string
+                    nodes:
+                      description: The number of nodes.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
+                      type: integer
+                  required:
+                  - digest
+                  - nodes
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               errors:
                 description: Why the first 10 of them failed.
                 items:
@@ -531,6 +557,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: AGE
       type: date
+    - jsonPath: .spec.image
+      name: IMAGE
+      type: string
     - jsonPath: .status.message
       name: MESSAGE
       type: string
@@ -837,7 +866,8 @@ spec:
                 pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
               conditions:
-                description: Complete and Failed. At the end, exactly one is True.
+                description: Complete and Failed, of which exactly one is True at
+                  the end, and InvalidAnnotation.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -903,6 +933,28 @@ spec:
                 maximum: 2147483647
                 minimum: -2147483648
                 type: integer
+              digests:
+                description: What the nodes that have the image hold, the commonest
+                  10 first. A tag that has moved can give several.
+                items:
+                  description: DigestCount is how many nodes hold one content of an
+                    image.
+                  properties:
+                    digest:
+                      description: The digest by which the registry serves it.
+                      type: string
+                    nodes:
+                      description: The number of nodes.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
+                      type: integer
+                  required:
+                  - digest
+                  - nodes
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               errors:
                 description: Why the first 10 of them failed.
                 items:

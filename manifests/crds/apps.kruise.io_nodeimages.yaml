@@ -128,7 +128,8 @@ spec:
                                         Failed.
                                       type: string
                                     reason:
-                                      description: The kind of failure.
+                                      description: The kind of failure. A pull that
+                                        has not ended has one only while it is Throttled.
                                       type: string
                                     unconfirmed:
                                       description: The reason is NotFound, but nothing
@@ -166,7 +167,8 @@ spec:
                                         Failed.
                                       type: string
                                     reason:
-                                      description: The kind of failure.
+                                      description: The kind of failure. A pull that
+                                        has not ended has one only while it is Throttled.
                                       type: string
                                     unconfirmed:
                                       description: The reason is NotFound, but nothing
@@ -401,8 +403,18 @@ spec:
                             format: date-time
                             pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                             type: string
+                          digest:
+                            description: The digest by which the registry serves what
+                              the node holds under this tag.
+                            type: string
+                          diskFull:
+                            description: The image is missing, and the node's disk
+                              is too full to pull it again.
+                            type: boolean
                           imageID:
-                            description: The image name and the runtime's ID for it.
+                            description: |-
+                              The image name and the digest, which together can be pulled. An image that came from no registry has the
+                              runtime's ID in the digest's place.
                             type: string
                           message:
                             description: The last error.
@@ -422,7 +434,8 @@ spec:
                             minimum: -2147483648
                             type: integer
                           reason:
-                            description: The kind of failure.
+                            description: The kind of failure. A pull that has not
+                              ended has one only while it is Throttled.
                             type: string
                           startTime:
                             description: When the pull stopped waiting.
@@ -586,7 +599,8 @@ spec:
                                         Failed.
                                       type: string
                                     reason:
-                                      description: The kind of failure.
+                                      description: The kind of failure. A pull that
+                                        has not ended has one only while it is Throttled.
                                       type: string
                                     unconfirmed:
                                       description: The reason is NotFound, but nothing
@@ -624,7 +638,8 @@ spec:
                                         Failed.
                                       type: string
                                     reason:
-                                      description: The kind of failure.
+                                      description: The kind of failure. A pull that
+                                        has not ended has one only while it is Throttled.
                                       type: string
                                     unconfirmed:
                                       description: The reason is NotFound, but nothing
@@ -859,8 +874,18 @@ spec:
                             format: date-time
                             pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                             type: string
+                          digest:
+                            description: The digest by which the registry serves what
+                              the node holds under this tag.
+                            type: string
+                          diskFull:
+                            description: The image is missing, and the node's disk
+                              is too full to pull it again.
+                            type: boolean
                           imageID:
-                            description: The image name and the runtime's ID for it.
+                            description: |-
+                              The image name and the digest, which together can be pulled. An image that came from no registry has the
+                              runtime's ID in the digest's place.
                             type: string
                           message:
                             description: The last error.
@@ -880,7 +905,8 @@ spec:
                             minimum: -2147483648
                             type: integer
                           reason:
-                            description: The kind of failure.
+                            description: The kind of failure. A pull that has not
+                              ended has one only while it is Throttled.
                             type: string
                           startTime:
                             description: When the pull stopped waiting.

@@ -32,6 +32,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &appsv1alpha1.CompletionPolicyApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("DaemonStatus"):
 		return &appsv1alpha1.DaemonStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("DigestCount"):
+		return &appsv1alpha1.DigestCountApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("FailedImageStatus"):
 		return &appsv1alpha1.FailedImageStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ImageListPullJob"):

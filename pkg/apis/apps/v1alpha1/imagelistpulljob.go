@@ -12,6 +12,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name=SUCCEEDED,type=integer,JSONPath=.status.succeeded
 // +kubebuilder:printcolumn:name=COMPLETED,type=integer,JSONPath=.status.completed
 // +kubebuilder:printcolumn:name=AGE,type=date,JSONPath=.metadata.creationTimestamp
+// +kubebuilder:printcolumn:name=IMAGES,type=string,JSONPath=.spec.images
 type ImageListPullJob struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -71,6 +72,11 @@ type ImageListPullJobStatus struct {
 	// +listType=atomic
 	// +optional
 	FailedImageStatuses []FailedImageStatus `json:"failedImageStatuses,omitempty"`
+
+	// The images that some node has, among those whose jobs never end.
+	// +listType=atomic
+	// +optional
+	PulledImages []string `json:"pulledImages,omitempty"`
 
 	// The images for which no node matched. They count as completed, and not as succeeded.
 	// +listType=atomic

@@ -17,6 +17,7 @@ import (
 // +kubebuilder:printcolumn:name=SUCCEED,type=integer,JSONPath=.status.succeeded
 // +kubebuilder:printcolumn:name=FAILED,type=integer,JSONPath=.status.failed
 // +kubebuilder:printcolumn:name=AGE,type=date,JSONPath=.metadata.creationTimestamp
+// +kubebuilder:printcolumn:name=IMAGE,type=string,JSONPath=.spec.image
 // +kubebuilder:printcolumn:name=MESSAGE,type=string,JSONPath=.status.message
 type ImagePullJob struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -202,6 +203,18 @@ type ImagePullJobStatus struct {
 	// +listType=atomic
 	// +optional
 	Errors []NodeError `json:"errors,omitempty"`
+	// What the nodes that have the image hold, the commonest 10 first. A tag that has moved can give several.
+	// +listType=atomic
+	// +optional
+	Digests []DigestCount `json:"digests,omitempty"`
+}
+
+// DigestCount is how many nodes hold one content of an image.
+type DigestCount struct {
+	// The digest by which the registry serves it.
+	Digest string `json:"digest"`
+	// The number of nodes.
+	Nodes int32 `json:"nodes"`
 }
 
 // JobProgress is what both kinds of job report of their life.
@@ -215,7 +228,7 @@ type JobProgress struct {
 	// When the job ended, well or badly.
 	// +optional
 	CompletionTime *metav1.Time `json:"completionTime,omitempty"`
-	// Complete and Failed. At the end, exactly one is True.
+	// Complete and Failed, of which exactly one is True at the end, and InvalidAnnotation.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -228,6 +241,8 @@ const (
 	JobComplete = "Complete"
 	// JobFailed is True once the job has ended with any failure.
 	JobFailed = "Failed"
+	// JobInvalidAnnotation exists while one of the job's annotations has a bad value.
+	JobInvalidAnnotation = "InvalidAnnotation"
 )
 
 // Reasons of a job's conditions. InvalidSpec is one too.

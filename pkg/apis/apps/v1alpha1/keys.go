@@ -72,6 +72,19 @@ const (
 const (
 	// RetryFailedAnnotation set to "true" makes a Never job try its failed nodes again with backoff, not daily.
 	RetryFailedAnnotation = "berth.dev/retry-failed"
+	// RefreshAnnotation is the seconds after which a Never job asks the registry again, in the place of its daily
+	// repeat. "0" means never.
+	RefreshAnnotation = "berth.dev/refresh-seconds"
+	// HeadStartAnnotation is the most seconds for which a job's first node pulls alone. The default is 3.
+	HeadStartAnnotation = "berth.dev/head-start-seconds"
+	// PlacementAnnotation limits a job to the nodes that a pod could be scheduled on. It holds, as JSON, that pod's
+	// nodeName, nodeSelector, affinity and tolerations.
+	PlacementAnnotation = "berth.dev/placement"
+	// RuntimeHandlerAnnotation, in a job's sandboxConfig, names the runtime handler that the image is pulled for.
+	RuntimeHandlerAnnotation = "io.containerd.cri.runtime-handler"
+	// StartupTaint is the key of a taint that a node may register with. Berth removes it once the images of the
+	// Never jobs are there.
+	StartupTaint = "startup-taint.cluster-autoscaler.kubernetes.io/berth"
 	// SecretCopiesFinalizer holds an ImagePullJob until the copies of its pull secrets are released.
 	SecretCopiesFinalizer = "apps.kruise.io/deletion-protection"
 	// FakeNodeImageLabel, with any value, keeps a NodeImage that has no node.

@@ -184,6 +184,8 @@ const (
 	PullNotFound PullFailureReason = "NotFound"
 	// PullDenied means that the registry refused the credentials, or their absence.
 	PullDenied PullFailureReason = "Denied"
+	// PullThrottled means that the registry answered 429 Too Many Requests.
+	PullThrottled PullFailureReason = "Throttled"
 	// PullTimedOut means that a timeout or a deadline passed.
 	PullTimedOut PullFailureReason = "TimedOut"
 	// PullNodeUnavailable means that the node or its daemon did not take the pull.
@@ -196,7 +198,7 @@ const (
 type PullResult struct {
 	// Waiting, Pulling, Succeeded or Failed.
 	Phase ImagePullPhase `json:"phase"`
-	// The kind of failure.
+	// The kind of failure. A pull that has not ended has one only while it is Throttled.
 	// +optional
 	Reason PullFailureReason `json:"reason,omitempty"`
 	// The reason is NotFound, but nothing showed that the registry would reveal the image to these credentials.
@@ -272,10 +274,17 @@ type ImageTagStatus struct {
 	// When the pull stopped waiting.
 	// +optional
 	StartTime *metav1.Time `json:"startTime,omitempty"`
-	// The image name and the runtime's ID for it.
+	// The image name and the digest, which together can be pulled. An image that came from no registry has the
+	// runtime's ID in the digest's place.
 	// +optional
 	ImageID string `json:"imageID,omitempty"`
+	// The digest by which the registry serves what the node holds under this tag.
+	// +optional
+	Digest string `json:"digest,omitempty"`
 	// The image was pulled, and has since been removed from the node.
 	// +optional
 	Missing bool `json:"missing,omitempty"`
+	// The image is missing, and the node's disk is too full to pull it again.
+	// +optional
+	DiskFull bool `json:"diskFull,omitempty"`
 }

@@ -39,6 +39,10 @@ const (
 	RolloutPolicyAnnotation = "berth.dev/rollout-policy"
 )
 
+// KeepWarmAnnotation set to "true" on a workload of any kind, opted in or not, keeps its images on the nodes where its
+// pods could run.
+const KeepWarmAnnotation = "berth.dev/keep-warm"
+
 // Annotations by which kubectl berth restart asks for a restart.
 const (
 	// RestartContainerSuffix, after a container's name, is a key in a pod template. A new value restarts that one.
@@ -71,6 +75,8 @@ const (
 	ConfigRestartsAnnotation = "berth.dev/config-restarts"
 	// CanaryAnnotation records when a canary pod was first ready, and how often it had restarted by then.
 	CanaryAnnotation = "berth.dev/canary"
+	// WarmRecordAnnotation, on the ImageListPullJob that keeps a workload warm, says which images are whose.
+	WarmRecordAnnotation = "berth.dev/warm-record"
 	// SupersededAtAnnotation is when a ReplicaSet last gave up the template of this ControllerRevision, in RFC 3339.
 	SupersededAtAnnotation = "berth.dev/superseded-at"
 )

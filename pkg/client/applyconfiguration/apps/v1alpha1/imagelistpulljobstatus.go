@@ -23,6 +23,8 @@ type ImageListPullJobStatusApplyConfiguration struct {
 	Succeeded *int32 `json:"succeeded,omitempty"`
 	// The images that failed on any node.
 	FailedImageStatuses []FailedImageStatusApplyConfiguration `json:"failedImageStatuses,omitempty"`
+	// The images that some node has, among those whose jobs never end.
+	PulledImages []string `json:"pulledImages,omitempty"`
 	// The images for which no node matched. They count as completed, and not as succeeded.
 	UnmatchedImages []string `json:"unmatchedImages,omitempty"`
 	// The images whose jobs have ended, and so are not run again once they are deleted.
@@ -115,6 +117,16 @@ func (b *ImageListPullJobStatusApplyConfiguration) WithFailedImageStatuses(value
 			panic("nil value passed to WithFailedImageStatuses")
 		}
 		b.FailedImageStatuses = append(b.FailedImageStatuses, *values[i])
+	}
+	return b
+}
+
+// WithPulledImages adds the given value to the PulledImages field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the PulledImages field.
+func (b *ImageListPullJobStatusApplyConfiguration) WithPulledImages(values ...string) *ImageListPullJobStatusApplyConfiguration {
+	for i := range values {
+		b.PulledImages = append(b.PulledImages, values[i])
 	}
 	return b
 }

@@ -27,6 +27,8 @@ type ImagePullJobStatusApplyConfiguration struct {
 	FailedNodes []string `json:"failedNodes,omitempty"`
 	// Why the first 10 of them failed.
 	Errors []NodeErrorApplyConfiguration `json:"errors,omitempty"`
+	// What the nodes that have the image hold, the commonest 10 first. A tag that has moved can give several.
+	Digests []DigestCountApplyConfiguration `json:"digests,omitempty"`
 }
 
 // ImagePullJobStatusApplyConfiguration constructs a declarative configuration of the ImagePullJobStatus type for use with
@@ -131,6 +133,19 @@ func (b *ImagePullJobStatusApplyConfiguration) WithErrors(values ...*NodeErrorAp
 			panic("nil value passed to WithErrors")
 		}
 		b.Errors = append(b.Errors, *values[i])
+	}
+	return b
+}
+
+// WithDigests adds the given value to the Digests field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Digests field.
+func (b *ImagePullJobStatusApplyConfiguration) WithDigests(values ...*DigestCountApplyConfiguration) *ImagePullJobStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithDigests")
+		}
+		b.Digests = append(b.Digests, *values[i])
 	}
 	return b
 }

@@ -21,10 +21,15 @@ type ImageTagStatusApplyConfiguration struct {
 	Progress *int32 `json:"progress,omitempty"`
 	// When the pull stopped waiting.
 	StartTime *v1.Time `json:"startTime,omitempty"`
-	// The image name and the runtime's ID for it.
+	// The image name and the digest, which together can be pulled. An image that came from no registry has the
+	// runtime's ID in the digest's place.
 	ImageID *string `json:"imageID,omitempty"`
+	// The digest by which the registry serves what the node holds under this tag.
+	Digest *string `json:"digest,omitempty"`
 	// The image was pulled, and has since been removed from the node.
 	Missing *bool `json:"missing,omitempty"`
+	// The image is missing, and the node's disk is too full to pull it again.
+	DiskFull *bool `json:"diskFull,omitempty"`
 }
 
 // ImageTagStatusApplyConfiguration constructs a declarative configuration of the ImageTagStatus type for use with
@@ -113,10 +118,26 @@ func (b *ImageTagStatusApplyConfiguration) WithImageID(value string) *ImageTagSt
 	return b
 }
 
+// WithDigest sets the Digest field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Digest field is set to the value of the last call.
+func (b *ImageTagStatusApplyConfiguration) WithDigest(value string) *ImageTagStatusApplyConfiguration {
+	b.Digest = &value
+	return b
+}
+
 // WithMissing sets the Missing field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Missing field is set to the value of the last call.
 func (b *ImageTagStatusApplyConfiguration) WithMissing(value bool) *ImageTagStatusApplyConfiguration {
 	b.Missing = &value
+	return b
+}
+
+// WithDiskFull sets the DiskFull field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the DiskFull field is set to the value of the last call.
+func (b *ImageTagStatusApplyConfiguration) WithDiskFull(value bool) *ImageTagStatusApplyConfiguration {
+	b.DiskFull = &value
 	return b
 }

@@ -18,7 +18,7 @@ type JobProgressApplyConfiguration struct {
 	StartTime *v1.Time `json:"startTime,omitempty"`
 	// When the job ended, well or badly.
 	CompletionTime *v1.Time `json:"completionTime,omitempty"`
-	// Complete and Failed. At the end, exactly one is True.
+	// Complete and Failed, of which exactly one is True at the end, and InvalidAnnotation.
 	Conditions []metav1.ConditionApplyConfiguration `json:"conditions,omitempty"`
 }
 

@@ -14,7 +14,7 @@ import (
 type PullResultApplyConfiguration struct {
 	// Waiting, Pulling, Succeeded or Failed.
 	Phase *appsv1alpha1.ImagePullPhase `json:"phase,omitempty"`
-	// The kind of failure.
+	// The kind of failure. A pull that has not ended has one only while it is Throttled.
 	Reason *appsv1alpha1.PullFailureReason `json:"reason,omitempty"`
 	// The reason is NotFound, but nothing showed that the registry would reveal the image to these credentials.
 	Unconfirmed *bool `json:"unconfirmed,omitempty"`
