@@ -15,6 +15,16 @@ controller:
   args: []
   resources: {}  # replaces the defaults
 daemon:
-  runtimeSocket: /run/containerd/containerd.sock
+  # The CRI socket on the host. If empty, the daemon looks for it under the host's /run, and where MicroK8s has it.
+  runtimeSocket: ""
+  # The kubelet's flags --image-credential-provider-config (a file or a folder) and --image-credential-provider-bin-dir.
+  credentialProviders:
+    config: ""
+    binDir: ""
+    # Further files of the host that a provider reads. Each is mounted at its own path.
+    hostFiles: []
+  # The host's file of certificate authorities, for those providers.
+  caBundle: ""
+  hostNetwork: false
   args: []
   resources: {}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/berth-project/berth/internal/process/preflight"
+	"github.com/berth-project/berth/pkg/controller"
 	"github.com/berth-project/berth/pkg/controller/cloneset"
 	"github.com/berth-project/berth/pkg/controller/imagepulljob"
 	"github.com/berth-project/berth/pkg/controller/workload"
@@ -21,6 +22,8 @@ type choice struct {
 	foreignPulls bool
 	// policies says that workloads can take the steps of RolloutPolicies.
 	policies bool
+	// keepWarm says that berth.dev/keep-warm is served.
+	keepWarm bool
 }
 
 // besideOpenKruise is what remains of the choice while OpenKruise's manager runs, and serves the jobs.
@@ -65,6 +68,15 @@ func servesPolicies(ctx context.Context, restConfig *rest.Config, names []string
 	}
 	const without = "A workload that names a RolloutPolicy will not be updated; see docs/canary.md"
 	return checkOptional(ctx, restConfig, preflight.ForPolicies(), without)
+}
+
+// keepsWarm does without, for the same reason.
+func keepsWarm(ctx context.Context, restConfig *rest.Config, names []string) (bool, error) {
+	if !controller.CanKeepWarm(names) {
+		return false, nil
+	}
+	const without = "No workload will be kept warm; see docs/warm-nodes.md"
+	return checkOptional(ctx, restConfig, preflight.ForKeepingWarm(), without)
 }
 
 // required leaves out a workload controller that only "*" has added, so that an install from before it still starts.

@@ -32,6 +32,7 @@ func (p *process) newGroup(chosen choice) (*group, error) {
 	g := &group{registry: prometheus.NewRegistry()}
 	config := p.config
 	config.Controllers = chosen.names
+	config.KeepWarm = chosen.keepWarm
 	config.Registerer = g.registry
 	config.KubeInformers = caches.Kube(config.KubeClient)
 	config.Informers = caches.Berth(config.Client)

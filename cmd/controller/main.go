@@ -25,6 +25,7 @@ import (
 	"github.com/berth-project/berth/pkg/client/clientset/versioned"
 	rolloutsversioned "github.com/berth-project/berth/pkg/client/rollouts/clientset/versioned"
 	"github.com/berth-project/berth/pkg/controller"
+	"github.com/berth-project/berth/pkg/controller/nodeimage"
 	"github.com/berth-project/berth/pkg/controller/workload"
 )
 
@@ -63,6 +64,10 @@ func main() {
 		"Namespace that holds the copies of pull secrets.")
 	p.Flags.DurationVar(&p.config.NodeImageCreationDelay, "nodeimage-creation-delay", 0,
 		"How long a node must be Ready before it gets a NodeImage.")
+	p.Flags.DurationVar(&p.config.StartupTimeout, "startup-taint-timeout", nodeimage.DefaultStartupTimeout,
+		"How long after its creation a node keeps the taint "+v1alpha1.StartupTaint+" at most.")
+	p.Flags.StringToIntVar((*map[string]int)(&p.config.RegistryLimits), "registry-pull-limits", nil,
+		"The most pulls at once in the whole cluster, by registry, as in docker.io=10,*=50. Default: no limit.")
 	p.Flags.BoolVar(&p.config.ClearManagedFields, "clear-managed-fields", false,
 		"Clear routine managedFields of pods updated in place. Saves API server time, but loses who wrote them.")
 	p.Flags.BoolVar(&p.releaseWorkloads, "release-workloads", false,
@@ -77,8 +82,8 @@ func (p *process) run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("--controllers: %w", err)
 	}
-	if p.config.Workers < 1 || p.burst < 1 {
-		return errors.New("--workers and --kube-api-burst must be at least 1")
+	if err := p.validateFlags(); err != nil {
+		return err
 	}
 	p.prometheus, err = p.prometheusFlags.config()
 	if err != nil {
@@ -102,7 +107,24 @@ func (p *process) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	chosen.keepWarm, err = keepsWarm(ctx, restConfig, chosen.names)
+	if err != nil {
+		return err
+	}
 	return p.serve(ctx, restConfig, chosen)
+}
+
+func (p *process) validateFlags() error {
+	if p.config.Workers < 1 || p.burst < 1 {
+		return errors.New("--workers and --kube-api-burst must be at least 1")
+	}
+	if p.config.StartupTimeout <= 0 {
+		return errors.New("--startup-taint-timeout must be more than 0")
+	}
+	if err := p.config.RegistryLimits.Validate(); err != nil {
+		return fmt.Errorf("--registry-pull-limits: %w", err)
+	}
+	return nil
 }
 
 // serve opens the endpoints, and runs the controllers while the process leads.

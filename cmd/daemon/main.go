@@ -26,17 +26,21 @@ func main() {
 	flags := command.Flags
 	flags.StringVar(&config.NodeName, "node-name", os.Getenv("NODE_NAME"), "Name of this node. Default: $NODE_NAME.")
 	flags.StringVar(&config.RuntimeEndpoint, "runtime-endpoint", "",
-		"The CRI socket, as a path or a unix:// URL. Default: that of containerd, k3s, CRI-O or cri-dockerd.")
+		"The CRI socket, as a path or a unix:// URL. Default: the first of the usual ones that answers.")
 	flags.StringVar(&config.Namespace, "daemon-namespace", v1alpha1.DefaultDaemonNamespace,
 		"Namespace that holds the copies of pull secrets.")
 	flags.IntVar(&config.ConcurrentPulls, "max-concurrent-pulls", daemon.DefaultConcurrentPulls,
 		"Images to pull at once.")
+	flags.StringVar(&config.ImageDisk, "image-disk", "/",
+		"A path on the file system that holds the images. A container's root is one.")
+	flags.IntVar(&config.DiskFullPercent, "disk-full-percent", daemon.DefaultDiskFullPercent,
+		"The use of that file system from which an image that the kubelet has removed is not pulled again.")
 	flags.BoolVar(&config.RestartContainers, "restart-containers", true,
 		"Restart containers for in-place updates that change no image. Needs permission to watch pods.")
 	flags.StringVar(&config.DockerConfig, "docker-config", defaultDockerConfig(),
 		"A Docker config.json with the node's own credentials, used if it exists.")
 	flags.StringVar(&config.CredentialProviderConfig, "image-credential-provider-config", "",
-		"A kubelet CredentialProviderConfig.")
+		"A kubelet CredentialProviderConfig, or a folder of them.")
 	flags.StringVar(&config.CredentialProviderDir, "image-credential-provider-bin-dir", "",
 		"Folder of the credential provider plugins.")
 	command.Main(func(ctx context.Context) error { return run(ctx, command, config) })
@@ -96,6 +100,8 @@ func validate(config daemon.Config) error {
 		return errors.New("pass --node-name or set $NODE_NAME")
 	case config.ConcurrentPulls < 1:
 		return errors.New("--max-concurrent-pulls must be at least 1")
+	case config.DiskFullPercent < 1 || config.DiskFullPercent > 100:
+		return errors.New("--disk-full-percent must be from 1 to 100")
 	case (config.CredentialProviderConfig == "") != (config.CredentialProviderDir == ""):
 		return errors.New("--image-credential-provider-config and --image-credential-provider-bin-dir go together")
 	default:

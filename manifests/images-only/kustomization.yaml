@@ -10,7 +10,7 @@ patches:
     - {op: replace, path: /spec/template/spec/containers/0/args/0, value: "--controllers=*,-cloneset,-workload"}
 - target: {kind: DaemonSet}
   patch: |-
-    - {op: replace, path: /spec/template/spec/containers/0/args/1, value: --restart-containers=false}
+    - {op: replace, path: /spec/template/spec/containers/0/args/0, value: --restart-containers=false}
 - patch: |-
     $patch: delete
     apiVersion: apiextensions.k8s.io/v1

@@ -81,3 +81,10 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "An ImagePullJob cannot keep its image on some nodes; see its status.errors."
+  # This covers jobs of any kind. A mistyped tag is its author's problem, and is left out.
+  - alert: BerthDaemonsCannotPull
+    expr: sum by (reason) (increase(berth_image_pull_failures_total{reason!="NotFound"}[10m])) > 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: "Pulls keep failing; see kubectl berth images --all-namespaces --missing."

@@ -3,9 +3,12 @@ package controller
 import (
 	"fmt"
 
+	"k8s.io/client-go/informers"
+
 	"github.com/berth-project/berth/pkg/controller/cloneset"
 	"github.com/berth-project/berth/pkg/controller/imagelistpulljob"
 	"github.com/berth-project/berth/pkg/controller/imagepulljob"
+	"github.com/berth-project/berth/pkg/controller/keepwarm"
 	"github.com/berth-project/berth/pkg/controller/nodeimage"
 	"github.com/berth-project/berth/pkg/controller/workload"
 )
@@ -16,7 +19,8 @@ type builder struct {
 	// requests connects the ImagePullJob and NodeImage controllers.
 	requests *nodeimage.Requests
 	// pullsImages says that the ImagePullJob controller is selected, so that a rollout can pull first.
-	pullsImages bool
+	pullsImages   bool
+	runsCloneSets bool
 }
 
 func (b builder) build(name string) (Controller, error) {
@@ -31,6 +35,8 @@ func (b builder) build(name string) (Controller, error) {
 		return nodeimage.New(b.nodeImageConfig())
 	case workload.Name:
 		return workload.New(b.workloadConfig())
+	case keepwarm.Name:
+		return keepwarm.New(b.keepWarmConfig())
 	default:
 		return nil, fmt.Errorf("unknown controller %q", name)
 	}
@@ -77,6 +83,7 @@ func (b builder) imagePullJobConfig() imagepulljob.Config {
 		Jobs:            berth.ImagePullJobs(),
 		Requests:        b.requests,
 		DaemonNamespace: b.DaemonNamespace,
+		RegistryLimits:  &b.RegistryLimits,
 		Registerer:      b.Registerer,
 		Workers:         b.Workers,
 	}
@@ -97,23 +104,47 @@ func (b builder) imageListPullJobConfig() imagelistpulljob.Config {
 func (b builder) nodeImageConfig() nodeimage.Config {
 	berth := b.Informers.Apps().V1alpha1()
 	return nodeimage.Config{
-		KubeClient:    b.KubeClient,
-		Client:        b.Client,
-		Nodes:         b.KubeInformers.Core().V1().Nodes(),
-		NodeImages:    berth.NodeImages(),
-		Jobs:          berth.ImagePullJobs(),
-		Requests:      b.requests,
-		CreationDelay: b.NodeImageCreationDelay,
-		Registerer:    b.Registerer,
-		Workers:       b.Workers,
+		KubeClient:     b.KubeClient,
+		Client:         b.Client,
+		Nodes:          b.KubeInformers.Core().V1().Nodes(),
+		NodeImages:     berth.NodeImages(),
+		Jobs:           berth.ImagePullJobs(),
+		Requests:       b.requests,
+		CreationDelay:  b.NodeImageCreationDelay,
+		StartupTimeout: b.StartupTimeout,
+		Registerer:     b.Registerer,
+		Workers:        b.Workers,
 	}
 }
 
-func (b builder) workloadConfig() workload.Config {
-	kube := b.Workloads.KubeInformers
-	if kube == nil {
-		kube = b.KubeInformers
+// workloadInformers has the Deployments, StatefulSets and DaemonSets, so that no two controllers cache them twice.
+func (b builder) workloadInformers() informers.SharedInformerFactory {
+	if b.Workloads != nil && b.Workloads.KubeInformers != nil {
+		return b.Workloads.KubeInformers
 	}
+	return b.KubeInformers
+}
+
+func (b builder) keepWarmConfig() keepwarm.Config {
+	apps, berth := b.workloadInformers().Apps().V1(), b.Informers.Apps().V1alpha1()
+	config := keepwarm.Config{
+		KubeClient:   b.KubeClient,
+		Client:       b.Client,
+		Lists:        berth.ImageListPullJobs(),
+		Deployments:  apps.Deployments(),
+		StatefulSets: apps.StatefulSets(),
+		DaemonSets:   apps.DaemonSets(),
+		Registerer:   b.Registerer,
+		Workers:      b.Workers,
+	}
+	if b.runsCloneSets {
+		config.CloneSets = berth.CloneSets()
+	}
+	return config
+}
+
+func (b builder) workloadConfig() workload.Config {
+	kube := b.workloadInformers()
 	apps := kube.Apps().V1()
 	config := workload.Config{
 		KubeClient:         b.KubeClient,

@@ -14,6 +14,7 @@ import (
 	"github.com/berth-project/berth/pkg/client/informers/externalversions"
 	rolloutsversioned "github.com/berth-project/berth/pkg/client/rollouts/clientset/versioned"
 	rolloutsinformers "github.com/berth-project/berth/pkg/client/rollouts/informers/externalversions"
+	"github.com/berth-project/berth/pkg/controller/imagepulljob"
 	"github.com/berth-project/berth/pkg/controller/workload"
 )
 
@@ -36,6 +37,9 @@ type Config struct {
 	DaemonNamespace string
 	// NodeImageCreationDelay is how long a node must be Ready before it gets a NodeImage.
 	NodeImageCreationDelay time.Duration
+	// StartupTimeout is passed on to the NodeImage controller, and RegistryLimits to the ImagePullJob controller.
+	StartupTimeout time.Duration
+	RegistryLimits imagepulljob.RegistryLimits
 	// ClearManagedFields and KeyNamespace are passed on to the CloneSet and workload controllers; see cloneset.Config.
 	ClearManagedFields bool
 	KeyNamespace       string
@@ -45,6 +49,8 @@ type Config struct {
 	Workloads *WorkloadConfig
 	// Policies lets workloads of any kind take canary steps. If it is nil, one that names a policy is not updated.
 	Policies *PolicyConfig
+	// KeepWarm adds the controller that serves berth.dev/keep-warm. It needs all three image controllers.
+	KeepWarm bool
 }
 
 // PolicyConfig is what canary steps need from the host.
@@ -90,6 +96,9 @@ func (config *Config) validate(names []string) error {
 	}
 	if usesOpenKruiseKinds && (config.Client == nil || config.Informers == nil) {
 		return errors.New("controller: Config needs Client and Informers")
+	}
+	if config.KeepWarm && !CanKeepWarm(names) {
+		return errors.New("controller: Config.KeepWarm needs the imagepulljob and imagelistpulljob controllers")
 	}
 	if p := config.Policies; p != nil && (p.Client == nil || p.Informers == nil) {
 		return errors.New("controller: Config.Policies needs Client and Informers")

@@ -23,7 +23,9 @@ import (
 
 	"github.com/berth-project/berth/internal/process/metrics"
 	"github.com/berth-project/berth/internal/process/preflight"
+	"github.com/berth-project/berth/pkg/controller/cloneset"
 	"github.com/berth-project/berth/pkg/controller/imagepulljob"
+	"github.com/berth-project/berth/pkg/controller/keepwarm"
 	"github.com/berth-project/berth/pkg/controller/nodeimage"
 )
 
@@ -45,9 +47,13 @@ func New(config Config) ([]Controller, error) {
 	}
 
 	b := builder{
-		Config:      config,
-		requests:    &nodeimage.Requests{},
-		pullsImages: slices.Contains(names, imagepulljob.Name),
+		Config:        config,
+		requests:      &nodeimage.Requests{},
+		pullsImages:   slices.Contains(names, imagepulljob.Name),
+		runsCloneSets: slices.Contains(names, cloneset.Name),
+	}
+	if config.KeepWarm {
+		names = append(names, keepwarm.Name)
 	}
 	controllers := make([]Controller, len(names))
 	for i, name := range names {

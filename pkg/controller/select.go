@@ -56,3 +56,8 @@ func resolve(list, defaults []string) ([]string, error) {
 	}
 	return selected, nil
 }
+
+// CanKeepWarm reports whether the selected controllers are enough for Config.KeepWarm.
+func CanKeepWarm(selected []string) bool {
+	return slices.Contains(selected, imagepulljob.Name) && slices.Contains(selected, imagelistpulljob.Name)
+}

@@ -24,7 +24,7 @@ const runtimeCallTimeout = 30 * time.Second
 
 // outcome is how one attempt ended.
 type outcome struct {
-	imageID string
+	image cri.Image
 	// reason is empty after a success.
 	reason  v1alpha1.PullFailureReason
 	message string
@@ -52,6 +52,15 @@ func (o outcome) asResult(now time.Time) v1alpha1.PullResult {
 	}
 }
 
+// noteAsRetried shows a failed attempt in the status of a pull that goes on. A 429 holds other nodes back.
+func (o outcome) noteAsRetried(status *v1alpha1.ImageTagStatus) {
+	status.Message = apiobject.ClipMessage(o.message)
+	status.Reason = ""
+	if o.reason == v1alpha1.PullThrottled {
+		status.Reason = o.reason
+	}
+}
+
 // confinedAttempt lets a panic fail only this pull. Its stack goes to the log, not into the status.
 func (d *Daemon) confinedAttempt(ctx context.Context, t *task, timeout time.Duration) (result outcome) {
 	err := loop.Confine(func() error {
@@ -74,8 +83,8 @@ func (d *Daemon) attempt(ctx context.Context, t *task, timeout time.Duration) ou
 	deadline := time.Now().Add(timeout)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	if id := d.presentImage(ctx, t); id != "" {
-		return outcome{imageID: id}
+	if present := d.presentImage(ctx, t); present.ID != "" {
+		return outcome{image: present}
 	}
 	result := d.pullFromRegistry(ctx, t)
 	// The runtime has the deadline too, and may be the first to notice.
@@ -87,15 +96,15 @@ func (d *Daemon) attempt(ctx context.Context, t *task, timeout time.Duration) ou
 	return result
 }
 
-// presentImage returns the image's ID if the node has it and the task may take it as it is, else "".
-func (d *Daemon) presentImage(ctx context.Context, t *task) string {
+// presentImage returns the image if the node has it and the task may take it as it is, else the zero value.
+func (d *Daemon) presentImage(ctx context.Context, t *task) cri.Image {
 	if t.spec.ImagePullPolicy != corev1.PullIfNotPresent {
-		return ""
+		return cri.Image{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, runtimeCallTimeout)
 	defer cancel()
-	id, _ := d.runtime.ImageID(ctx, t.image.Qualified()) // after an error, a pull finds out
-	return id
+	image, _ := d.runtime.Find(ctx, t.image, t.sandbox) // after an error, a pull finds out
+	return image
 }
 
 // pullFromRegistry finds the logins, tries them, and checks an answer of "not found".
@@ -129,11 +138,12 @@ func (d *Daemon) tryLogins(
 	ctx context.Context, t *task, logins []credentials.Credential,
 ) (result outcome, toldNotFound []credentials.Credential) {
 	var messages []string
+	throttled := false
 	for _, login := range logins {
 		err := d.runtime.Pull(ctx, t.image.Qualified(), login, t.sandbox)
 		if err == nil {
-			id, _ := d.runtime.ImageID(ctx, t.image.Qualified())
-			return outcome{imageID: id}, nil
+			image, _ := d.runtime.Find(ctx, t.image, t.sandbox) // after an error, checkImages finds out
+			return outcome{image: image}, nil
 		}
 		reason, message := cri.Explain(err)
 		messages = append(messages, login.Redact(message))
@@ -141,9 +151,14 @@ func (d *Daemon) tryLogins(
 			toldNotFound = append(toldNotFound, login)
 		}
 		result = outcome{reason: reason, runtimeGone: cri.Unavailable(err)}
+		throttled = throttled || reason == v1alpha1.PullThrottled
 		if result.runtimeGone {
 			break
 		}
+	}
+	// The login that was turned away may be the one that would find the image.
+	if throttled {
+		result.reason, toldNotFound = v1alpha1.PullThrottled, nil
 	}
 	result.message = strings.Join(slices.Compact(messages), "; ")
 	return result, toldNotFound

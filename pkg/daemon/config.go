@@ -16,6 +16,10 @@ import (
 // DefaultConcurrentPulls is how many images a node pulls at once unless told otherwise.
 const DefaultConcurrentPulls = 4
 
+// DefaultDiskFullPercent is below the 80 at which the kubelet's collector stops, so that an image which it has removed
+// does not bring it back.
+const DefaultDiskFullPercent = 75
+
 // Config describes a daemon.
 type Config struct {
 	KubeClient corev1client.CoreV1Interface
@@ -28,6 +32,10 @@ type Config struct {
 	RuntimeEndpoint string
 	// ConcurrentPulls is DefaultConcurrentPulls if 0.
 	ConcurrentPulls int
+	// ImageDisk is a path on the file system that holds the images; empty means "/", which in a container is there.
+	ImageDisk string
+	// DiskFullPercent is the use of that from which a removed image is not pulled again; 0 means the default.
+	DiskFullPercent int
 	// RestartContainers needs permission to list and watch pods.
 	RestartContainers bool
 

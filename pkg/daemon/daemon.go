@@ -59,6 +59,8 @@ func New(config Config) (*Daemon, error) {
 		return nil, err
 	}
 	config.Namespace = cmp.Or(config.Namespace, v1alpha1.DefaultDaemonNamespace)
+	config.ImageDisk = cmp.Or(config.ImageDisk, "/")
+	config.DiskFullPercent = cmp.Or(config.DiskFullPercent, DefaultDiskFullPercent)
 	sockets, err := config.runtimeSockets()
 	if err != nil {
 		return nil, err

@@ -38,9 +38,9 @@ func (d *Daemon) checkNotFound(
 			if err == nil {
 				return outcome{reason: v1alpha1.PullNotFound, message: message, final: true}
 			}
-			if reason, cause := cri.Explain(err); reason == v1alpha1.PullError {
+			if reason, cause := cri.Explain(err); reason == v1alpha1.PullError || reason == v1alpha1.PullThrottled {
 				result = outcome{
-					reason:      v1alpha1.PullError,
+					reason:      reason,
 					message:     fmt.Sprintf("%s; checking that answer failed: %s", message, login.Redact(cause)),
 					runtimeGone: cri.Unavailable(err),
 				}

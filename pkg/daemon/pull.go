@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -23,9 +24,9 @@ func (d *Daemon) pull(ctx context.Context, t *task) {
 	// An image that the node has needs no worker.
 	d.awaitRuntime(ctx)
 	checkedAt := time.Now()
-	if id := d.presentImage(ctx, t); id != "" {
+	if present := d.presentImage(ctx, t); present.ID != "" {
 		d.update(t, func(s *v1alpha1.ImageTagStatus) { s.StartTime = new(apiobject.Timestamp(checkedAt)) })
-		d.finish(ctx, t, outcome{imageID: id}, time.Since(checkedAt))
+		d.finish(ctx, t, outcome{image: present}, time.Since(checkedAt))
 		return
 	}
 
@@ -81,8 +82,8 @@ func (d *Daemon) attemptWithRetries(ctx, untilDeadline context.Context, t *task,
 			if last.final || int64(failures) > retries {
 				return last
 			}
-			d.update(t, func(s *v1alpha1.ImageTagStatus) { s.Message = apiobject.ClipMessage(last.message) })
-			sleep(untilDeadline, retryBackoff.Doubled(failures-1))
+			d.update(t, last.noteAsRetried)
+			sleep(untilDeadline, pauseAfter(last, failures))
 		}
 
 		next, err := d.takeWorker(untilDeadline, t)
@@ -91,6 +92,15 @@ func (d *Daemon) attemptWithRetries(ctx, untilDeadline context.Context, t *task,
 		}
 		worker = next
 	}
+}
+
+// pauseAfter is as long as a pause may be after a 429, less a random part so that nodes do not return together.
+// No runtime passes the registry's Retry-After on.
+func pauseAfter(last outcome, failures int) time.Duration {
+	if last.reason == v1alpha1.PullThrottled {
+		return pulltask.LongestPause - rand.N(pulltask.LongestPause/3)
+	}
+	return retryBackoff.Doubled(failures - 1)
 }
 
 func (d *Daemon) awaitRuntime(ctx context.Context) {
@@ -134,9 +144,7 @@ func (d *Daemon) finish(ctx context.Context, t *task, last outcome, took time.Du
 		if !last.failed() {
 			s.Progress = 100
 		}
-		if last.imageID != "" {
-			s.ImageID = t.image.Name + "@" + last.imageID
-		}
+		t.noteContent(s, last.image)
 	})
 }
 

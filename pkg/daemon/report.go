@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"hash/fnv"
+	"math"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -56,7 +57,7 @@ func (d *Daemon) report(ctx context.Context, nodeImage *v1alpha1.NodeImage) (tim
 	if alarm.WaitUntil(holdUntil, now) {
 		return alarm.After(now), nil
 	}
-	if delay := d.reporter.takeTurn(now); delay > 0 {
+	if delay := d.reporter.takeTurn(now, status.Waiting+status.Pulling == 0); delay > 0 {
 		return delay, nil
 	}
 
@@ -71,13 +72,17 @@ func (d *Daemon) report(ctx context.Context, nodeImage *v1alpha1.NodeImage) (tim
 }
 
 // takeTurn spends one write of the rate limit and returns 0, or else returns how long it is until there is one.
-func (r *reporter) takeTurn(now time.Time) time.Duration {
-	reservation := r.limiter.ReserveN(now, 1)
-	delay := reservation.DelayFrom(now)
-	if delay > 0 {
-		reservation.CancelAt(now)
+// While pulls go on it leaves one over for the last result, which a new node's pods may be waiting for.
+func (r *reporter) takeTurn(now time.Time, allEnded bool) time.Duration {
+	needed := 2.0
+	if allEnded {
+		needed = 1
 	}
-	return delay
+	if lacking := needed - r.limiter.TokensAt(now); lacking > 0 {
+		return time.Duration(math.Ceil(lacking / writesPerSecond * float64(time.Second)))
+	}
+	r.limiter.AllowN(now, 1)
+	return 0
 }
 
 // taskStatuses also returns until when the write should be held back, so that a new task may end first.

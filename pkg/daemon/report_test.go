@@ -150,3 +150,18 @@ func TestNewTaskGetsAMomentToEndBeforeItIsReported(t *testing.T) {
 		})
 	})
 }
+
+func TestTheLastResultHasAWriteKeptForIt(t *testing.T) {
+	images := map[string]v1alpha1.ImageSpec{"app": {Tags: []v1alpha1.ImageTagSpec{{Tag: "v1"}}}}
+	testReports(t, v1alpha1.NodeImageSpec{Images: images}, func(r reportTest) {
+		pull := &task{status: v1alpha1.ImageTagStatus{Tag: "v1"}}
+		pull.status.Phase = v1alpha1.ImagePhasePulling
+		r.daemon.tasks[imageref.Key{Name: "app", Tag: "v1"}] = pull
+		for i := range writeBurst - 1 {
+			r.wantWrite(runtimeUp(strconv.Itoa(i)))
+		}
+		r.wantWait(runtimeUp("last"), 2*time.Second)
+		pull.status.Phase = v1alpha1.ImagePhaseSucceeded
+		r.wantWrite(runtimeUp("last"))
+	})
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/berth-project/berth/internal/image/imageref"
 	"github.com/berth-project/berth/internal/image/pulltask"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
+	"github.com/berth-project/berth/pkg/daemon/internal/cri"
 )
 
 // task is one version of one entry. All but its status is fixed when it is made.
@@ -17,7 +18,7 @@ type task struct {
 	image     imageref.Key
 	spec      *v1alpha1.ImageTagSpec
 	secrets   []v1alpha1.ReferenceObject
-	sandbox   *v1alpha1.SandboxConfig
+	sandbox   cri.Sandbox
 	createdAt time.Time
 	cancel    context.CancelFunc
 
@@ -74,15 +75,17 @@ func (d *Daemon) followSpec(ctx context.Context, nodeImage *v1alpha1.NodeImage) 
 func (d *Daemon) startTask(
 	ctx context.Context, nodeImage *v1alpha1.NodeImage, image imageref.Key, tag *v1alpha1.ImageTagSpec,
 ) *task {
+	secrets, config := pulltask.Credentials(nodeImage.Spec.Images[image.Name], tag)
+	sandbox := cri.Sandbox{Namespace: pulltask.NamespaceOf(tag), Config: config}
 	if answer := pulltask.Answer(nodeImage, image.Name, tag); pulltask.Finished(answer) {
 		return &task{
-			image:  image,
-			spec:   tag,
-			cancel: func() {},
-			status: *answer,
+			image:   image,
+			spec:    tag,
+			sandbox: sandbox,
+			cancel:  func() {},
+			status:  *answer,
 		}
 	}
-	secrets, sandbox := pulltask.Credentials(nodeImage.Spec.Images[image.Name], tag)
 	ctx, cancel := context.WithCancel(ctx)
 	t := &task{
 		image:     image,

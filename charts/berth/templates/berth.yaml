@@ -33,8 +33,9 @@
       {{- $_ := set $object.spec "replicas" $values.replicas }}
       {{- $args = list (print "--controllers=" (include "berth.controllers" $)) }}
     {{- else }}
-      {{- $_ := set (first $pod.volumes).hostPath "path" $values.runtimeSocket }}
-      {{- $args = list (first $args) (print "--restart-containers=" $updatesPods) }}
+      {{- $_ := set $container "args" (list (print "--restart-containers=" $updatesPods)) }}
+      {{- include "berth.connectDaemonToHost" (dict "pod" $pod "values" $values) }}
+      {{- $args = $container.args }}
     {{- end }}
     {{- $_ := set $container "args" (concat $args $values.args) }}
     {{- $_ := set $container "image" $v.image }}

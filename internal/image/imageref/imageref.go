@@ -54,3 +54,9 @@ func (k Key) Repository() string {
 	}
 	return k.Name
 }
+
+// Registry returns the host that serves the image, with any port. That of a short name is docker.io.
+func (k Key) Registry() string {
+	registry, _, _ := strings.Cut(k.Repository(), "/")
+	return registry
+}

@@ -95,6 +95,19 @@ func (b *Board) ForNode(node string) (requests []Request) {
 	return requests
 }
 
+// All returns every job's requests by node, in no order.
+func (b *Board) All() map[string][]Request {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	requests := make(map[string][]Request, len(b.byNode))
+	for _, ofJob := range b.byJob {
+		for node, request := range ofJob {
+			requests[node] = append(requests[node], request)
+		}
+	}
+	return requests
+}
+
 // Waiting counts the requests to each node.
 func (b *Board) Waiting() map[string]int {
 	b.mu.Lock()

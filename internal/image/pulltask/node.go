@@ -2,6 +2,7 @@ package pulltask
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -71,5 +72,16 @@ func NodeChanged(before, after *corev1.Node) bool {
 	}
 	return Served(before) != Served(after) ||
 		!maps.Equal(before.Labels, after.Labels) ||
+		!slices.EqualFunc(before.Spec.Taints, after.Spec.Taints, sameTaint) ||
 		nodeObstacle(before).Cause != nodeObstacle(after).Cause
 }
+
+func sameTaint(a, b corev1.Taint) bool { return a.MatchTaint(&b) && a.Value == b.Value }
+
+// IsStarting reports whether a node waits for its images. It may be nil.
+func IsStarting(node *corev1.Node) bool {
+	return node != nil && slices.ContainsFunc(node.Spec.Taints, IsStartupTaint)
+}
+
+// IsStartupTaint reports whether a taint has the key v1alpha1.StartupTaint.
+func IsStartupTaint(taint corev1.Taint) bool { return taint.Key == v1alpha1.StartupTaint }

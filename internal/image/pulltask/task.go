@@ -44,8 +44,28 @@ type Task struct {
 	Claim v1alpha1.PullClaim
 	// Since is when the current pull was asked for, and StartedAt when it began; zero if it has not.
 	Since, StartedAt time.Time
-	// Missing says that the image has been removed from the node.
-	Missing bool
+	// Missing says that the image has been removed from the node, and DiskFull that there is no room for it.
+	Missing, DiskFull bool
+	// Digest is that of what the node holds, if it is known.
+	Digest string
+}
+
+// Failure returns the task's failure, or the one that it is retrying, or nil.
+func (t Task) Failure() *v1alpha1.PullResult {
+	switch t.State {
+	case Failed:
+		return &t.Result
+	case Succeeded:
+		return nil
+	default:
+		return t.Claim.LastFailure
+	}
+}
+
+// NotFound reports whether its Failure is that the registry does not have the image.
+func (t Task) NotFound() bool {
+	failure := t.Failure()
+	return failure != nil && failure.Reason == v1alpha1.PullNotFound
 }
 
 // Find returns the job's task. The NodeImage may be nil.
@@ -63,6 +83,8 @@ func Find(nodeImage *v1alpha1.NodeImage, key imageref.Key, job types.UID) Task {
 		task.State = stateOf(answer.Phase)
 		task.Result = answer.PullResult
 		task.Missing = answer.Missing
+		task.DiskFull = answer.DiskFull
+		task.Digest = answer.Digest
 		if answer.StartTime != nil {
 			task.StartedAt = answer.StartTime.Time
 		}

@@ -41,9 +41,11 @@ func Object(object any) (any, error) {
 	return object, nil
 }
 
-// concernsBerth reports whether a workload has opted in, or has opted out while Berth held it.
+// concernsBerth reports whether a workload has opted in, has opted out while Berth held it, or is to be kept warm.
 func concernsBerth(workload *metav1.ObjectMeta, template *corev1.PodTemplateSpec) bool {
-	return berthv1alpha1.OptsIn(template) || metav1.HasAnnotation(*workload, berthv1alpha1.HeldAnnotation)
+	return berthv1alpha1.OptsIn(template) ||
+		metav1.HasAnnotation(*workload, berthv1alpha1.HeldAnnotation) ||
+		metav1.HasAnnotation(*workload, berthv1alpha1.KeepWarmAnnotation)
 }
 
 // identity is enough of a workload to tell that it exists, and that the cache has seen a write to it.
@@ -116,6 +118,7 @@ func trimContainerStatuses(statuses []corev1.ContainerStatus) {
 func trimNode(node *corev1.Node) *corev1.Node {
 	trimmed := &corev1.Node{ObjectMeta: node.ObjectMeta}
 	trimmed.Annotations = nil
+	trimmed.Spec.Taints = node.Spec.Taints
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady || condition.Type == corev1.NodeDiskPressure {
 			trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.NodeCondition{

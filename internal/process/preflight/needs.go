@@ -120,6 +120,16 @@ func ForPullingFirst() []Need {
 	}
 }
 
+// ForKeepingWarm returns what berth.dev/keep-warm needs, beside the image controllers.
+func ForKeepingWarm() []Need {
+	return []Need{
+		need(berth, "imagelistpulljobs", "create"),
+		need("apps", "deployments", "list", "watch"),
+		need("apps", "statefulsets", "list", "watch"),
+		need("apps", "daemonsets", "list", "watch"),
+	}
+}
+
 // ForRelease returns what it takes to release the workloads when Berth is uninstalled.
 func ForRelease() []Need {
 	return []Need{

@@ -23,25 +23,28 @@ spec:
       - name: daemon
         image: berth:dev
         command: [/daemon]
-        args: [--runtime-endpoint=/runtime.sock, --restart-containers=true]
+        args: [--restart-containers=true]
         env:
         - name: NODE_NAME
           valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
         ports:
         - {name: metrics, containerPort: 10221}
         - {name: health, containerPort: 10222}
-        # A restarted runtime makes a new socket, which only a restarted container has mounted.
-        livenessProbe: {httpGet: {path: /readyz, port: health}, initialDelaySeconds: 10, periodSeconds: 5, timeoutSeconds: 5}
+        livenessProbe: {httpGet: {path: /healthz, port: health}, initialDelaySeconds: 10, periodSeconds: 5, timeoutSeconds: 5}
         readinessProbe: {httpGet: {path: /readyz, port: health}, periodSeconds: 2, timeoutSeconds: 2}
         resources:
           requests: {cpu: 10m, memory: 32Mi}
           limits: {memory: 256Mi}
         securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
         volumeMounts:
-        - {name: runtime, mountPath: /runtime.sock}
+        - {name: run, mountPath: /hostvarrun, readOnly: true}
+        - {name: microk8s, mountPath: /var/snap/microk8s/common/run, readOnly: true}
+      # The daemon looks for the runtime's socket in these.
       volumes:
-      - name: runtime
-        hostPath: {path: /run/containerd/containerd.sock, type: Socket}
+      - name: run
+        hostPath: {path: /run, type: Directory}
+      - name: microk8s
+        hostPath: {path: /var/snap/microk8s/common/run, type: DirectoryOrCreate}
 ---
 apiVersion: v1
 kind: Service

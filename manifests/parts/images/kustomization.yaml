@@ -3,4 +3,5 @@ kind: Kustomization
 resources:
 - rbac.yaml
 - own-node.yaml
+- startup-taint.yaml
 - daemonset.yaml

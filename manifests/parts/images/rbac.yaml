@@ -1,4 +1,4 @@
-# The daemon mounts a socket of the host, which only this level allows.
+# The daemon mounts folders of the host, which only this level allows.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -30,7 +30,7 @@ rules:
   verbs: [list, watch, create, patch, delete]
 - apiGroups: [apps.kruise.io]
   resources: [imagelistpulljobs]
-  verbs: [list, watch, patch, delete]
+  verbs: [list, watch, create, patch, delete]
 - apiGroups: [apps.kruise.io]
   resources: [nodeimages/status, imagepulljobs/status, imagelistpulljobs/status]
   verbs: [patch]
@@ -39,7 +39,18 @@ rules:
   verbs: [update]
 - apiGroups: [""]
   resources: [nodes]
-  verbs: [get, list, watch]
+  # The policy berth-startup-taint limits a patch to the removal of that taint.
+  verbs: [get, list, watch, patch]
+# To keep workloads warm.
+- apiGroups: [apps]
+  resources: [deployments, statefulsets, daemonsets]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [get]
+- apiGroups: [node.k8s.io]
+  resources: [runtimeclasses]
+  verbs: [get]
 # Each watch is on what one job names, but RBAC cannot say that.
 - apiGroups: [""]
   resources: [pods, secrets]

@@ -105,12 +105,13 @@ func (s *setSync) revisionClient() ownwrites.Client[*appsv1.ControllerRevision] 
 
 func (s *setSync) pullJobs() prepull.Jobs {
 	return prepull.Jobs{
-		Workload:        s.set,
-		Template:        &s.set.Spec.Template.Spec,
-		Memory:          &s.memory.pulls,
-		Client:          owner.NewJobs(s.client.AppsV1alpha1().ImagePullJobs(s.set.Namespace), s.memory.writes.jobs),
-		ServiceAccounts: s.kube.CoreV1().ServiceAccounts(s.set.Namespace),
-		Events:          s.events,
-		Clock:           s.clock,
+		Workload:   s.set,
+		Template:   &s.set.Spec.Template.Spec,
+		Memory:     &s.memory.pulls,
+		Caches:     s.images,
+		Client:     owner.NewJobs(s.client.AppsV1alpha1().ImagePullJobs(s.set.Namespace), s.memory.writes.jobs),
+		KubeClient: s.kube,
+		Events:     s.events,
+		Clock:      s.clock,
 	}
 }

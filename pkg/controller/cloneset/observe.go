@@ -60,7 +60,7 @@ func (s *setSync) observe(ctx context.Context) (snapshot plan.Snapshot, found or
 		return snapshot, found, err
 	}
 	if s.images != nil {
-		snapshot.Pulls, err = s.pullJobs().Observe(ctx, s.images)
+		snapshot.Pulls, err = s.pullJobs().Observe(ctx)
 	}
 	found.pods = withoutController(snapshot.Pods)
 	found.claims = withoutController(snapshot.Claims)

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/berth-project/berth/internal/image/pulljob"
 	"github.com/berth-project/berth/internal/image/pulltask"
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/reconcile/timing"
@@ -24,10 +26,14 @@ import (
 type plan struct {
 	create []*v1alpha1.ImagePullJob
 	delete []*v1alpha1.ImagePullJob
+	// annotate are copies of stored jobs, with the list's present options.
+	annotate []*v1alpha1.ImagePullJob
 	// status lacks the times and conditions, which statusAfter adds.
 	status v1alpha1.ImageListPullJobStatus
 	// invalid says what is wrong with the spec.
 	invalid string
+	// problem says what is wrong with the annotations.
+	problem string
 	wakeAt  time.Time
 }
 
@@ -40,11 +46,17 @@ func makePlan(list *v1alpha1.ImageListPullJob, jobs []*v1alpha1.ImagePullJob, no
 
 	p := newPlanner(list, now)
 	current, obsolete := p.partition(jobs)
+	options := pulljob.ReadOptions(list.Annotations, &list.Spec.ImagePullJobTemplate)
+	if options.Unusable {
+		return plan{problem: options.Problem(), delete: runningJobs(jobs), status: p.countImages(current.ended())}
+	}
 	return plan{
-		create: p.missingJobs(current, jobs),
-		delete: obsolete,
-		status: p.countImages(current),
-		wakeAt: p.alarm.Earliest(),
+		create:   p.missingJobs(current, jobs),
+		delete:   obsolete,
+		annotate: p.withPresentOptions(current),
+		status:   p.countImages(current),
+		problem:  options.Problem(),
+		wakeAt:   p.alarm.Earliest(),
 	}
 }
 
@@ -94,6 +106,29 @@ func newPlanner(list *v1alpha1.ImageListPullJob, now time.Time) *planner {
 
 // jobsByImage holds the one job that counts for each image.
 type jobsByImage map[string]*v1alpha1.ImagePullJob
+
+func (jobs jobsByImage) ended() jobsByImage {
+	ended := maps.Clone(jobs)
+	maps.DeleteFunc(ended, func(_ string, job *v1alpha1.ImagePullJob) bool { return job.Status.CompletionTime == nil })
+	return ended
+}
+
+// withPresentOptions returns the running jobs whose options are not the list's, as they should be.
+func (p *planner) withPresentOptions(current jobsByImage) (changed []*v1alpha1.ImagePullJob) {
+	for _, image := range p.list.Spec.Images {
+		job := current[image]
+		if job == nil || job.Status.CompletionTime != nil {
+			continue
+		}
+		annotations := pulljob.WithOptionsOf(p.list.Annotations, job.Annotations, pulljob.OptionKeys...)
+		if !maps.Equal(annotations, job.Annotations) {
+			job = job.DeepCopy()
+			job.Annotations = annotations
+			changed = append(changed, job)
+		}
+	}
+	return changed
+}
 
 // partition tells the jobs that stay from those to delete. Terminating jobs are neither. Of several jobs for one
 // image, the first by name stays.
@@ -156,6 +191,7 @@ func (p *planner) newJob(image string) *v1alpha1.ImagePullJob {
 		ObjectMeta: metav1.ObjectMeta{
 			Name:            apiobject.JoinName(p.list.Name, digest(string(p.list.UID)+p.templateHash+image)),
 			Labels:          map[string]string{appsv1.ControllerRevisionHashLabelKey: p.templateHash},
+			Annotations:     pulljob.WithOptionsOf(p.list.Annotations, nil, pulljob.OptionKeys...),
 			OwnerReferences: []metav1.OwnerReference{apiobject.ImageListPullJob.ControllerRef(p.list)},
 		},
 		Spec: v1alpha1.ImagePullJobSpec{

@@ -22,7 +22,9 @@ type imageProgress struct {
 	finished bool
 	// unmatched says that the job chose no node.
 	unmatched bool
-	failure   *v1alpha1.FailedImageStatus
+	// pulled says that the job never ends, and that some node has the image.
+	pulled  bool
+	failure *v1alpha1.FailedImageStatus
 }
 
 // countImages sums up the images. A result in the stored status comes first, since it outlives its job.
@@ -48,6 +50,9 @@ func countImage(status *v1alpha1.ImageListPullJobStatus, image string, progress 
 	}
 	if progress.completed {
 		status.Completed++
+	}
+	if progress.pulled {
+		status.PulledImages = append(status.PulledImages, image)
 	}
 	if progress.finished {
 		status.FinishedImages = append(status.FinishedImages, image)
@@ -85,6 +90,7 @@ func progressOf(job *v1alpha1.ImagePullJob) imageProgress {
 		completed: finished || (neverEnds && allNodesAnswered),
 		finished:  finished,
 		unmatched: status.Desired == 0,
+		pulled:    neverEnds && status.Succeeded > 0,
 		failure:   failureOf(job),
 	}
 }
@@ -126,6 +132,7 @@ func (p plan) statusAfter(
 		reason = endReason(&status)
 	}
 	status.JobProgress = jobstatus.Next(list, &list.Status.JobProgress, reason, message, now)
+	jobstatus.NoteProblem(&status.JobProgress, p.problem, now)
 	return status
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth-project/berth/internal/kube/apierror"
 	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/kube/jsonpatch"
 	"github.com/berth-project/berth/internal/reconcile/owner"
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 	"github.com/berth-project/berth/internal/reconcile/timing"
@@ -118,6 +119,12 @@ func (p *pass) act(ctx context.Context, plan plan) error {
 			return fmt.Errorf("deleting the job for %s: %w", job.Spec.Image, err)
 		}
 		p.events.Normal(p.list, "Successful delete ImagePullJob", "Deleted ImagePullJob "+job.Name)
+	}
+	for _, job := range plan.annotate {
+		patch := jsonpatch.For(job).AtVersion(job.ResourceVersion).Add("/metadata/annotations", job.Annotations)
+		if _, err := jsonpatch.Send(ctx, p.jobClient, patch); err != nil {
+			return fmt.Errorf("passing the options on to the job for %s: %w", job.Spec.Image, err)
+		}
 	}
 	for _, job := range plan.create {
 		if _, err := p.jobClient.Create(ctx, job); err != nil {

@@ -19,8 +19,11 @@ type testNode struct {
 	notReady bool
 	asked    bool
 	// phase is the daemon's answer, if it has given one.
-	phase   v1alpha1.ImagePullPhase
-	missing bool
+	phase             v1alpha1.ImagePullPhase
+	reason            v1alpha1.PullFailureReason
+	missing, diskFull bool
+	arch, digest      string
+	starting          bool
 }
 
 var (
@@ -36,6 +39,10 @@ var (
 
 func (n testNode) node(name string) *corev1.Node {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	node.Labels = map[string]string{corev1.LabelArchStable: n.arch}
+	if n.starting {
+		node.Spec.Taints = []corev1.Taint{{Key: v1alpha1.StartupTaint}}
+	}
 	if !n.notReady {
 		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	}
@@ -56,7 +63,9 @@ func (n testNode) nodeImage(name string) *v1alpha1.NodeImage {
 	answer := v1alpha1.ImageTagStatus{
 		Tag:        "1",
 		Missing:    n.missing,
-		PullResult: v1alpha1.PullResult{Phase: n.phase, CompletionTime: &epoch},
+		DiskFull:   n.diskFull,
+		Digest:     n.digest,
+		PullResult: v1alpha1.PullResult{Phase: n.phase, Reason: n.reason, CompletionTime: &epoch},
 	}
 	if n.phase != v1alpha1.ImagePhaseWaiting {
 		answer.StartTime = &epoch
@@ -65,7 +74,8 @@ func (n testNode) nodeImage(name string) *v1alpha1.NodeImage {
 	return nodeImage
 }
 
-// jobBuilder builds a snapshot of a job that selects all nodes. Unless told otherwise, its parallelism is 2.
+// jobBuilder builds a snapshot of a job that selects all nodes. Unless told otherwise, its parallelism is 2,
+// and no node goes first.
 type jobBuilder struct{ snapshot }
 
 func jobOn(testNodes ...testNode) jobBuilder {
@@ -79,7 +89,8 @@ func jobOn(testNodes ...testNode) jobBuilder {
 		nodes = append(nodes, n.node(strconv.Itoa(i)))
 		nodeImages = append(nodeImages, n.nodeImage(strconv.Itoa(i)))
 	}
-	return jobBuilder{snapshot{job: job, targets: new(targetCache).update(nodes, nodeImages)}}.Parallelism(2)
+	b := jobBuilder{snapshot{job: job, targets: new(targetCache).update(nodes, nodeImages)}}
+	return b.Parallelism(2).With(v1alpha1.HeadStartAnnotation, "0")
 }
 
 func (b jobBuilder) Parallelism(count int32) jobBuilder {
@@ -97,9 +108,19 @@ func (b jobBuilder) NeverEnds() jobBuilder {
 	return b
 }
 
-func (b jobBuilder) RetriesFailed() jobBuilder {
-	b.job.Annotations = map[string]string{v1alpha1.RetryFailedAnnotation: "true"}
+func (b jobBuilder) RetriesFailed() jobBuilder { return b.With(v1alpha1.RetryFailedAnnotation, "true") }
+
+func (b jobBuilder) With(annotation, value string) jobBuilder {
+	metav1.SetMetaDataAnnotation(&b.job.ObjectMeta, annotation, value)
 	return b
 }
 
-func (b jobBuilder) planAfter(d time.Duration) plan { return makePlan(b.snapshot, epoch.Add(d)) }
+func (b jobBuilder) RegistryLimit(limit int) jobBuilder {
+	b.line.limit = limit
+	return b
+}
+
+func (b jobBuilder) planAfter(d time.Duration) plan {
+	b.resolvedSpec = readSpec(b.job)
+	return makePlan(b.snapshot, epoch.Add(d))
+}

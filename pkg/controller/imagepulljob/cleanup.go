@@ -35,6 +35,7 @@ func (c *Controller) forgetIfGone(key cache.ObjectName, cached *v1alpha1.ImagePu
 
 func (c *Controller) dropRequestsAndWatches(key cache.ObjectName, uid types.UID) {
 	c.config.Requests.Post(uid, nil)
+	c.lines.leave(key)
 	c.pods.Hold(key)
 	c.secrets.Hold(key)
 }

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
@@ -45,6 +46,8 @@ type Config struct {
 
 	// DaemonNamespace holds the copies of pull secrets; empty means v1alpha1.DefaultDaemonNamespace.
 	DaemonNamespace string
+	// RegistryLimits is nil for none.
+	RegistryLimits *RegistryLimits
 
 	// Registerer takes the metrics; nil means none.
 	Registerer prometheus.Registerer
@@ -68,6 +71,8 @@ type Controller struct {
 	copies  *pullsecrets.Copies
 
 	loop     *loop.Loop
+	queue    loop.Queue // set before the first sync
+	lines    *registryLines
 	events   events.Recorder
 	targets  targetCache
 	turns    pace.Turns
@@ -82,6 +87,10 @@ func New(config Config) (*Controller, error) {
 	if !hasClients || !hasInformers || config.Requests == nil {
 		return nil, errors.New("imagepulljob: Config needs both clients, all three informers and Requests")
 	}
+	limits := *cmp.Or(config.RegistryLimits, &RegistryLimits{})
+	if err := limits.Validate(); err != nil {
+		return nil, fmt.Errorf("imagepulljob: RegistryLimits: %w", err)
+	}
 	config.Clock = cmp.Or[clock.PassiveClock](config.Clock, clock.RealClock{})
 	config.DaemonNamespace = cmp.Or(config.DaemonNamespace, v1alpha1.DefaultDaemonNamespace)
 
@@ -92,6 +101,7 @@ func New(config Config) (*Controller, error) {
 		nodeImages: config.NodeImages.Lister(),
 		jobs:       config.Jobs.Lister(),
 		copies:     pullsecrets.NewCopies(config.KubeClient.CoreV1(), config.DaemonNamespace),
+		lines:      newRegistryLines(limits),
 		statuses:   pace.NewStatuses(),
 	}
 	c.pods = narrowwatch.Pods(config.KubeClient, c.executor, trimPod)

@@ -22,6 +22,7 @@ var sweepKey = cache.ObjectName{Name: "(secret copies)"}
 
 // start queues a sweep for the jobs that went while no controller ran, and connects the watches of pods and Secrets.
 func (c *Controller) start(ctx context.Context, queue loop.Queue) {
+	c.queue = queue
 	queue.Add(sweepKey)
 	changed := func(job cache.ObjectName) { queue.AddAfter(job, eventBatch) }
 	c.pods.Start(ctx, changed)

@@ -24,6 +24,7 @@ type plan struct {
 	status   v1alpha1.ImagePullJobStatus
 	// silent are the nodes whose slots the new requests may have taken, for lack of an answer.
 	silent []*v1alpha1.NodeImage
+	grant  grant
 	wakeAt time.Time
 }
 
@@ -32,22 +33,27 @@ func makePlan(s snapshot, now time.Time) plan {
 	if s.invalid != "" {
 		return plan{status: invalidStatus(s.job, s.invalid, now)}
 	}
+	if s.options.Unusable {
+		return plan{status: unusableStatus(s.job, s.options.Problem(), now)}
+	}
 	p := newPlanner(s, now)
 
 	selection := selectTargets(&s)
-	selected := p.progressOnAll(selection.selected)
+	selected := p.letOneNodeGoFirst(p.progressOnAll(selection.selected))
 	// A pull on a node that is no longer selected runs on, and so counts against the parallelism.
 	deselected := p.progressOnAll(p.withOpenPull(selection.others))
 
 	freeSlots := p.parallelism() - countIn(active, selected) - countIn(active, deselected)
 	chosen := p.chooseNodes(selected, freeSlots)
+	grant := p.askRegistry(len(chosen))
+	chosen = chosen[:grant.slots]
 
-	status := p.status(withActive(selected, chosen), selection.unknownNames)
+	status := p.status(withActive(selected, chosen), selection.unknownNames, grant.remark)
 	if status.CompletionTime != nil {
-		return plan{status: status}
+		return plan{status: status, grant: grant}
 	}
 
-	result := plan{status: status, requests: p.nextRequests(chosen, selected, deselected)}
+	result := plan{status: status, grant: grant, requests: p.nextRequests(chosen, selected, deselected)}
 	if len(chosen) > 0 {
 		result.silent = silentNodeImages(selected, deselected)
 	}
@@ -115,21 +121,24 @@ func countIn(state nodeState, nodes []nodeProgress) int {
 	return count
 }
 
-// chooseNodes returns the indexes of the nodes to ask. It joins other jobs' requests first, to share their writes.
-// Retries come last, or a few nodes that keep failing could keep all others from their first attempt.
+// chooseNodes returns the indexes of the nodes to ask. Those that wait under their startup taint come first. Then it
+// joins other jobs' requests, to share their writes. Retries and refreshes come last, or a few nodes that keep failing
+// could keep all others from their first attempt.
 func (p *planner) chooseNodes(nodes []nodeProgress, freeSlots int) []int {
 	if freeSlots <= 0 {
 		return nil
 	}
 	requestsTo := func(i int) int { return p.requestCounts[nodes[i].target.name] }
-	var joined, alone, retried []int
+	var starting, joined, alone, repeated []int
 	for i := range nodes {
 		if !nodes[i].wantsSlot {
 			continue
 		}
 		switch {
-		case nodes[i].state == failed:
-			retried = append(retried, i)
+		case nodes[i].finished():
+			repeated = append(repeated, i)
+		case pulltask.IsStarting(nodes[i].target.node):
+			starting = append(starting, i)
 		case requestsTo(i) > 0:
 			joined = append(joined, i)
 		case len(alone) < freeSlots:
@@ -137,7 +146,9 @@ func (p *planner) chooseNodes(nodes []nodeProgress, freeSlots int) []int {
 		}
 	}
 	slices.SortStableFunc(joined, func(a, b int) int { return cmp.Compare(requestsTo(b), requestsTo(a)) })
-	candidates := slices.Concat(joined, alone, retried)
+	// With a short interval, the first nodes would otherwise be due again before the last had their turn.
+	slices.SortStableFunc(repeated, func(a, b int) int { return cmp.Compare(nodes[a].renewals, nodes[b].renewals) })
+	candidates := slices.Concat(starting, joined, alone, repeated)
 	return candidates[:min(len(candidates), freeSlots)]
 }
 

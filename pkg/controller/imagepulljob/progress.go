@@ -44,6 +44,12 @@ type nodeProgress struct {
 	keepsRequest bool
 	// silent says that the node has lost its slot because its daemon has not answered.
 	silent bool
+
+	// finding and lastError are what its pulls have shown so far. The digest is that of what it holds, if known.
+	finding           finding
+	lastError, digest string
+	// headStartEnds is set for a node that is active.
+	headStartEnds time.Time
 }
 
 func failure(reason v1alpha1.PullFailureReason, message string) nodeProgress {
@@ -59,15 +65,21 @@ func (n nodeProgress) finished() bool { return n.state == succeeded || n.state =
 func (p *planner) progressOnAll(targets []*target) []nodeProgress {
 	nodes := make([]nodeProgress, len(targets))
 	for i, t := range targets {
-		nodes[i] = p.progressOn(t)
-		nodes[i].target = t
+		task := pulltask.Find(t.nodeImage, p.image, p.job.UID)
+		node := p.progressOn(t, task)
+		node.target = t
+		node.finding, node.lastError = findingOf(task)
+		node.digest = task.Digest
+		if node.state == active {
+			node.headStartEnds = p.headStartEnd(task)
+		}
+		nodes[i] = node
 	}
 	return nodes
 }
 
 // progressOn works out where the job stands on a node, and sets the alarm for when time alone would change that.
-func (p *planner) progressOn(t *target) nodeProgress {
-	task := pulltask.Find(t.nodeImage, p.image, p.job.UID)
+func (p *planner) progressOn(t *target, task pulltask.Task) nodeProgress {
 	if request, posted := p.requests[t.name]; posted && !request.MetBy(task) && p.hasRoom(t) {
 		return progressOfRequest(request)
 	}
@@ -127,32 +139,50 @@ func (p *planner) progressBehind(obstacle pulltask.Obstacle) nodeProgress {
 
 // progressAfterSuccess has a job that never ends pull again what was removed from the node.
 func (p *planner) progressAfterSuccess(t *target, task pulltask.Task) nodeProgress {
-	if !p.neverEnds || !task.Missing {
-		return nodeProgress{state: succeeded}
-	}
-	if p.alarm.WaitUntil(renewAt(task, repullBackoff), p.now) {
+	switch {
+	case !p.neverEnds || !task.Missing:
+		return p.withRefresh(nodeProgress{state: succeeded}, t, task)
+	case task.DiskFull:
+		return nodeProgress{state: waiting, obstacle: "the image was removed, and the disk is too full for it"}
+	case p.alarm.WaitUntil(renewAt(task, repullBackoff), p.now):
 		return nodeProgress{state: waiting, obstacle: "the image was removed and will be pulled again"}
+	default:
+		return p.progressBeforeRequest(t, task.Claim.Renewals+1)
 	}
-	return p.progressBeforeRequest(t, task.Claim.Renewals+1)
 }
 
-// progressAfterFailure has a job that never ends retry, if it asks for that. The node counts as failed until then.
-func (p *planner) progressAfterFailure(t *target, task pulltask.Task) nodeProgress {
-	progress := failure(task.Result.Reason, task.Result.Message)
-	retries := p.neverEnds && p.job.Annotations[v1alpha1.RetryFailedAnnotation] == "true"
-	if !retries || p.alarm.WaitUntil(renewAt(task, retryBackoff), p.now) {
+// withRefresh has a finished pull repeated once the job's interval has passed.
+func (p *planner) withRefresh(progress nodeProgress, t *target, task pulltask.Task) nodeProgress {
+	if p.options.Refresh == 0 || p.alarm.WaitUntil(endOf(task).Add(p.options.Refresh), p.now) {
 		return progress
 	}
+	return p.withRenewal(progress, t, task)
+}
+
+// withRenewal has the node asked again. It counts as before until then.
+func (p *planner) withRenewal(progress nodeProgress, t *target, task pulltask.Task) nodeProgress {
 	progress.renewals = task.Claim.Renewals + 1
 	progress.wantsSlot = p.progressBeforeRequest(t, progress.renewals).wantsSlot
 	return progress
 }
 
+// progressAfterFailure has a job that never ends retry, if it asks for that.
+func (p *planner) progressAfterFailure(t *target, task pulltask.Task) nodeProgress {
+	progress := failure(task.Result.Reason, task.Result.Message)
+	if p.neverEnds && p.options.RetryFailed && !p.alarm.WaitUntil(renewAt(task, retryBackoff), p.now) {
+		return p.withRenewal(progress, t, task)
+	}
+	return p.withRefresh(progress, t, task)
+}
+
 // renewAt is when a finished pull may be repeated. With retryBackoff, a pull that has failed for the third time has
 // had two renewals, and waits 2 s × 2 × 2 = 8 s from its end.
 func renewAt(task pulltask.Task, backoff timing.Backoff) time.Time {
-	endedAt := cmp.Or(task.Result.CompletionTime, &task.Claim.Since)
-	return endedAt.Add(backoff.Doubled(int(task.Claim.Renewals)))
+	return endOf(task).Add(backoff.Doubled(int(task.Claim.Renewals)))
+}
+
+func endOf(task pulltask.Task) time.Time {
+	return cmp.Or(task.Result.CompletionTime, &task.Claim.Since).Time
 }
 
 // progressDuringPull is for a pull that is in the NodeImage and has not ended. The node keeps its slot for as long as

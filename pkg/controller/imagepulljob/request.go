@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/berth-project/berth/internal/image/pulljob"
 	"github.com/berth-project/berth/internal/image/pulltask"
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -28,6 +29,14 @@ const (
 
 func (p *planner) newRequest(node string, renewals int32) pulltask.Request {
 	job := p.job
+	pullPolicy := cmp.Or(job.Spec.ImagePullPolicy, corev1.PullIfNotPresent)
+	if p.options.Refresh > 0 && renewals > 0 {
+		pullPolicy = corev1.PullAlways // only the registry knows whether the tag has moved
+	}
+	var jitter int64
+	if !pulljob.KeepsEntries(job) {
+		jitter = jitterFor(job.UID, node)
+	}
 	return pulltask.Request{
 		Job: corev1.ObjectReference{
 			APIVersion: v1alpha1.SchemeGroupVersion.String(),
@@ -38,8 +47,8 @@ func (p *planner) newRequest(node string, renewals int32) pulltask.Request {
 		},
 		Image:           p.image,
 		Renewals:        renewals,
-		ImagePullPolicy: cmp.Or(job.Spec.ImagePullPolicy, corev1.PullIfNotPresent),
-		Policy:          entryPolicy(&job.Spec.ImagePullJobTemplate, jitterFor(job.UID, node)),
+		ImagePullPolicy: pullPolicy,
+		Policy:          entryPolicy(&job.Spec.ImagePullJobTemplate, jitter),
 		Secrets:         p.secrets,
 		SandboxConfig:   job.Spec.SandboxConfig,
 	}

@@ -1,9 +1,9 @@
 package imagepulljob
 
 import (
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-project/berth/internal/image/pulljob"
 )
 
 // selection is how a job's selectors divide the targets.
@@ -17,11 +17,15 @@ type selection struct {
 }
 
 func selectTargets(s *snapshot) selection {
-	matches, names := selectorOf(s)
+	matches := pulljob.NodeTest(&s.job.Spec.ImagePullJobTemplate, s.options, s.podNodes)
+	names := sets.New[string]()
+	if selector := s.job.Spec.Selector; selector != nil {
+		names.Insert(selector.Names...)
+	}
 	var result selection
 	for _, t := range s.targets {
 		switch {
-		case t.eligible && matches(t):
+		case t.eligible != nil && matches(t.eligible):
 			result.selected = append(result.selected, t)
 			names.Delete(t.name)
 		case t.nodeImage != nil:
@@ -30,22 +34,4 @@ func selectTargets(s *snapshot) selection {
 	}
 	result.unknownNames = sets.List(names)
 	return result
-}
-
-// selectorOf returns the test for a node, and the names that the user gave, if any.
-func selectorOf(s *snapshot) (matches func(*target) bool, names sets.Set[string]) {
-	spec := &s.job.Spec
-	switch {
-	case spec.PodSelector != nil:
-		nodes := sets.New(s.podNodes...)
-		return func(t *target) bool { return nodes.Has(t.name) }, nil
-	case spec.Selector == nil:
-		return func(*target) bool { return true }, nil
-	case spec.Selector.Names != nil:
-		names = sets.New(spec.Selector.Names...)
-		return func(t *target) bool { return names.Has(t.name) }, names
-	default:
-		selector, _ := metav1.LabelSelectorAsSelector(&spec.Selector.LabelSelector) // validate has parsed it
-		return func(t *target) bool { return selector.Matches(labels.Set(t.labels)) }, nil
-	}
 }

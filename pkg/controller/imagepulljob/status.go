@@ -29,6 +29,14 @@ func invalidStatus(job *v1alpha1.ImagePullJob, invalid string, now time.Time) v1
 	}
 }
 
+// unusableStatus is that of a job which waits for an annotation to be corrected.
+func unusableStatus(job *v1alpha1.ImagePullJob, problem string, now time.Time) v1alpha1.ImagePullJobStatus {
+	status := v1alpha1.ImagePullJobStatus{Message: apiobject.ClipMessage(problem)}
+	status.JobProgress = jobstatus.Next(job, &job.Status.JobProgress, v1alpha1.ReasonRunning, problem, now)
+	jobstatus.NoteProblem(&status.JobProgress, problem, now)
+	return status
+}
+
 // jobPhase is whether a job goes on.
 type jobPhase int
 
@@ -41,30 +49,31 @@ const (
 )
 
 // status sums up the selected nodes.
-func (p *planner) status(nodes []nodeProgress, unknownNames []string) v1alpha1.ImagePullJobStatus {
+func (p *planner) status(nodes []nodeProgress, unknownNames []string, holdUp string) v1alpha1.ImagePullJobStatus {
 	allFinished := !slices.ContainsFunc(nodes, func(node nodeProgress) bool { return !node.finished() })
 	phase := p.phase(allFinished)
 	if phase == overdue {
 		nodes = withUnfinishedTimedOut(nodes)
 	}
 	status := countNodes(nodes)
+	status.Digests = countDigests(nodes)
 
 	reason, headline := reasonAndHeadline(phase, &status)
 	parts := []string{headline}
 	if status.Failed > 0 {
 		parts = append(parts, failedShare(&status))
 	}
-	if remark := p.selectionRemark(len(nodes), unknownNames); remark != "" {
-		parts = append(parts, remark)
-	}
+	parts = append(parts, p.selectionRemark(len(nodes), unknownNames), digestRemark(nodes), holdUp)
 	if !allFinished && p.parallelism() == 0 {
 		parts = append(parts, "paused, because parallelism is 0")
 	}
 	parts = append(parts, p.secretProblems...)
 	parts = append(parts, obstacleRemarks(nodes)...)
+	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
 	status.Message = apiobject.ClipMessage(strings.Join(parts, "; "))
 
 	status.JobProgress = jobstatus.Next(p.job, &p.job.Status.JobProgress, reason, conditionMessage(&status), p.now)
+	jobstatus.NoteProblem(&status.JobProgress, p.options.Problem(), p.now)
 	return status
 }
 

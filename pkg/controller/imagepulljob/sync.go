@@ -113,9 +113,21 @@ func (p *pass) advance(ctx context.Context) error {
 			return err
 		}
 	}
-	s, err := p.observe(spec)
+	status, err := p.askNodes(ctx, spec)
 	if err != nil {
 		return err
+	}
+	return p.updateStatus(ctx, status, spec.invalid)
+}
+
+// askNodes observes, plans and acts, all in one turn at the job's registry.
+func (p *pass) askNodes(ctx context.Context, spec resolvedSpec) (v1alpha1.ImagePullJobStatus, error) {
+	turn := p.lines.begin(p.key, spec.registry, p.now)
+	defer turn.end()
+
+	s, err := p.observe(spec, turn.line)
+	if err != nil {
+		return v1alpha1.ImagePullJobStatus{}, err
 	}
 	p.delayNextSync(len(s.targets))
 
@@ -123,9 +135,10 @@ func (p *pass) advance(ctx context.Context) error {
 	p.alarm.At(plan.wakeAt)
 
 	if err := p.act(ctx, plan); err != nil {
-		return err
+		return v1alpha1.ImagePullJobStatus{}, err
 	}
-	return p.updateStatus(ctx, plan.status, spec.invalid)
+	turn.record(plan.grant)
+	return plan.status, nil
 }
 
 // delayNextSync has the job rest in proportion to the nodes that it has read, behind the other jobs that rest.
@@ -140,6 +153,9 @@ func (p *pass) act(ctx context.Context, plan plan) error {
 		return err
 	}
 	p.config.Requests.Post(p.job.UID, plan.requests)
+	for _, job := range plan.grant.wake {
+		p.queue.Add(job)
+	}
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-project/berth/internal/image/pulltask"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -18,12 +19,13 @@ type target struct {
 	node      *corev1.Node
 	nodeImage *v1alpha1.NodeImage
 
-	// eligible says that a job may choose it, by these labels.
-	eligible bool
-	labels   map[string]string
+	// eligible is what a job's selectors look at; nil if no job may choose it. A fake NodeImage has a stand-in.
+	eligible *corev1.Node
+	platform platform
 	obstacle pulltask.Obstacle
 	// room is nil without a NodeImage.
-	room *pulltask.Room
+	room  *pulltask.Room
+	loads []registryLoad
 }
 
 func newTarget(name string, node *corev1.Node, nodeImage *v1alpha1.NodeImage) *target {
@@ -35,18 +37,34 @@ func newTarget(name string, node *corev1.Node, nodeImage *v1alpha1.NodeImage) *t
 	}
 	if nodeImage != nil {
 		t.room = pulltask.RoomIn(nodeImage)
+		t.loads = loadsOf(nodeImage)
 	}
-	switch {
-	case node != nil:
-		// A node that has no NodeImage gets one only once it is Ready.
-		t.eligible = nodeImage != nil || pulltask.NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue
-		t.labels = node.Labels
-	case nodeImage != nil:
-		_, t.eligible = nodeImage.Labels[v1alpha1.FakeNodeImageLabel]
-		t.labels = nodeImage.Labels
+	t.eligible = eligibleNode(node, nodeImage)
+	if t.eligible != nil {
+		t.platform.os = t.eligible.Labels[corev1.LabelOSStable]
+		t.platform.arch = t.eligible.Labels[corev1.LabelArchStable]
 	}
 	return t
 }
+
+func eligibleNode(node *corev1.Node, nodeImage *v1alpha1.NodeImage) *corev1.Node {
+	switch {
+	// A node that has no NodeImage gets one only once it is Ready.
+	case nodeImage == nil && pulltask.NodeCondition(node, corev1.NodeReady).Status != corev1.ConditionTrue:
+		return nil
+	case node != nil:
+		return node
+	case metav1.HasLabel(nodeImage.ObjectMeta, v1alpha1.FakeNodeImageLabel):
+		return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: nodeImage.Name, Labels: nodeImage.Labels}}
+	default:
+		return nil
+	}
+}
+
+// platform groups the nodes that get the same content for an image.
+type platform struct{ os, arch string }
+
+func (t *target) hasDaemon() bool { return t.nodeImage != nil && t.nodeImage.Status.Daemon != nil }
 
 // targetCache keeps the targets for all jobs, so that a sync works out only those that changed. The zero value is
 // ready to use.

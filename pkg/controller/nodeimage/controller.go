@@ -1,5 +1,6 @@
 // Package nodeimage is the NodeImage controller. It keeps one NodeImage per node and is
 // the only writer of their specs: it merges all jobs' requests for a node into one write.
+// It also removes a new node's startup taint.
 package nodeimage
 
 import (
@@ -45,6 +46,8 @@ type Config struct {
 
 	// CreationDelay is how long a node must be Ready before it gets a NodeImage.
 	CreationDelay time.Duration
+	// StartupTimeout is DefaultStartupTimeout if 0. To remove v1alpha1.StartupTaint takes the right to patch nodes.
+	StartupTimeout time.Duration
 
 	// Registerer takes the metrics; nil means none.
 	Registerer prometheus.Registerer
@@ -65,6 +68,7 @@ type Controller struct {
 
 	loop     *loop.Loop
 	events   events.Recorder
+	standing standingJobs
 	memories owner.Memories[memory]
 }
 
@@ -77,6 +81,7 @@ func New(config Config) (*Controller, error) {
 	}
 	config.Clock = cmp.Or[clock.PassiveClock](config.Clock, clock.RealClock{})
 	config.Requests = cmp.Or(config.Requests, &Requests{})
+	config.StartupTimeout = cmp.Or(config.StartupTimeout, DefaultStartupTimeout)
 
 	nodeImages := berthinformers.ToTypedNodeImageInformer(config.NodeImages).TypedInformer()
 	if err := loop.AddIndex(nodeImages, byJobIndex, ownerUIDs); err != nil {

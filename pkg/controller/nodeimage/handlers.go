@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-project/berth/internal/image/pulltask"
@@ -34,12 +35,24 @@ func nodeChanged(queue loop.Queue, before, after *corev1.Node) {
 
 // jobChanged queues a job's nodes when its entries may go: it has ended, or is deleted.
 func (c *Controller) jobChanged(queue loop.Queue, before, after *v1alpha1.ImagePullJob) {
+	if c.standing.update(before, after) {
+		c.queueStartingNodes(queue)
+	}
 	if before == nil || jobStateOf(before, before.UID) == jobStateOf(after, before.UID) {
 		return
 	}
 	nodeImages, _ := c.byJob.ByTypedIndex(byJobIndex, string(before.UID)) // New has added the index
 	for _, nodeImage := range nodeImages {
 		queue.Add(cache.ObjectName{Name: nodeImage.Name})
+	}
+}
+
+func (c *Controller) queueStartingNodes(queue loop.Queue) {
+	nodes, _ := c.nodes.List(labels.Everything()) // listing a cache does not fail
+	for _, node := range nodes {
+		if pulltask.IsStarting(node) {
+			queue.AddAfter(cache.ObjectName{Name: node.Name}, requestBatch)
+		}
 	}
 }
 

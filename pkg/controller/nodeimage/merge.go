@@ -57,7 +57,7 @@ func (m merger) merge(request *pulltask.Request, task pulltask.Task) {
 		UID:         request.Job.UID,
 		Since:       m.now,
 		Renewals:    request.Renewals,
-		LastFailure: lastFailure(task),
+		LastFailure: task.Failure(),
 	}
 
 	tag := pulltask.SpecOf(m.nodeImage, request.Image)
@@ -71,18 +71,6 @@ func (m merger) merge(request *pulltask.Request, task pulltask.Task) {
 		tag.OwnerReferences = append(tag.OwnerReferences, request.Job)
 	}
 	setClaim(tag, claim)
-}
-
-// lastFailure returns the failure that a job's next pull would retry, or nil.
-func lastFailure(task pulltask.Task) *v1alpha1.PullResult {
-	switch task.State {
-	case pulltask.Failed:
-		return &task.Result
-	case pulltask.Succeeded:
-		return nil
-	default:
-		return task.Claim.LastFailure
-	}
 }
 
 // startPull makes a new entry, or a new version of a finished one, on the request's terms.

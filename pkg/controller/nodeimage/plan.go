@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-project/berth/internal/image/imageref"
 	"github.com/berth-project/berth/internal/image/pulltask"
@@ -21,6 +23,20 @@ type snapshot struct {
 	node      *corev1.Node // nil for a fake NodeImage
 	requests  []pulltask.Request
 	jobState  func(corev1.ObjectReference) jobState
+	// standing are the jobs that choose the node for good. They are set only before its first entry.
+	standing []standingJob
+}
+
+// gatherFor is how long a new NodeImage waits for its standing jobs, each of which may rest for up to five seconds.
+const gatherFor = 7 * time.Second
+
+// awaitsStandingJob reports whether another request is likely to come, which the node's first write could include.
+func (s snapshot) awaitsStandingJob() bool {
+	asked := sets.New[types.UID]()
+	for _, request := range s.requests {
+		asked.Insert(request.Job.UID)
+	}
+	return slices.ContainsFunc(s.standing, func(job standingJob) bool { return !asked.Has(job.uid) })
 }
 
 // plan is what one sync of a NodeImage should store.
@@ -40,7 +56,10 @@ func makePlan(s snapshot, now time.Time) plan {
 	repairSpec(&next.Spec)
 	copyNodeLabels(next, s.node)
 	prune(next, s.jobState, now, &alarm)
-	mergeRequests(next, s.requestsOfExistingJobs(), now)
+	gathering := s.awaitsStandingJob() && alarm.WaitUntil(next.CreationTimestamp.Add(gatherFor), now)
+	if !gathering {
+		mergeRequests(next, s.requestsOfExistingJobs(), now)
+	}
 	normalize(next)
 	timedOut := findTimeouts(next, now, &alarm)
 

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/berth-project/berth/internal/image/pulljob"
 	"github.com/berth-project/berth/internal/image/pulltask"
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/reconcile/timing"
@@ -32,7 +33,9 @@ func jobStateOf(job *v1alpha1.ImagePullJob, uid types.UID) jobState {
 	switch {
 	case job == nil || job.UID != uid || job.DeletionTimestamp != nil:
 		return jobGone
-	case job.Status.CompletionTime == nil && job.Spec.CompletionPolicy.Type != v1alpha1.Never:
+	case job.Status.CompletionTime != nil:
+		return jobAllowsExpiry
+	case job.Spec.CompletionPolicy.Type != v1alpha1.Never, pulljob.KeepsEntries(job):
 		return jobNeedsResults
 	default:
 		return jobAllowsExpiry

@@ -1,6 +1,7 @@
 package nodeimage
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"time"
@@ -28,6 +29,19 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (time.Durat
 	node, _ := c.nodes.Get(key.Name)
 	cached, _ := c.nodeImages.Get(key.Name)
 
+	// Neither part may keep the other from running: a NodeImage that cannot be written holds no node past its time.
+	taintWake, taintErr := c.liftStartupTaint(ctx, node, cached)
+	wake, err := c.syncNodeImage(ctx, key, node, cached)
+	if taintWake > 0 && (wake == 0 || taintWake < wake) {
+		wake = taintWake
+	}
+	return wake, cmp.Or(taintErr, err)
+}
+
+// syncNodeImage creates, updates or deletes a NodeImage. It and its node may each be nil.
+func (c *Controller) syncNodeImage(
+	ctx context.Context, key cache.ObjectName, node *corev1.Node, cached *v1alpha1.NodeImage,
+) (time.Duration, error) {
 	if cached == nil {
 		c.memories.Forget(key)
 		return c.create(ctx, node)
@@ -58,12 +72,16 @@ func (c *Controller) update(ctx context.Context, node *corev1.Node, cached *v1al
 }
 
 func (c *Controller) observe(node *corev1.Node, nodeImage *v1alpha1.NodeImage) snapshot {
-	return snapshot{
+	s := snapshot{
 		nodeImage: nodeImage,
 		node:      node,
 		requests:  c.config.Requests.ForNode(nodeImage.Name),
 		jobState:  c.cachedJobState,
 	}
+	if node != nil && len(nodeImage.Spec.Images) == 0 && len(s.requests) > 0 {
+		s.standing = c.standing.selecting(node)
+	}
+	return s
 }
 
 func (c *Controller) cachedJobState(ref corev1.ObjectReference) jobState {

@@ -91,12 +91,13 @@ func (s *workloadSync) revisionClient() ownwrites.Client[*appsv1.ControllerRevis
 // pullJobs needs Config.Images.
 func (s *workloadSync) pullJobs() prepull.Jobs {
 	return prepull.Jobs{
-		Workload:        s.workload.Object,
-		Template:        &s.workload.Template.Spec,
-		Memory:          &s.memory.pulls,
-		Client:          owner.NewJobs(s.images.Client.AppsV1alpha1().ImagePullJobs(s.namespace), s.memory.writes.jobs),
-		ServiceAccounts: s.kube.CoreV1().ServiceAccounts(s.namespace),
-		Events:          s.events,
-		Clock:           s.clock,
+		Workload:   s.workload.Object,
+		Template:   &s.workload.Template.Spec,
+		Memory:     &s.memory.pulls,
+		Caches:     s.pulls[s.workload.Kind],
+		Client:     owner.NewJobs(s.images.Client.AppsV1alpha1().ImagePullJobs(s.namespace), s.memory.writes.jobs),
+		KubeClient: s.kube,
+		Events:     s.events,
+		Clock:      s.clock,
 	}
 }

@@ -153,7 +153,7 @@ func (s *workloadSync) readPulls(ctx context.Context) (*rollout.Pulls, error) {
 	if s.images == nil {
 		return nil, nil
 	}
-	pulls, err := s.pullJobs().Observe(ctx, s.pulls[s.workload.Kind])
+	pulls, err := s.pullJobs().Observe(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -28,7 +28,7 @@ import (
 // Berth returns the factory for the kinds that Berth shares with OpenKruise.
 func Berth(client versioned.Interface) externalversions.SharedInformerFactory {
 	return externalversions.NewSharedInformerFactoryWithOptions(client, 0,
-		externalversions.WithTransform(trim.Object), externalversions.WithTweakListOptions(current("")))
+		externalversions.WithTransform(new(trim.Sharer).Object), externalversions.WithTweakListOptions(current("")))
 }
 
 // Rollouts returns the factory for RolloutStates and RolloutPolicies.

@@ -43,6 +43,22 @@ func Next(job metav1.Object, stored *v1alpha1.JobProgress, reason, message strin
 	return next
 }
 
+// NoteProblem sets or removes the condition that names the job's bad annotations, in the result of Next.
+func NoteProblem(progress *v1alpha1.JobProgress, problem string, now time.Time) {
+	if problem == "" {
+		meta.RemoveStatusCondition(&progress.Conditions, v1alpha1.JobInvalidAnnotation)
+		return
+	}
+	meta.SetStatusCondition(&progress.Conditions, metav1.Condition{
+		Type:               v1alpha1.JobInvalidAnnotation,
+		Status:             metav1.ConditionTrue,
+		Reason:             v1alpha1.JobInvalidAnnotation,
+		Message:            apiobject.ClipMessage(problem),
+		ObservedGeneration: progress.ObservedGeneration,
+		LastTransitionTime: apiobject.Timestamp(now),
+	})
+}
+
 // trueCondition returns the type of the condition that a reason makes True; "" while the job runs.
 func trueCondition(reason string) string {
 	switch reason {

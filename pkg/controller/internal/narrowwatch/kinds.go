@@ -3,6 +3,7 @@ package narrowwatch
 import (
 	"context"
 
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -45,6 +46,7 @@ func newWatches[O, L runtime.Object, T any](
 		client:   client,
 		executor: run,
 		example:  example,
+		opening:  semaphore.NewWeighted(mostOpening),
 		keep:     func(object runtime.Object) T { return keep(object.(O)) },
 		list: func(ctx context.Context, scope Scope, options metav1.ListOptions) (runtime.Object, error) {
 			return in(scope.Namespace).List(ctx, scope.addedTo(options))

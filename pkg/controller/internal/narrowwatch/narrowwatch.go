@@ -7,6 +7,7 @@ import (
 	"context"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,6 +18,10 @@ import (
 
 	"github.com/berth-project/berth/internal/reconcile/executor"
 )
+
+// mostOpening bounds the watches that are being opened. Whenever a connection is full, each of them dials a new one, and
+// a start with a thousand would make hundreds of TLS handshakes.
+const mostOpening = 8
 
 // Scope is a namespace and selectors.
 type Scope struct {
@@ -42,6 +47,7 @@ type Watches[T any] struct {
 	keep     func(runtime.Object) T
 	list     func(context.Context, Scope, metav1.ListOptions) (runtime.Object, error)
 	watch    func(context.Context, Scope, metav1.ListOptions) (watch.Interface, error)
+	opening  *semaphore.Weighted
 
 	// mu also guards each Watch.
 	mu      sync.Mutex

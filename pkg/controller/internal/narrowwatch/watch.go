@@ -54,6 +54,10 @@ func (w *Watch[T]) reflector() executor.Reflector {
 			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			if err := w.owner.opening.Acquire(ctx, 1); err != nil {
+				return nil, err
+			}
+			defer w.owner.opening.Release(1)
 			return w.owner.watch(ctx, w.scope, options)
 		},
 	}

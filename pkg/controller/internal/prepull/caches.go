@@ -3,7 +3,10 @@
 package prepull
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
@@ -77,4 +80,13 @@ func (v nodeView) get(name string) (*corev1.Node, *v1alpha1.NodeImage) {
 		v.seen[name] = found
 	}
 	return found.node, found.nodeImage
+}
+
+func (v nodeView) names() (names []string) {
+	nodes, _ := v.caches.nodes.List(labels.Everything()) // listing a cache does not fail
+	for _, node := range nodes {
+		names = append(names, node.Name)
+	}
+	slices.Sort(names)
+	return names
 }

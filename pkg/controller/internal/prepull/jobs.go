@@ -5,18 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/clock"
 
 	"github.com/berth-project/berth/internal/image/pulltask"
 	"github.com/berth-project/berth/internal/kube/apierror"
 	"github.com/berth-project/berth/internal/kube/jsonpatch"
+	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/internal/reconcile/events"
 	"github.com/berth-project/berth/internal/reconcile/owner"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -37,24 +36,25 @@ type Memory struct {
 // Jobs reads and writes one workload's ImagePullJobs, in one sync.
 type Jobs struct {
 	Workload events.Object
-	// Template is the spec of the workload's pods, whose service account has pull secrets too.
+	// Template is the spec of the workload's pods, which names their Terms.
 	Template *corev1.PodSpec
 	Memory   *Memory
+	Caches   *Caches
 
-	Client          owner.Jobs
-	ServiceAccounts corev1client.ServiceAccountInterface
-	Events          events.Recorder
-	Clock           clock.PassiveClock
+	Client     owner.Jobs
+	KubeClient kubernetes.Interface
+	Events     events.Recorder
+	Clock      clock.PassiveClock
 }
 
 // Observe returns what is known of the workload's pulls. It writes nothing.
-func (j Jobs) Observe(ctx context.Context, caches *Caches) (*rollout.Pulls, error) {
-	jobs, err := j.Client.Read(ctx, caches.jobs, caches.kind, j.Workload)
+func (j Jobs) Observe(ctx context.Context) (*rollout.Pulls, error) {
+	jobs, err := j.Client.Read(ctx, j.Caches.jobs, j.Caches.kind, j.Workload)
 	if err != nil {
 		return nil, err
 	}
-	nodes := nodeView{caches: caches, seen: map[string]seenNode{}}
-	return &rollout.Pulls{Jobs: jobs, Node: nodes.get, Refused: j.goesWithoutPulls()}, nil
+	nodes := nodeView{caches: j.Caches, seen: map[string]seenNode{}}
+	return &rollout.Pulls{Jobs: jobs, Node: nodes.get, NodeNames: nodes.names, Refused: j.goesWithoutPulls()}, nil
 }
 
 // Apply tries every change, whether or not an earlier one has failed.
@@ -85,15 +85,14 @@ func (j Jobs) widen(ctx context.Context, job *v1alpha1.ImagePullJob) error {
 }
 
 func (j Jobs) create(ctx context.Context, job *v1alpha1.ImagePullJob) error {
-	secrets, err := j.accountSecrets(ctx)
+	if orphan := j.orphanInTheWay(job); orphan != nil {
+		return j.removeOrphan(ctx, orphan)
+	}
+	terms, err := ReadTerms(ctx, j.KubeClient, j.Workload.GetNamespace(), j.Template)
 	if err != nil {
-		return fmt.Errorf("reading the service account's pull secrets: %w", err)
+		return err
 	}
-	for _, secret := range secrets {
-		if secret.Name != "" && !slices.Contains(job.Spec.PullSecrets, secret.Name) {
-			job.Spec.PullSecrets = append(job.Spec.PullSecrets, secret.Name)
-		}
-	}
+	terms.AddTo(&job.Spec.ImagePullJobTemplate)
 
 	_, err = j.Client.Create(ctx, job)
 	refused := j.Memory.refusals.Final(err, j.Clock.Now())
@@ -106,17 +105,22 @@ func (j Jobs) create(ctx context.Context, job *v1alpha1.ImagePullJob) error {
 	return err
 }
 
-// accountSecrets returns none for a service account that is missing, or that Berth may not read.
-func (j Jobs) accountSecrets(ctx context.Context) ([]corev1.LocalObjectReference, error) {
-	name := cmp.Or(j.Template.ServiceAccountName, j.Template.DeprecatedServiceAccount, "default")
-	account, err := j.ServiceAccounts.Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-		return nil, nil
+// orphanInTheWay returns the job that a predecessor of the workload has left under this one's name, or nil. That
+// happens after kubectl delete --cascade=orphan, or a restore that drops owner references.
+func (j Jobs) orphanInTheWay(job *v1alpha1.ImagePullJob) *v1alpha1.ImagePullJob {
+	stored, err := j.Caches.jobLister.ImagePullJobs(j.Workload.GetNamespace()).Get(job.Name)
+	if err != nil || !owner.IsOrphan(stored, revision.HashLabel) || stored.DeletionTimestamp != nil {
+		return nil
 	}
-	if err != nil {
-		return nil, err
+	return stored
+}
+
+// removeOrphan returns a conflict once it has succeeded, so that another sync creates the job.
+func (j Jobs) removeOrphan(ctx context.Context, orphan *v1alpha1.ImagePullJob) error {
+	if err := j.Client.Remove(ctx, orphan); err != nil {
+		return err
 	}
-	return account.ImagePullSecrets, nil
+	return apierrors.NewConflict(v1alpha1.Resource("imagepulljobs"), orphan.Name, errors.New("an orphan had the name"))
 }
 
 // noteOutcome lets the rollout go on once writes have kept failing, as they do while a webhook is down.

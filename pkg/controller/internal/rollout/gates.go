@@ -142,7 +142,9 @@ func (w *wave) orderGate(pod *Pod, _ *Route) *Wait {
 
 // imageGate is pull first: a pod restarts only when its node has the new images.
 func (w *wave) imageGate(pod *Pod, route *Route) *Wait {
-	if len(route.containers) == 0 {
+	// Jobs pull only the target's images, which a pod within the partition does not get. A pod that is down has
+	// nothing to lose by its restart.
+	if route.Stays && (w.Goal.IsOld(pod) || !pod.IsReady()) {
 		return nil
 	}
 	switch state := w.Images.StateOf(pod); {
@@ -154,8 +156,9 @@ func (w *wave) imageGate(pod *Pod, route *Route) *Wait {
 		wait := w.Images.waitOf(pod)
 		wait.KeepsHook = true
 		return wait
-	case w.targetTried && !w.targetProven: // the pull's failure proves nothing, so one pod finds out for all
-		// That pod may never get ready, so this one must not wait out of service.
+	case w.targetTried && !w.targetProven && !route.Stays:
+		// The pull's failure proves nothing, so one pod finds out for all. That pod may never get ready, so this one
+		// must not wait out of service.
 		return &Wait{Reason: WaitForTrialPod, KeepsHook: !w.kind.HookDrains()}
 	default:
 		return nil

@@ -3,7 +3,6 @@ package rollout
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"slices"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/berth-project/berth/internal/image/imageref"
 	"github.com/berth-project/berth/internal/image/pulltask"
 	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -24,10 +24,19 @@ type Pulls struct {
 	Jobs []*v1alpha1.ImagePullJob
 	// Node returns a node and its NodeImage; either may be nil.
 	Node func(name string) (*corev1.Node, *v1alpha1.NodeImage)
+	// NodeNames lists all nodes in order. It is nil in a preview.
+	NodeNames func() []string
 	// Refused says that the API server would not store a job.
 	Refused bool
 	// Foreign says that the jobs may be served by someone else, whose daemons do not describe themselves.
 	Foreign bool
+}
+
+func (p *Pulls) nodeNames() []string {
+	if p.NodeNames == nil {
+		return nil
+	}
+	return p.NodeNames()
 }
 
 // pullsOn reports whether a job can be expected to pull on the node.
@@ -79,9 +88,15 @@ type Images struct {
 	routes   *Router
 	active   Pods
 
+	needs  []*need
 	byPod  []*imageStatus
 	byNode map[nodeAndContainer]*imageStatus
 	parsed map[string]parsedImage
+
+	users       []*corev1.Container
+	nodeTests   map[*revision.Revision]func(*corev1.Node) bool
+	targetNodes []string
+	notFound    map[*v1alpha1.ImagePullJob]*v1alpha1.PullResult
 }
 
 type nodeAndContainer struct {
@@ -100,13 +115,17 @@ func newImages(workload *Workload, goal *Goal, routes *Router, active Pods) *Ima
 		goal:     goal,
 		routes:   routes,
 		active:   active,
+		needs:    make([]*need, len(active)),
 		byPod:    make([]*imageStatus, len(active)),
 		byNode:   map[nodeAndContainer]*imageStatus{},
 		parsed:   map[string]parsedImage{},
+
+		nodeTests: map[*revision.Revision]func(*corev1.Node) bool{},
+		notFound:  map[*v1alpha1.ImagePullJob]*v1alpha1.PullResult{},
 	}
 }
 
-// StateOf returns the state of an old pod's new images.
+// StateOf returns the state of the images that a pod's update or restart needs.
 func (i *Images) StateOf(pod *Pod) ImageState { return i.statusOf(pod).state }
 
 // nothingToPull is shared by all pods that have that status.
@@ -117,7 +136,7 @@ func (i *Images) statusOf(pod *Pod) *imageStatus {
 		return known
 	}
 	worst := nothingToPull
-	for container := range i.toPull(pod) {
+	for _, container := range i.needOf(pod).containers {
 		if status := i.statusFor(pod, container); status.state > worst.state {
 			worst = status
 		}
@@ -143,7 +162,7 @@ func (i *Images) Await(b *Builder, pods Pods) (worst ImageState) {
 
 // waitOf describes the wait of a pod whose image is missing or pending.
 func (i *Images) waitOf(pod *Pod) *Wait {
-	status, node := i.statusOf(pod), pod.Spec.NodeName
+	status, node := i.statusOf(pod), i.needOf(pod).node
 	if status.state == ImageMissing {
 		message := fmt.Sprintf("pod %s is not updated because node %s cannot pull %s: %s",
 			pod.Name, node, status.image, status.cause)
@@ -155,39 +174,11 @@ func (i *Images) waitOf(pod *Pod) *Wait {
 	return &Wait{Reason: WaitForImage, Message: message, Until: i.workload.Now.Add(recheckPullsEvery)}
 }
 
-// toPull yields the target's containers whose images a daemon could fetch for this old pod.
-func (i *Images) toPull(pod *Pod) iter.Seq[*corev1.Container] {
-	return func(yield func(*corev1.Container) bool) {
-		node := pod.Spec.NodeName
-		if !i.workload.Options.PullFirst || node == "" || !i.workload.Pulls.pullsOn(node) {
-			return
-		}
-		for _, container := range i.routes.Of(pod).containers {
-			if i.mayPull(pod, container) && !yield(container) {
-				return
-			}
-		}
-	}
-}
-
-// mayPull goes by the pull policy of the pod that is to run the container.
-func (i *Images) mayPull(pod *Pod, container *corev1.Container) bool {
-	if i.routes.Of(pod).Method != Replace {
-		container = podstate.Container(&pod.Spec, container.Name)
-	}
-	return container != nil && container.ImagePullPolicy != corev1.PullNever
-}
-
-// pullsFirst reports whether a daemon fetches any image for this old pod.
-func (i *Images) pullsFirst(pod *Pod) bool {
-	for range i.toPull(pod) {
-		return true
-	}
-	return false
-}
+// pullsFirst reports whether a daemon fetches any image for this pod.
+func (i *Images) pullsFirst(pod *Pod) bool { return len(i.needOf(pod).containers) > 0 }
 
 func (i *Images) statusFor(pod *Pod, container *corev1.Container) *imageStatus {
-	place := nodeAndContainer{pod.Spec.NodeName, container}
+	place := nodeAndContainer{i.needOf(pod).node, container}
 	status, known := i.byNode[place]
 	if !known {
 		status = new(i.statusOnNode(place.node, container))

@@ -66,6 +66,7 @@ func (r *OptionReader) ReadOptions(limits Limits, spec *corev1.PodSpec) Options 
 	o.IgnoreConfig = r.readObjects(berthv1alpha1.IgnoreConfigAnnotation)
 	settleSeconds := r.ReadCount(berthv1alpha1.ConfigSettleAnnotation, 1, nil, defaultSettleSeconds)
 	o.ConfigSettle = time.Duration(settleSeconds) * time.Second
+	r.ReadBool(berthv1alpha1.KeepWarmAnnotation, false) // another controller acts on it
 	o.Policy, o.NamesPolicy = r.Annotations[berthv1alpha1.RolloutPolicyAnnotation]
 	return o
 }

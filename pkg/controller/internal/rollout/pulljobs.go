@@ -15,6 +15,9 @@ import (
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
+// headStartSeconds is enough to seed a mirror with most images, and bounds how long one slow node holds up a rollout.
+const headStartSeconds = "30"
+
 // PullJobs are the changes to a workload's ImagePullJobs.
 type PullJobs struct {
 	Create, Delete []*v1alpha1.ImagePullJob
@@ -60,9 +63,9 @@ func (i *Images) demands(b *Builder, queue Queue) map[*corev1.Container]demand {
 	}
 	pullsNow := i.whoPullsNow(queue)
 	demands := map[*corev1.Container]demand{}
-	for _, pod := range queue.All.Filter(i.goal.IsOld) {
-		needsNode := !b.actedOn.Has(pod.Pod) && pullsNow(pod)
-		for container := range i.toPull(pod) {
+	for _, pod := range queue.All.Filter(func(pod *Pod) bool { return i.goal.IsOld(pod) || pod.Owed != nil }) {
+		needsNode := !b.actedOn.Has(pod.Pod) && (i.goal.IsUpdated(pod) || pullsNow(pod))
+		for _, container := range i.needOf(pod).containers {
 			i.addDemand(demands, container, pod, needsNode)
 		}
 	}
@@ -78,11 +81,11 @@ func (i *Images) addDemand(all map[*corev1.Container]demand, container *corev1.C
 		d = demand{nodes: sets.New[string](), secrets: sets.New[string]()}
 		all[container] = d
 	}
-	if node := pod.Spec.NodeName; needsNode && !d.nodes.Has(node) && !i.nodeHas(node, container) {
+	if node := i.needOf(pod).node; needsNode && !d.nodes.Has(node) && !i.nodeHas(node, container) {
 		d.nodes.Insert(node)
 	}
 	secrets := pod.Spec.ImagePullSecrets
-	if i.routes.Of(pod).Method == Replace {
+	if i.needOf(pod).forNewPod {
 		secrets = slices.Concat(secrets, i.goal.Target.Template.Spec.ImagePullSecrets)
 	}
 	for _, secret := range secrets {
@@ -151,8 +154,11 @@ func (i *Images) newJob(container *corev1.Container, d demand, owner metav1.Owne
 	job := &v1alpha1.ImagePullJob{ObjectMeta: metav1.ObjectMeta{
 		Name:            i.jobName(container),
 		Labels:          maps.Clone(target.Template.Labels),
-		Annotations:     map[string]string{v1alpha1.RetryFailedAnnotation: "true"},
 		OwnerReferences: []metav1.OwnerReference{owner},
+		Annotations: map[string]string{
+			v1alpha1.RetryFailedAnnotation: "true",
+			v1alpha1.HeadStartAnnotation:   headStartSeconds,
+		},
 	}}
 	metav1.SetMetaDataLabel(&job.ObjectMeta, revision.HashLabel, revision.Hash(target.Name))
 

@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-project/berth/internal/image/imageref"
+	"github.com/berth-project/berth/internal/image/pulljob"
 	"github.com/berth-project/berth/internal/image/pulltask"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
@@ -61,18 +63,62 @@ func (i *Images) statusOfTask(task pulltask.Task, job *v1alpha1.ImagePullJob, no
 		return statusAfterFailure(task.Claim.LastFailure, image)
 	case task.State != pulltask.Absent:
 		return i.statusDuringPull(task, image)
-	case slices.Contains(job.Status.FailedNodes, nodeName):
-		return imageStatus{state: ImageDoubtful, image: image}
-	case i.hasBeenBusy(job) && slices.Contains(job.Spec.Selector.Names, nodeName):
-		return imageStatus{ImagePending, image, "other nodes pull first"}
 	default:
-		return imageStatus{state: ImagePending, image: image}
+		return i.statusBeforeRequest(job, nodeName)
 	}
 }
 
-// hasBeenBusy reports whether a job that began a while ago is pulling somewhere.
-func (i *Images) hasBeenBusy(job *v1alpha1.ImagePullJob) bool {
-	return job.Status.Active > 0 && job.Status.StartTime != nil && i.longAgo(job.Status.StartTime.Time)
+// statusBeforeRequest judges a node that the job has not asked.
+func (i *Images) statusBeforeRequest(job *v1alpha1.ImagePullJob, nodeName string) imageStatus {
+	status, image := &job.Status, job.Spec.Image
+	if !slices.Contains(job.Spec.Selector.Names, nodeName) {
+		return imageStatus{state: ImagePending, image: image}
+	}
+	// The status names only the first thousand.
+	allFailed := status.Failed > 0 && int(status.Failed) == len(job.Spec.Selector.Names)
+	if allFailed || slices.Contains(status.FailedNodes, nodeName) {
+		return i.statusOfSkippedNode(job)
+	}
+	timeout := pulltask.Seconds(int64(i.workload.Options.PullTimeoutSeconds))
+	switch {
+	case status.StartTime == nil || !i.longAgo(status.StartTime.Time):
+		return imageStatus{state: ImagePending, image: image}
+	case status.Active > 0:
+		return imageStatus{ImagePending, image, "other nodes pull first"}
+	// Other jobs decide how long they fill a registry's limit.
+	case status.Succeeded+status.Failed == 0 && i.workload.Now.Sub(status.StartTime.Time) > timeout:
+		return imageStatus{ImageDoubtful, image, status.Message}
+	default:
+		return imageStatus{ImagePending, image, "see ImagePullJob " + job.Name}
+	}
+}
+
+// statusOfSkippedNode judges a node that counts as failed unasked: for lack of room in its NodeImage, or since the
+// job's first node cannot find the image.
+func (i *Images) statusOfSkippedNode(job *v1alpha1.ImagePullJob) imageStatus {
+	if !pulljob.SomeNodeCannotFind(job) {
+		return imageStatus{state: ImageDoubtful, image: job.Spec.Image}
+	}
+	failure, known := i.notFound[job]
+	if !known {
+		failure = i.firstNotFound(job)
+		i.notFound[job] = failure
+	}
+	if failure == nil {
+		return imageStatus{state: ImagePending, image: job.Spec.Image} // the job's status is out of date
+	}
+	return statusAfterFailure(failure, job.Spec.Image)
+}
+
+func (i *Images) firstNotFound(job *v1alpha1.ImagePullJob) *v1alpha1.PullResult {
+	key, _ := imageref.Parse(job.Spec.Image) // a malformed image gets no job
+	for _, name := range job.Spec.Selector.Names {
+		_, nodeImage := i.workload.Pulls.Node(name)
+		if task := pulltask.Find(nodeImage, key, job.UID); task.NotFound() {
+			return task.Failure()
+		}
+	}
+	return nil
 }
 
 // unanswered reports whether the job's controller or the node's daemon has had its time.

@@ -3,7 +3,6 @@ package rollout
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,8 +37,6 @@ type Route struct {
 	// Stays says that the pod keeps its revision, and only makes the restart that it owes.
 	Stays bool
 
-	// containers are the target's that get new images, by name.
-	containers []*corev1.Container
 	// subject is that of the dry run which covers the route, and objection one that may pass.
 	subject   string
 	objection Objection
@@ -81,9 +78,6 @@ func (r *Router) Of(pod *Pod) *Route {
 	}
 	if route.Method == Restart {
 		route = r.fitToPod(*route, pod)
-	}
-	if route.Method == Replace && r.workload.PullsBeforeReplacing {
-		route = &Route{Method: Replace, Cause: route.Cause, containers: r.newImagesFor(pod)}
 	}
 	r.byPod[pod.index] = route
 	return route
@@ -132,10 +126,9 @@ func (r *Router) fromRevision(from *revision.Revision) *Route {
 	}
 
 	route := &Route{
-		Method:     Restart,
-		Change:     change,
-		containers: r.containersOf(change),
-		subject:    from.Name + " to " + to.Name,
+		Method:  Restart,
+		Change:  change,
+		subject: from.Name + " to " + to.Name,
 	}
 	if objection := r.workload.Inquiry.answers.Creations[from.Name]; !objection.Final {
 		route.objection = objection
@@ -176,7 +169,6 @@ func (r *Router) fitToPod(route Route, pod *Pod) *Route {
 	}
 	if widened {
 		route.Change = change
-		route.containers = r.containersOf(change)
 		effect = r.Effect(pod, &route)
 	}
 
@@ -277,27 +269,6 @@ func (r *Router) proposeTrial(subject string, pod *Pod, route *Route) {
 		NewPodKnown:     inquiry.answers.NewPods[r.destination(pod, route).Name] != nil,
 		Rewritten:       !pod.Updating() && slices.ContainsFunc(written, isRewritten),
 	}
-}
-
-func (r *Router) containersOf(change inplace.Change) (containers []*corev1.Container) {
-	for _, name := range slices.Sorted(maps.Keys(change.Images)) {
-		containers = append(containers, podstate.Container(&r.goal.Target.Template.Spec, name))
-	}
-	return containers
-}
-
-// newImagesFor returns the target's containers whose images the pod does not have.
-func (r *Router) newImagesFor(pod *Pod) (containers []*corev1.Container) {
-	spec := &r.goal.Target.Template.Spec
-	for _, list := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-		for i := range list {
-			live := podstate.Container(&pod.Spec, list[i].Name)
-			if live == nil || live.Image != cmp.Or(r.targetImages[live.Name], list[i].Image) {
-				containers = append(containers, &list[i])
-			}
-		}
-	}
-	return containers
 }
 
 func (r *Router) notInPlace(cause string) *Route {

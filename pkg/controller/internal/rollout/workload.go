@@ -26,8 +26,8 @@ type Workload struct {
 	Policy     inplace.Policy
 	// MayLackGate lets a pod with no readiness gate restart in service, unless a new pod would have the gate.
 	MayLackGate bool
-	// PullsBeforeReplacing extends pull first to the pods that are replaced.
-	PullsBeforeReplacing bool
+	// KeepsNodes says that a pod's replacement runs on the same node.
+	KeepsNodes bool
 	// InPlaceOnlyBecause completes "the pod cannot be updated and …" under the strategy InPlaceOnly.
 	InPlaceOnlyBecause string
 	// Pulls is nil if the image controllers do not run.

@@ -164,3 +164,23 @@ func TestBadPlugins(t *testing.T) {
 		}
 	}
 }
+
+func TestAFolderOfConfigsIsReadInOrder(t *testing.T) {
+	dir := t.TempDir()
+	if _, err := LoadPlugins(dir, dir); err == nil || !strings.Contains(err.Error(), "has no .json") {
+		t.Errorf("an empty folder gives %v", err)
+	}
+	for file, name := range map[string]string{"20.json": "second", "10.yml": "first", "30.txt": "ignored"} {
+		config := "kind: CredentialProviderConfig\nproviders:\n- {" + strings.Replace(provider, "p,", name+",", 1) + "}"
+		if err := errors.Join(
+			os.WriteFile(filepath.Join(dir, file), []byte(config), 0o600),
+			os.WriteFile(filepath.Join(dir, name), nil, 0o700),
+		); err != nil {
+			t.Fatal(err)
+		}
+	}
+	plugins, err := LoadPlugins(dir, dir)
+	if err != nil || len(plugins) != 2 || plugins[0].config.Name != "first" {
+		t.Errorf("got %+v, %v", plugins, err)
+	}
+}

@@ -39,8 +39,44 @@ type cachedAnswer struct {
 	expires time.Time
 }
 
-// LoadPlugins reads a kubelet CredentialProviderConfig, whose programs are in dir.
-func LoadPlugins(configPath, dir string) ([]*Plugin, error) {
+// LoadPlugins reads a kubelet CredentialProviderConfig, or a folder of them, whose programs are in dir.
+func LoadPlugins(configPath, dir string) (plugins []*Plugin, err error) {
+	files, err := configFiles(configPath)
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range files {
+		more, err := loadFile(file, dir)
+		if err != nil {
+			return nil, err
+		}
+		plugins = append(plugins, more...)
+	}
+	return plugins, nil
+}
+
+// configFiles returns the files that the kubelet would read, in its order.
+func configFiles(path string) (files []string, err error) {
+	info, err := os.Stat(path)
+	if err != nil || !info.IsDir() {
+		return []string{path}, err
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if !entry.IsDir() && slices.Contains([]string{".json", ".yaml", ".yml"}, filepath.Ext(entry.Name())) {
+			files = append(files, filepath.Join(path, entry.Name()))
+		}
+	}
+	if len(files) == 0 {
+		return nil, fmt.Errorf("%s has no .json, .yaml or .yml file", path)
+	}
+	return files, nil
+}
+
+func loadFile(configPath, dir string) ([]*Plugin, error) {
 	data, err := os.ReadFile(configPath)
 	if err != nil {
 		return nil, err

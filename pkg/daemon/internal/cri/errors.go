@@ -18,13 +18,16 @@ func Unavailable(err error) bool { return status.Code(err) == codes.Unavailable 
 var (
 	denied = regexp.MustCompile(`(?i)40[13] (unauthorized|forbidden)|access denied|authorization failed|` +
 		`authentication required|no basic auth|unauthorized: |denied: `)
-	notFound = regexp.MustCompile(`(?i)manifest unknown|name unknown|manifest for \S+ not found`)
+	throttled = regexp.MustCompile(`(?i)too many requests|toomanyrequests: `)
+	notFound  = regexp.MustCompile(`(?i)manifest unknown|name unknown|manifest for \S+ not found`)
 )
 
 // Explain says what kind of failure a pull's error is, and gives its text.
 func Explain(err error) (v1alpha1.PullFailureReason, string) {
 	s := status.Convert(err)
 	switch text := s.Message(); {
+	case throttled.MatchString(text):
+		return v1alpha1.PullThrottled, text
 	case s.Code() == codes.PermissionDenied, s.Code() == codes.Unauthenticated, denied.MatchString(text):
 		return v1alpha1.PullDenied, text
 	case s.Code() == codes.NotFound, notFound.MatchString(text):

@@ -25,6 +25,8 @@ func TestExplainTellsDeniedFromNotFound(t *testing.T) {
 		"the code Unauthenticated":     {codes.Unauthenticated, "no", denied},
 		"the code NotFound":            {codes.NotFound, "no", notFound},
 		"HTTP 401":                     {codes.Unknown, "unexpected status: 401 Unauthorized", denied},
+		"HTTP 429":                     {codes.Unknown, "status: 429 Too Many Requests", v1alpha1.PullThrottled},
+		"Docker Hub's limit":           {codes.Unknown, "toomanyrequests: pull rate limit", v1alpha1.PullThrottled},
 		"HTTP 403":                     {codes.Unknown, "unexpected status: 403 Forbidden", denied},
 		"access denied":                {codes.Unknown, "pull access denied for app", denied},
 		"a refused token":              {codes.Unknown, "authorization failed", denied},

@@ -9,36 +9,80 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/berth-project/berth/internal/image/imageref"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/daemon/internal/credentials"
 )
 
-// ImageID returns the runtime's ID for an image, or "" if it does not have it.
-func (r *Runtime) ImageID(ctx context.Context, image string) (string, error) {
+// Sandbox is the pod that an image is pulled for, as far as there is one.
+type Sandbox struct {
+	// Namespace lets CRI-O choose its signature policy.
+	Namespace string
+	// Config may be nil.
+	Config *v1alpha1.SandboxConfig
+}
+
+// imageSpec names the runtime handler, since each may unpack images for another snapshotter.
+func (s Sandbox) imageSpec(image string) *runtimeapi.ImageSpec {
+	spec := &runtimeapi.ImageSpec{Image: image, UserSpecifiedImage: image}
+	if s.Config != nil {
+		spec.RuntimeHandler = s.Config.Annotations[v1alpha1.RuntimeHandlerAnnotation]
+	}
+	return spec
+}
+
+// Image is what a node holds under a name. The zero value is nothing.
+type Image struct {
+	// ID is the runtime's own. Digest is the registry's, and is empty for an image that came from none.
+	ID, Digest string
+}
+
+// Find returns the zero Image if the runtime does not have it.
+func (r *Runtime) Find(ctx context.Context, key imageref.Key, sandbox Sandbox) (Image, error) {
 	connection := r.current()
 	if connection == nil {
-		return "", errNotConnected
+		return Image{}, errNotConnected
 	}
-	request := &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: image}}
+	request := &runtimeapi.ImageStatusRequest{Image: sandbox.imageSpec(key.Qualified())}
 	response, err := runtimeapi.NewImageServiceClient(connection).ImageStatus(ctx, request)
-	return response.GetImage().GetId(), err
+	found := response.GetImage()
+	return Image{ID: found.GetId(), Digest: digestOf(key, found.GetRepoDigests())}, err
+}
+
+// digestOf picks among several the one that was asked for, or else the least, so that nodes agree.
+func digestOf(key imageref.Key, repoDigests []string) string {
+	var digests []string
+	for _, name := range repoDigests {
+		if digest, found := strings.CutPrefix(name, key.Repository()+"@"); found {
+			digests = append(digests, digest)
+		}
+	}
+	switch {
+	case len(digests) == 0:
+		return ""
+	case slices.Contains(digests, key.Tag):
+		return key.Tag
+	default:
+		return slices.Min(digests)
+	}
 }
 
 // Pull returns when the runtime has the image. An empty credential pulls anonymously.
-func (r *Runtime) Pull(
-	ctx context.Context, image string, credential credentials.Credential, sandbox *v1alpha1.SandboxConfig,
-) error {
+func (r *Runtime) Pull(ctx context.Context, image string, credential credentials.Credential, sandbox Sandbox) error {
 	connection := r.current()
 	if connection == nil {
 		return errNotConnected
 	}
 	request := &runtimeapi.PullImageRequest{
-		Image:         &runtimeapi.ImageSpec{Image: image, UserSpecifiedImage: image},
-		SandboxConfig: &runtimeapi.PodSandboxConfig{Annotations: map[string]string{}},
+		Image: sandbox.imageSpec(image),
+		SandboxConfig: &runtimeapi.PodSandboxConfig{
+			Metadata:    &runtimeapi.PodSandboxMetadata{Namespace: sandbox.Namespace},
+			Annotations: map[string]string{},
+		},
 	}
-	if sandbox != nil {
-		request.SandboxConfig.Labels = sandbox.Labels
-		maps.Copy(request.SandboxConfig.Annotations, sandbox.Annotations)
+	if sandbox.Config != nil {
+		request.SandboxConfig.Labels = sandbox.Config.Labels
+		maps.Copy(request.SandboxConfig.Annotations, sandbox.Config.Annotations)
 	}
 	request.SandboxConfig.Annotations["apps.kruise.io/pulling-image-by"] = "kruise-daemon"
 	if credential != (credentials.Credential{}) {

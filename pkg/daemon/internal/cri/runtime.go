@@ -21,12 +21,13 @@ const (
 	largestReply = 16 << 20
 )
 
-// WellKnownSockets are those of containerd, k3s, CRI-O and cri-dockerd:
-// on the host, or where a DaemonSet mounts its /run.
-func WellKnownSockets() (paths []string) {
+// WellKnownSockets are those of MicroK8s, k3s and RKE2, k0s, containerd, CRI-O and cri-dockerd: on the host, or where
+// the DaemonSet mounts them. A distribution's own comes first, since Docker may have put a containerd beside it.
+func WellKnownSockets() []string {
+	paths := []string{"/var/snap/microk8s/common/run/containerd.sock"}
 	for _, root := range []string{"/run/", "/hostvarrun/"} {
 		for _, socket := range []string{
-			"k3s/containerd/containerd.sock", "containerd/containerd.sock", "containerd.sock",
+			"k3s/containerd/containerd.sock", "k0s/containerd.sock", "containerd/containerd.sock", "containerd.sock",
 			"crio/crio.sock", "crio.sock", "cri-dockerd.sock", "cri-dockerd/cri-dockerd.sock",
 		} {
 			paths = append(paths, root+socket)

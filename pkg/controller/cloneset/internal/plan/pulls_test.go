@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -283,5 +284,21 @@ func TestEveryWaitForAPullEnds(t *testing.T) {
 			expectEqual(t, len(podsWith[rollout.StartUpdate](w.plan())), c.wantUpdates)
 			expectContains(t, w.progressing().Message, c.wantMessage)
 		})
+	}
+}
+
+func TestEveryImageOfANewPodIsPulledFirst(t *testing.T) {
+	w := newWorld(cloneSet(), readyPods(1, oldRevision))
+	spec := &w.Update.Template.Spec
+	spec.InitContainers = []corev1.Container{{Name: "setup", Image: "setup"}}
+	model := corev1.VolumeSource{Image: &corev1.ImageVolumeSource{Reference: "model:2"}}
+	spec.Volumes = []corev1.Volume{{Name: "model", VolumeSource: model}}
+	w.startDaemons(pulling)
+	var images []string
+	for _, job := range w.Pulls.Jobs {
+		images = append(images, job.Spec.Image)
+	}
+	if want := []string{"model:2", "setup", "new"}; !slices.Equal(images, want) || len(w.plan().Actions) > 0 {
+		t.Errorf("the jobs are for %v, and the actions are %v", images, w.plan().Actions)
 	}
 }

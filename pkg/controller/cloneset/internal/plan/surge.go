@@ -22,14 +22,16 @@ func surgeFor(r *rollout.Rollout, groups groups, claims *claims) surge {
 	}
 	need := countSurgeNeed(r, r.Queue(groups.core), claims)
 
-	// Old pods beyond replicas are scaled in, not restarted.
+	// Old pods beyond replicas are scaled in, not restarted or replaced.
 	scaledIn := max(len(groups.core)-limits.Replicas, 0)
 	restarting := max(need.restarting-scaledIn, 0)
 	uncovered := groups.core.Count((*rollout.Pod).IsUnavailable) + claims.vacancies(len(groups.core)) + restarting
 	stillNeeded := min(len(groups.extras), uncovered)
 	neededNow := min(restarting, need.readyToRestart)
 
-	replacements := min(limits.MaxSurge, need.replacing)
+	// A pull that begins anew takes no replacement away that is there already.
+	present := min(scaledIn, groups.core.Count(r.Goal.IsUpdated), need.replacing+need.awaitingPull)
+	replacements := min(limits.MaxSurge, max(need.replacing, present), limits.Replicas)
 	return surge{replacements: replacements, extras: min(limits.MaxSurge-replacements, max(neededNow, stillNeeded))}
 }
 
@@ -43,16 +45,19 @@ type surgeNeed struct {
 	replacing, restarting int
 	// readyToRestart are those of the restarting that wait for no image.
 	readyToRestart int
+	// awaitingPull are to be replaced once some node has answered. They call for no new pod yet.
+	awaitingPull int
 }
 
 func countSurgeNeed(r *rollout.Rollout, queue rollout.Queue, claims *claims) (need surgeNeed) {
 	for _, pod := range queue.Due {
 		method := r.Routes.Of(pod).Method
-		if queue.ImageHold.Holds(pod) {
-			continue
-		}
 		image := r.Images.StateOf(pod)
 		switch {
+		case queue.ImageHold.Holds(pod):
+			if method == rollout.Replace && !queue.ImageHold.ForMissingImage() {
+				need.awaitingPull++
+			}
 		// Its replacement takes over its name, and so cannot run ahead of it.
 		case method == rollout.Replace && claims.areHandedOnBy(pod.Pod):
 			need.restarting++
@@ -66,18 +71,28 @@ func countSurgeNeed(r *rollout.Rollout, queue rollout.Queue, claims *claims) (ne
 			need.readyToRestart++
 		}
 	}
+	replacing, restarting := countSurgeForRestarts(r, queue, claims)
+	need.replacing += replacing
+	need.restarting += restarting
+	need.readyToRestart += restarting
+	return need
+}
+
+// countSurgeForRestarts counts the pods that are due for a restart on their own revision.
+func countSurgeForRestarts(r *rollout.Rollout, queue rollout.Queue, claims *claims) (replacing, restarting int) {
 	// A surge pod has the target revision, so it must not stand in for a pod within the partition.
 	for _, pod := range queue.Restarts.Filter(r.Goal.IsUpdated) {
 		if r.Configuration().WaitBefore(pod.Revision.Template, false) != nil {
 			break // a new pod would not get the final content either
 		}
+		// A canary's replacement that ran ahead of it would be one more than its step has.
+		runsAhead := !claims.areHandedOnBy(pod.Pod) && r.Goal.StandIn() == r.Goal.Target
 		switch method := r.Routes.OfRestart(pod).Method; {
-		case method == rollout.Replace && !claims.areHandedOnBy(pod.Pod):
-			need.replacing++
+		case method == rollout.Replace && runsAhead:
+			replacing++
 		case method != rollout.Blocked && !pod.Updating():
-			need.restarting++
-			need.readyToRestart++
+			restarting++
 		}
 	}
-	return need
+	return replacing, restarting
 }

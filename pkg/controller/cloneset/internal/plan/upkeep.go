@@ -86,6 +86,10 @@ func unsetGates(pod *corev1.Pod) (gates []corev1.PodConditionType) {
 // and keeps up the bookkeeping of the rest. No pause, strategy or budget holds this back.
 func maintainPods(b *rollout.Builder, set *set, r *rollout.Rollout, pods pods, extras rollout.Pods) {
 	r.AdvancePods(b, func(pod *rollout.Pod) rollout.Action {
+		// Its update began before its gates were first opened, and may never end.
+		if pod.Updating() && pod.Spec.NodeName != "" && len(unsetGates(pod.Pod)) > 0 {
+			return Maintain{Pod: pod.Pod, Upkeep: Upkeep{OpenGates: true}}
+		}
 		state, due := stateToMaintain(set, pod, b.StaysInHook(pod))
 		if !due {
 			return nil

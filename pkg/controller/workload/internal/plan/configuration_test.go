@@ -22,6 +22,7 @@ func followingDeployment() *world {
 	source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "settings"}}
 	for _, spec := range []*corev1.PodSpec{&d.Spec.Template.Spec, &w.ReplicaSets[0].Spec.Template.Spec} {
 		spec.Volumes = []corev1.Volume{{Name: "settings", VolumeSource: corev1.VolumeSource{ConfigMap: source}}}
+		spec.Containers[0].ImagePullPolicy = corev1.PullIfNotPresent
 		spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "settings"}}
 	}
 	w.storeRevision(oldRevision, d.Spec.Template)

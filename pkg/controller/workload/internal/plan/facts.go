@@ -39,18 +39,18 @@ func gatherFacts(snapshot Snapshot, now time.Time) *facts {
 		replicaSets: surveyReplicaSets(snapshot),
 	}
 	f.workload = rollout.Workload{
-		Now:                  now,
-		Revisions:            f.revisions(),
-		Limits:               f.options.limits,
-		Options:              f.options.Options,
-		RevisionOf:           f.revisionOf,
-		Policy:               Policy(),
-		MayLackGate:          snapshot.Workload.Kind != apiobject.Deployment,
-		PullsBeforeReplacing: true,
-		InPlaceOnlyBecause:   "a new pod would get the template that has failed, so revert that",
-		Pulls:                snapshot.Pulls,
-		Inquiry:              rollout.NewInquiry(snapshot.Admission),
-		Diffs:                snapshot.Diffs,
+		Now:                now,
+		Revisions:          f.revisions(),
+		Limits:             f.options.limits,
+		Options:            f.options.Options,
+		RevisionOf:         f.revisionOf,
+		Policy:             Policy(),
+		MayLackGate:        snapshot.Workload.Kind != apiobject.Deployment,
+		KeepsNodes:         snapshot.Workload.Kind == apiobject.DaemonSet,
+		InPlaceOnlyBecause: "a new pod would get the template that has failed, so revert that",
+		Pulls:              snapshot.Pulls,
+		Inquiry:            rollout.NewInquiry(snapshot.Admission),
+		Diffs:              snapshot.Diffs,
 	}
 	if f.workload.Diffs == nil {
 		f.workload.Diffs = rollout.Diffs{}
