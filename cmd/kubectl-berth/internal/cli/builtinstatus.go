@@ -102,6 +102,9 @@ func (b builtIn) status(observed *observation) (*statusReport, error) {
 	if c := meta.FindStatusCondition(conditions, berthv1alpha1.ConditionConfigurationUnavailable); c != nil {
 		report.configProblem = c.Message
 	}
+	if c := meta.FindStatusCondition(conditions, berthv1alpha1.ConditionInvalidAnnotation); c != nil {
+		report.annotationProblem = c.Message
+	}
 	// The state stands still while Berth is down, and neither a pod's crash nor a new node raises the generation.
 	report.complete = report.progress.Reason == berthv1alpha1.ReasonComplete && podsAreDone
 	return report, nil

@@ -82,6 +82,9 @@ func (c cloneSet) status(observed *observation) (*statusReport, error) {
 	if condition := c.Status.Condition(berthv1alpha1.ConditionConfigurationUnavailable); condition != nil {
 		report.configProblem = condition.Message
 	}
+	if condition := c.Status.Condition(v1alpha1.CloneSetConditionInvalidAnnotation); condition != nil {
+		report.annotationProblem = condition.Message
+	}
 	return report, nil
 }
 

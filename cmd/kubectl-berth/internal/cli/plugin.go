@@ -52,6 +52,7 @@ func New(streams genericiooptions.IOStreams) *cobra.Command {
 		s.restartCommand(),
 		set,
 		s.pullCommand(),
+		s.imagesCommand(),
 	)
 	return root
 }

@@ -105,9 +105,10 @@ type statusReport struct {
 	complete bool
 	// deadEnd says why the rollout will never be complete without an edit, although it has not failed.
 	deadEnd string
-	// configuration is nil unless the workload follows its own. configProblem says what of it is unavailable.
+	// configuration is nil unless the workload follows its own.
 	configuration *berthv1alpha1.ConfigurationStatus
-	configProblem string
+	// configProblem says what of that is unavailable, and annotationProblem which annotations cannot be used.
+	configProblem, annotationProblem string
 }
 
 // progress is a rollout's counts of pods, and its Progressing condition.
@@ -137,8 +138,10 @@ func (s *session) printStatus(report *statusReport) error {
 		if c := report.configuration; c != nil {
 			out.linef("%d/%d on stale configuration", c.StalePods, p.Replicas)
 		}
-		if report.configProblem != "" {
-			out.linef("warning: %s", report.configProblem)
+		for _, warning := range []string{report.configProblem, report.annotationProblem} {
+			if warning != "" {
+				out.linef("warning: %s", warning)
+			}
 		}
 		if p.Failed {
 			out.linef("%s: %s\n", s.coloured(red, p.Reason), p.Message)
