@@ -60,6 +60,7 @@ func TestInstalledFromTheManifests(t *testing.T) {
 
 	t.Run("permissions", func(t *testing.T) { checkPermissions(newScene(t, shared, true)) })
 	t.Run("prometheus", func(t *testing.T) { checkPrometheus(newScene(t, shared, true)) })
+	t.Run("credential providers", func(t *testing.T) { checkHostsCredentialProviders(newScene(t, shared, true)) })
 
 	// Even the careless way to uninstall keeps the workloads.
 	output, _ := s.Kubectl(s.ctx, "", "delete", "-k", "manifests/", "--wait=false")

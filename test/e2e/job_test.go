@@ -195,6 +195,8 @@ type fleet struct {
 	pulling, most, pulls int
 	// held makes pulls of these images, or on these nodes, wait.
 	held map[string]chan struct{}
+	// requests are those of all pulls, in order.
+	requests []*runtimeapi.PullImageRequest
 }
 
 func (s *scene) newFleet(count int) *fleet {
@@ -222,12 +224,13 @@ func (f *fleet) with(image string) *fleet {
 	return f
 }
 
-func (f *fleet) addNode() string {
+func (f *fleet) addNode(taints ...corev1.Taint) string {
 	f.Helper()
 	name := fmt.Sprintf("%s-%s-%02d", simnode.Name(0), f.namespace, len(f.nodes))
 	f.nodes = append(f.nodes, name)
 	// Without the usual label, other tests' pods stay away.
-	f.must(f.Simulated.Add(f.ctx, name, map[string]string{"test": f.namespace, simnode.Label: "fleet"}))
+	labels := map[string]string{"test": f.namespace, simnode.Label: "fleet"}
+	f.must(f.Simulated.Add(f.ctx, name, labels, taints...))
 	f.Cleanup(func() { _ = f.Kube.CoreV1().Nodes().Delete(context.WithoutCancel(f.ctx), name, metav1.DeleteOptions{}) })
 	return name
 }
@@ -252,6 +255,7 @@ func (f *fleet) pull(ctx context.Context, node string, request *runtimeapi.PullI
 	}
 	f.mu.Lock()
 	f.pulls++
+	f.requests = append(f.requests, request)
 	f.pulling++
 	f.most = max(f.most, f.pulling)
 	released := cmp.Or(f.held[node], f.held[image.String()])
@@ -281,6 +285,17 @@ func (f *fleet) counts() (pulling, most, pulls int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.pulling, f.most, f.pulls
+}
+
+// pulledImages names the image of each pull that began, in order.
+func (f *fleet) pulledImages() (images []string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, request := range f.requests {
+		image, _ := imageref.Parse(request.GetImage().GetImage()) // pull has parsed it
+		images = append(images, image.String())
+	}
+	return images
 }
 
 func (f *fleet) awaitPulling(want int) {

@@ -87,7 +87,7 @@ func startSharedDaemon(ctx context.Context) (err error) {
 	if err := os.WriteFile(shared.Dir+"/provider", []byte(script), 0o700); err != nil {
 		return err
 	}
-	sharedDaemon, err = shared.StartDaemon(ctx, "--max-concurrent-pulls=16",
+	sharedDaemon, err = shared.StartDaemon(ctx, "--max-concurrent-pulls=16", "--disk-full-percent=100",
 		"--image-credential-provider-config=providers.json", "--image-credential-provider-bin-dir="+shared.Dir)
 	if err != nil {
 		return err

@@ -260,6 +260,7 @@ func TestPullingThroughInstallLagAndDowntime(t *testing.T) {
 	s.login("login", "password")
 	gate.Lock()
 	lagging := s.newJob("lagging", "web:v2", everywhere, parallelism("2"), secrets("login"))
+	lagging.annotate(v1alpha1.HeadStartAnnotation, "0")
 	for i := range 5 {
 		patch := fmt.Sprintf(`{"spec":{"completionPolicy":{"ttlSecondsAfterFinished":%d}}}`, 600+i)
 		s.mergePatch("imagepulljob/lagging", patch)

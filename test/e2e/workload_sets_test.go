@@ -140,14 +140,14 @@ func TestDaemonSetGoesInPlaceOrReplacesAndItsStatusFollows(t *testing.T) {
 	verifyBudgets := s.holdBudgets(2, 3)
 
 	// The pod on the node that is slow to pull waits, and the others do not.
-	release := nodes.hold(nodes.nodes[0])
+	release := nodes.hold(nodes.nodes[2])
 	web.edit(image("web:v2"))
 	s.eventually(func() error {
 		status := web.daemonSet().Status
 		twoDone := status.UpdatedNumberScheduled == 2 && status.NumberAvailable == 3
 		return expect(twoDone, "the status is %+v", status)
 	})
-	web.awaitProgress(berthv1alpha1.ReasonUpdating, nodes.nodes[0], "web:v2")
+	web.awaitProgress(berthv1alpha1.ReasonUpdating, nodes.nodes[2], "web:v2")
 	release()
 	web.awaitDone()
 	s.expectSamePods(before)

@@ -62,6 +62,8 @@ func sharedResource(object metav1.Object) string {
 	switch object.(type) {
 	case *corev1.Pod:
 		return "pods"
+	case *corev1.Node:
+		return "nodes"
 	case *corev1.PersistentVolumeClaim:
 		return "persistentvolumeclaims"
 	case *appsv1.ControllerRevision:
@@ -115,8 +117,11 @@ func gateMoved(before, after *corev1.Pod) bool {
 	return earlier.Status != later.Status || earlier.Reason != later.Reason || earlier.Message != later.Message
 }
 
-// bearsMarks reports whether it changes a pod in a way that only Berth does.
+// bearsMarks reports whether it changes a pod or a node in a way that only Berth does.
 func (w watched) bearsMarks() bool {
+	if node, isNode := w.before.(*corev1.Node); isNode {
+		return isStarting(node) && !isStarting(w.Object.(*corev1.Node))
+	}
 	before, isPod := w.before.(*corev1.Pod)
 	if !isPod {
 		return false

@@ -32,6 +32,8 @@ type puller struct {
 	impaired        bool
 	impairedAt      time.Time
 	impairedVersion int64
+	// changedAt is the version of the node's last change.
+	changedAt int64
 	// daemonVersion is the version at which its NodeImage first showed a daemon; 0 while it shows none.
 	daemonVersion int64
 	// acknowledged is when the daemon took up the pulls that it is busy with.

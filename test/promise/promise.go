@@ -63,6 +63,8 @@ const (
 	LeftAlone      = "left to its own controller"
 	PullFirst      = "pull first"
 	Hooks          = "order of hooks"
+	RegistryLimit  = "limit of a registry"
+	Startup        = "startup taint"
 	Secrets        = "pull secret copies"
 	Claims         = "claims in use"
 )
@@ -87,6 +89,8 @@ type Cluster struct {
 	Unanswered func(*corev1.Pod) bool
 	// Configuration tells what a pod has read. Without it, any pod's may have been edited and none is stale.
 	Configuration func(*corev1.Pod) Configuration
+	// RegistryLimit is the controller's for each registry; 0 if it has none.
+	RegistryLimit int
 }
 
 // Checker follows one cluster. Give it the changes in the order of their versions.
@@ -172,7 +176,7 @@ func (c *Checker) Observe(change Change) error {
 	case *v1alpha1.ImageListPullJob:
 		keep(c.lists, object.UID, object, change.Gone)
 	case *corev1.Node:
-		c.observeNode(change, object)
+		return c.observeNode(change, object)
 	case *v1alpha1.NodeImage:
 		return c.observeNodeImage(change, object)
 	case *corev1.Secret:

@@ -25,10 +25,9 @@ func (w write) replacesForUpdate() bool {
 	return !w.allowed(func(t terms) bool { return !w.replaces(t) || w.rollsBack(t) })
 }
 
-// checkPullFirst judges a drain and, for the built-in kinds, a replacement too.
+// checkPullFirst judges a drain or a replacement.
 func (c *Checker) checkPullFirst(w write, template *corev1.PodTemplateSpec) error {
-	replaces := w.pod.set.builtIn() && w.replacesForUpdate()
-	if !w.takesForUpdate() && !replaces {
+	if !w.takesForUpdate() && !w.replacesForUpdate() {
 		return nil
 	}
 	return c.checkNodeHasImages(w, template)
@@ -67,7 +66,9 @@ func (c *Checker) checkPulled(w write, template *corev1.PodTemplateSpec, contain
 	if node.pulled[image] > 0 || node.failed[image] > 0 || c.waitedInVain(w, container.Image) {
 		return nil
 	}
-	if node.missing[image] == 0 {
+	// Once its first node cannot find an image, a job asks no other.
+	cannotFind := func(p *puller) bool { return p.missing[image] > 0 }
+	if !slices.ContainsFunc(inOrder(c.pullers), cannotFind) {
 		return Broken(PullFirst, "%s is given up before %s has %s", w.before.Name, nodeName, container.Image)
 	}
 	// Where admission rewrites names, the kubelet may be given one that exists.

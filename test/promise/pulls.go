@@ -1,6 +1,7 @@
 package promise
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -20,6 +21,8 @@ type job struct {
 	*v1alpha1.ImagePullJob
 	// createdAt is by the clock of the changes.
 	createdAt time.Time
+	// changedAt is the version of its last change, other than to its counts.
+	changedAt int64
 	// earlierLimit is the highest parallelism since the status last described the spec. It
 	// still holds for earlierAsks more pulls, which may have been on their way by then.
 	earlierLimit, earlierAsks int
@@ -68,6 +71,9 @@ func (c *Checker) observeJob(change Change, object *v1alpha1.ImagePullJob) error
 			excused:      map[string]bool{},
 		}
 	}
+	if j.changedAt == 0 || object.Generation != j.Generation || len(object.Status.Errors) != len(j.Status.Errors) {
+		j.changedAt = change.Version
+	}
 	if object.Generation != j.Generation {
 		j.earlierLimit = max(j.earlierLimit, parallelismOf(&j.Spec.ImagePullJobTemplate))
 		j.reselected = j.reselected || !equality.Semantic.DeepEqual(object.Spec.Selector, j.Spec.Selector)
@@ -97,9 +103,12 @@ func canPull(node *corev1.Node) bool {
 	})
 }
 
-func (c *Checker) observeNode(change Change, node *corev1.Node) {
+func (c *Checker) observeNode(change Change, node *corev1.Node) error {
+	err := c.checkNodeWrite(change, c.nodes[node.Name], node)
 	keep(c.nodes, node.Name, node, change.Gone)
+	c.puller(node.Name).changedAt = change.Version
 	c.reviewNode(node.Name, change.At)
+	return err
 }
 
 // entry is one pull of a NodeImage, with the daemon's answer to it if there is one.
@@ -136,8 +145,7 @@ func entryOf(name string, tag *v1alpha1.ImageTagSpec, answers []v1alpha1.ImageTa
 
 // runsFor reports whether the pull is under way on the job's own terms.
 func (e entry) runsFor(job types.UID) bool {
-	finished := e.phase == v1alpha1.ImagePhaseSucceeded || e.phase == v1alpha1.ImagePhaseFailed
-	return !finished && slices.ContainsFunc(e.Claims, func(claim v1alpha1.PullClaim) bool {
+	return e.unfinished() && slices.ContainsFunc(e.Claims, func(claim v1alpha1.PullClaim) bool {
 		return claim.UID == job && claim.Result == nil && !claim.Waiting
 	})
 }
@@ -151,6 +159,7 @@ func (e entry) succeededFor(job types.UID) bool {
 func (c *Checker) observeNodeImage(change Change, nodeImage *v1alpha1.NodeImage) error {
 	node := nodeImage.Name
 	c.reviewNode(node, change.At) // the change may end a silence
+	earlier := entriesOf(c.nodeImages[node])
 	keep(c.nodeImages, node, nodeImage, change.Gone)
 	c.reviewNode(node, change.At)
 	entries := entriesOf(c.nodeImages[node])
@@ -167,7 +176,7 @@ func (c *Checker) observeNodeImage(change Change, nodeImage *v1alpha1.NodeImage)
 			return err
 		}
 	}
-	return nil
+	return c.checkRegistryLimit(change, node, earlier)
 }
 
 // noteEntries records whether a node is pulling for the job, or has pulled.
@@ -225,7 +234,7 @@ func (c *Checker) pullsAtRest() error {
 			return Broken(Converges, "list %s reports %+v", list.Name, list.Status)
 		}
 	}
-	return c.nodeImagesAtRest()
+	return cmp.Or(c.nodeImagesAtRest(), c.startupAtRest())
 }
 
 func (c *Checker) nodeImagesAtRest() error {

@@ -127,6 +127,7 @@ func headingTo(pod *corev1.Pod) string {
 type arrival struct {
 	version     int64
 	byBerth     bool
+	underSteps  bool
 	restartedIn string
 }
 
@@ -143,13 +144,16 @@ func (p *pod) checkArrival(change Change) error {
 	p.arrival.version, p.arrival.byBerth = change.Version, change.ByBerth
 	s, arrived := p.set, p.latest()
 	run, revision := s.steppedRun(change.Version), headingTo(arrived)
+	p.arrival.underSteps = run != nil
 	goesBack := strings.Contains(arrived.Annotations[v1alpha1.InPlaceUpdateStateAnnotation], `"abandoned":true`)
 	if !change.ByBerth || run == nil || goesBack || s.mayBeStable(revision) {
 		return nil
 	}
 	others := count(s.pods, func(other *pod) bool {
 		known := other.arrival.byBerth || other.arrival.version <= change.Seen
-		return other != p && known && stays(other, change) && headingTo(other.latest()) == revision
+		// A surge pod from before the policy only stands in for another, and goes when that is updated.
+		standsIn := !other.arrival.underSteps && other.latest().Annotations[v1alpha1.SurgeAnnotation] != ""
+		return other != p && known && !standsIn && stays(other, change) && headingTo(other.latest()) == revision
 	})
 	switch {
 	case revision == run.Revision && !run.Phase.InSteps():
@@ -158,6 +162,8 @@ func (p *pod) checkArrival(change Change) error {
 		return nil // a start from no pods is a creation
 	case run.Phase == berthv1alpha1.CanaryIdle && others > 0 && run.StableRevision == s.report.updateRevision:
 		return nil // after a return to a template that may not run, a new pod gets a revision that does
+	case revision == run.Revision && run.PastSteps() && s.hasLostRecord():
+		return nil // the pods' labels show that no step is left
 	case revision == run.Revision && others < mostCanaries(run):
 		return nil
 	case revision != run.Revision && others == count(s.pods, func(o *pod) bool { return o != p && stays(o, change) }):
@@ -165,6 +171,11 @@ func (p *pod) checkArrival(change Change) error {
 	}
 	return Broken(Steps, "%s is pod number %d of %s, and the record is %s at step %d of %v for %s",
 		arrived.Name, others+1, revision, run.Phase, run.Step, run.Steps, run.Revision)
+}
+
+// hasLostRecord reports whether someone else has deleted or edited the record that Berth last stored.
+func (s *set) hasLostRecord() bool {
+	return s.state == nil || !equality.Semantic.DeepEqual(s.state.Status.Canary, s.canary)
 }
 
 func (s *set) mayBeStable(revision string) bool {

@@ -21,6 +21,8 @@ type Repository struct {
 	password string
 	released chan struct{} // nil unless held
 	resolves map[string]int
+	// busy answers 429 to everything.
+	busy atomic.Bool
 	// bandwidth is shared by all pulls; nil for no limit.
 	bandwidth atomic.Pointer[rate.Limiter]
 }
@@ -50,6 +52,9 @@ func (r *Repository) Hold() (release func()) {
 	r.released = released
 	return sync.OnceFunc(func() { close(released) })
 }
+
+// SetBusy says whether pulls get the answer 429 Too Many Requests.
+func (r *Repository) SetBusy(busy bool) { r.busy.Store(busy) }
 
 // Throttle limits all pulls together.
 func (r *Repository) Throttle(bytesPerSecond int) {
@@ -93,6 +98,10 @@ func (r *Registry) guard(next http.Handler) http.Handler {
 		if !allowed {
 			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
 			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		if r.Repository(parts[1]).busy.Load() {
+			w.WriteHeader(http.StatusTooManyRequests)
 			return
 		}
 		if released != nil {

@@ -72,12 +72,11 @@ func mountPrivateFolders() (err error) {
 	mount("", "/", "", syscall.MS_REC|syscall.MS_SHARED, "")
 	mount("proc", "/proc", "proc", 0, "")
 	mount("tmpfs", "/run", "tmpfs", 0, "")
-	mount("tmpfs", "/var/log", "tmpfs", 0, "")
 	mkdir("/run/sandbox/upper")
 	mkdir("/run/sandbox/work")
-	const layers = "lowerdir=/var/lib,upperdir=/run/sandbox/upper,workdir=/run/sandbox/work"
-	mount("overlay", "/var/lib", "overlay", 0, layers)
-	for _, dir := range []string{"/var/lib/kubelet", "/var/lib/cni"} {
+	const layers = "lowerdir=/var,upperdir=/run/sandbox/upper,workdir=/run/sandbox/work"
+	mount("overlay", "/var", "overlay", 0, layers)
+	for _, dir := range []string{"/var/log", "/var/lib/kubelet", "/var/lib/cni"} {
 		mkdir(dir)
 		mount("tmpfs", dir, "tmpfs", 0, "")
 	}

@@ -60,7 +60,8 @@ var Themes = []Theme{
 	{
 		Name: "pull jobs", first: "job",
 		verbs: oneOf("job job job job list list" + faultVerbs + faultVerbs + `drop-job drop-list secret
-			add-node remove-node move-node node-down daemon-down slow-pulls remove-images`),
+			add-node remove-node move-node node-down daemon-down slow-pulls remove-images
+			start-node start-node limit-registry limit-registry`),
 	},
 	{
 		Name: "everything", first: "set", admitted: true,

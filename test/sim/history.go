@@ -94,3 +94,13 @@ func duration(word string) time.Duration {
 	}
 	return d
 }
+
+// registryLimit is that of the first step to set one, or 0.
+func (h History) registryLimit() int {
+	for _, step := range h.Steps {
+		if step.Verb == limitVerb {
+			return number(step.Args[0])
+		}
+	}
+	return 0
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-project/berth/internal/image/imageref"
 	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 const poolLabel = "pool"
@@ -25,7 +26,17 @@ type node struct {
 	pulls         map[imageref.Key]*pull
 }
 
-func (w *world) addNode(recent bool) {
+// startNode registers a node with the startup taint and another, and starts its daemon after a while.
+func (w *world) startNode(daemonDelay time.Duration) {
+	n := w.addNode(true,
+		corev1.Taint{Key: "example.com/other", Effect: corev1.TaintEffectPreferNoSchedule},
+		corev1.Taint{Key: v1alpha1.StartupTaint, Effect: corev1.TaintEffectNoSchedule})
+	if daemonDelay > 0 {
+		w.stopDaemon(n, daemonDelay)
+	}
+}
+
+func (w *world) addNode(recent bool, taints ...corev1.Taint) *node {
 	n := &node{
 		name:     fmt.Sprint("node", len(w.nodes)),
 		recent:   recent,
@@ -35,8 +46,10 @@ func (w *world) addNode(recent bool) {
 	w.nodes[n.name] = n
 	add(w.store, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: map[string]string{poolLabel: "a"}},
+		Spec:       corev1.NodeSpec{Taints: taints},
 		Status:     w.nodeStatus(corev1.ConditionTrue),
 	})
+	return n
 }
 
 func (w *world) nodeStatus(ready corev1.ConditionStatus) corev1.NodeStatus {

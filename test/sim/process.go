@@ -66,7 +66,7 @@ func (p *process) beginPlan(resource string) {
 // sharedInformer holds what the controller binary's cache would.
 func (p *process) sharedInformer(example runtime.Object, label string) cache.SharedIndexInformer {
 	i := p.newInformer(p.ctx, example, "", metav1.ListOptions{LabelSelector: label}).(*informer)
-	p.world.judge(i.SetTransform(trim.Object))
+	p.world.judge(i.SetTransform(new(trim.Sharer).Object))
 	p.shared[i.table.name] = i
 	return i
 }
@@ -125,14 +125,19 @@ func (p *process) startControllers(
 	} else {
 		p.startCloneSetController(kubeFactory, factory)
 	}
+	limits := imagepulljob.RegistryLimits{}
+	if p.world.registryLimit > 0 {
+		limits["*"] = p.world.registryLimit
+	}
 	p.run(imagepulljob.New(imagepulljob.Config{
-		KubeClient: p.kubeClient(),
-		Client:     p.client(),
-		Clock:      p,
-		Nodes:      core.Nodes(),
-		NodeImages: apps.NodeImages(),
-		Jobs:       apps.ImagePullJobs(),
-		Requests:   requests,
+		RegistryLimits: &limits,
+		KubeClient:     p.kubeClient(),
+		Client:         p.client(),
+		Clock:          p,
+		Nodes:          core.Nodes(),
+		NodeImages:     apps.NodeImages(),
+		Jobs:           apps.ImagePullJobs(),
+		Requests:       requests,
 	}))
 	p.run(nodeimage.New(nodeimage.Config{
 		KubeClient: p.kubeClient(),

@@ -28,6 +28,8 @@ var (
 	failures = oneOf("timeout conflict 500 429 403 slow denied")
 )
 
+const limitVerb = "limit-registry"
+
 var verbs = map[string]verb{
 	// Users. set, job and list create or edit, and take settings after the name.
 	"set":      {[]words{setNames}, func(w *world, args words) { w.applySet(args[0], args[1:]) }},
@@ -80,6 +82,7 @@ var verbs = map[string]verb{
 
 	// Nodes, by their place too.
 	"add-node":      {[]words{oneOf("recent old")}, func(w *world, args words) { w.addNode(args[0] == "recent") }},
+	"start-node":    {[]words{oneOf("0s 1s 15s 6m")}, func(w *world, args words) { w.startNode(duration(args[0])) }},
 	"remove-node":   onNode(func(w *world, n *node, _ words) { w.removeNode(n) }),
 	"node-down":     onNode(func(w *world, n *node, args words) { w.cutOff(n, duration(args[0])) }, durations),
 	"daemon-down":   onNode(func(w *world, n *node, args words) { w.stopDaemon(n, duration(args[0])) }, durations),
@@ -90,6 +93,9 @@ var verbs = map[string]verb{
 		stored := find[*corev1.Node](w.store, "", n.name)
 		edit(w.store, stored, func(next *corev1.Node) { next.Labels[poolLabel] = args[0] })
 	}, oneOf("b a")),
+
+	// The operator's flag holds for the whole history, wherever this stands.
+	limitVerb: {[]words{oneOf("1 2 3")}, func(*world, words) {}},
 
 	// Faults. crash N D kills Berth after its Nth next write, for D; fail F N M spares N calls and fails M.
 	"crash": {[]words{oneOf("1 2 3 4 5 7 10 15"), oneOf("10ms 1s 15s")}, func(w *world, args words) {

@@ -56,6 +56,8 @@ type world struct {
 	hookDelay time.Duration
 	sweepDue  bool
 	config    configState
+	// registryLimit is 0 for none.
+	registryLimit int
 	// stepped says that the history has canary steps, and so that the controllers serve policies.
 	stepped bool
 	// prometheus is how that answers, as the verb of that name has set it.
@@ -71,7 +73,7 @@ type world struct {
 func Run(history History) error { return play(history, nil) }
 
 // newWorld returns a cluster with its first nodes, a pull secret and a pod that is not Berth's.
-func newWorld(seed uint64, trace *trace) *world {
+func newWorld(seed uint64, registryLimit int, trace *trace) *world {
 	w := &world{
 		timeline:  timeline{now: epoch},
 		chance:    rand.New(rand.NewPCG(seed, 0)),
@@ -80,6 +82,7 @@ func newWorld(seed uint64, trace *trace) *world {
 		workloads: map[types.UID]*workload{},
 		hookDelay: 100 * time.Millisecond,
 
+		registryLimit:     registryLimit,
 		manager:           manager{reaction: 20 * time.Millisecond, due: map[types.UID]bool{}},
 		previousTemplates: map[types.UID]*corev1.PodTemplateSpec{},
 	}
@@ -90,6 +93,7 @@ func newWorld(seed uint64, trace *trace) *world {
 		RefusesUpdate: w.store.admission.refusesUpdate,
 		Unanswered:    w.unanswered,
 		Configuration: w.configurationOf,
+		RegistryLimit: registryLimit,
 	})
 	for _, r := range resources {
 		w.store.tables = append(w.store.tables, &table{resource: r})
@@ -111,7 +115,7 @@ func newWorld(seed uint64, trace *trace) *world {
 }
 
 func play(history History, trace *trace) error {
-	w := newWorld(history.Seed, trace)
+	w := newWorld(history.Seed, history.registryLimit(), trace)
 	w.builtIn = history.has("workload")
 	w.stepped = history.has("take-steps")
 	w.startProcess()

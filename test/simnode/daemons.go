@@ -2,6 +2,10 @@ package simnode
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
+	"sync/atomic"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
@@ -23,6 +27,8 @@ type Daemons struct {
 	client   versioned.Interface
 	informer berthinformers.NodeImageIndexInformer
 	written  owner.Memories[latest]
+	// lastAnswerAt is in Unix nanoseconds.
+	lastAnswerAt atomic.Int64
 }
 
 type latest = ownwrites.Latest[*v1alpha1.NodeImage]
@@ -55,6 +61,9 @@ func (d *Daemons) Reported() (count int) {
 	return count
 }
 
+// LastAnswerAt is when a pull last ended.
+func (d *Daemons) LastAnswerAt() time.Time { return time.Unix(0, d.lastAnswerAt.Load()) }
+
 func (d *Daemons) answer(ctx context.Context, key cache.ObjectName) error {
 	object, exists, err := d.informer.GetStore().GetByKey(key.Name)
 	if !exists {
@@ -69,7 +78,11 @@ func (d *Daemons) answer(ctx context.Context, key cache.ObjectName) error {
 			return answer
 		}
 		changed = true
+		d.lastAnswerAt.Store(now.UnixNano())
+		digest := fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(key.String())))
 		return &v1alpha1.ImageTagStatus{
+			Digest:     digest,
+			ImageID:    key.Name + "@" + digest,
 			Tag:        tag.Tag,
 			Version:    tag.Version,
 			Progress:   100,

@@ -129,7 +129,7 @@ func Start(ctx context.Context, client kubernetes.Interface, options Options) (*
 func (n *Nodes) Stop() { n.stop() }
 
 // Add registers a Ready node. Pods run on it if its name comes from Name.
-func (n *Nodes) Add(ctx context.Context, name string, extraLabels map[string]string) error {
+func (n *Nodes) Add(ctx context.Context, name string, extraLabels map[string]string, taints ...corev1.Taint) error {
 	capacity := corev1.ResourceList{
 		corev1.ResourceCPU:    resource.MustParse("1000"),
 		corev1.ResourceMemory: resource.MustParse("1Ti"),
@@ -146,8 +146,9 @@ func (n *Nodes) Add(ctx context.Context, name string, extraLabels map[string]str
 		},
 	}
 	maps.Copy(node.Labels, extraLabels)
+	node.Spec.Taints = taints
 	if n.options.Tainted {
-		node.Spec.Taints = []corev1.Taint{{Key: Label, Effect: corev1.TaintEffectNoSchedule}}
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: Label, Effect: corev1.TaintEffectNoSchedule})
 	}
 	_, err := n.client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
 	return err

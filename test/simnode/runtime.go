@@ -65,7 +65,10 @@ func (r *Runtime) ImageStatus(
 	_ context.Context, request *runtimeapi.ImageStatusRequest,
 ) (*runtimeapi.ImageStatusResponse, error) {
 	if digest, found := r.images.Load(qualified(request.GetImage().GetImage())); found {
-		return &runtimeapi.ImageStatusResponse{Image: &runtimeapi.Image{Id: digest.(string)}}, nil
+		key, err := imageref.Parse(request.GetImage().GetImage())
+		key.Tag = digest.(string)
+		image := &runtimeapi.Image{Id: key.Tag, RepoDigests: []string{key.Qualified()}}
+		return &runtimeapi.ImageStatusResponse{Image: image}, err
 	}
 	return &runtimeapi.ImageStatusResponse{}, nil
 }

@@ -47,6 +47,7 @@ var scenarios = []scenario{
 	{"idle", cluster.Options{SimulatedNodes: podNodes}, (*bench).idle},
 	{"nodes-500", cluster.Options{SimulatedNodes: 500}, (*bench).fewNodes},
 	{"nodes-5000", cluster.Options{SimulatedNodes: 5000}, (*bench).manyNodes},
+	{"warm-1000", cluster.Options{SimulatedNodes: 1}, (*bench).keptWarm},
 	{"pods-10000", cluster.Options{SimulatedNodes: podNodes}, (*bench).oneLargeSet},
 	{"sets-1000", cluster.Options{SimulatedNodes: podNodes}, (*bench).manySets},
 	// A sandbox holds one real node, so this scenario repeats itself on one cluster.

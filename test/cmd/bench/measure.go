@@ -26,6 +26,7 @@ type bench struct {
 	nodes   int
 
 	controller *cluster.Server
+	daemons    *simnode.Daemons
 	pprof      string
 }
 
@@ -63,15 +64,15 @@ func (b *bench) stopController() error {
 }
 
 // startBerth returns when every simulated node has a daemon that has reported.
-func (b *bench) startBerth() error {
-	daemons, err := simnode.StartDaemons(b.ctx, b.Berth)
+func (b *bench) startBerth() (err error) {
+	b.daemons, err = simnode.StartDaemons(b.ctx, b.Berth)
 	if err != nil {
 		return err
 	}
 	if err := b.startController(); err != nil {
 		return err
 	}
-	allReported := func(context.Context) (bool, error) { return daemons.Reported() == b.nodes, nil }
+	allReported := func(context.Context) (bool, error) { return b.daemons.Reported() == b.nodes, nil }
 	return wait.PollUntilContextCancel(b.ctx, 200*time.Millisecond, true, allReported)
 }
 

@@ -68,6 +68,11 @@ func (f figures) goals() []goal {
 		{"– CPU at 5,000 ÷ that at 500", ratio("5000 nodes cpu", "500 nodes cpu"), 12},
 		{"– peak MiB at 5,000", m("5000 nodes peak"), 100},
 		{"50 jobs on 500 nodes: spec writes per job and node", m("50 jobs spec writes") / (manyJobs * 500), 0.3},
+		{"200 warm workloads on 1,000 nodes: MiB at rest", m("warm resident"), 200},
+		{"– after a restart", m("warm listed resident"), 200},
+		{"– writes at rest", m("warm writes") + m("warm listed writes"), 0},
+		{"– a new node: writes to its NodeImage after its creation", m("new node spec writes") - 1, 1},
+		{"– seconds from its last pull to the removal of its taint", m("taint delay"), 1},
 		{"Real node: seconds for a job of a cached image", m("cached wall"), 0.5},
 		{"– the daemon's peak MiB", m("daemon peak"), 35},
 		{
@@ -97,6 +102,8 @@ var workRows = []struct{ name, label string }{
 	{"500 nodes", "A job on 500 nodes"},
 	{"5000 nodes", "A job on 5,000 nodes"},
 	{"50 jobs", "50 jobs on 500 nodes"},
+	{"warming", "Add 1,000 nodes to 200 warm workloads"},
+	{"new node", "– one more node"},
 }
 
 // report is Markdown. It leaves out what was not measured.

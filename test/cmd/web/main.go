@@ -3,7 +3,8 @@
 // /env/NAME answers with a variable, and /file with what the file $FILE held at the start.
 // /metrics counts the requests for /, of which the version "faulty" fails every other. /exit ends the program.
 // /hold/MIB takes that much memory and keeps it. With the argument "pause" it only waits,
-// as a pod's sandbox does; with "sleep SECONDS" it waits and exits.
+// as a pod's sandbox does; with "sleep SECONDS" it waits and exits. With "provide REGISTRY FILE" it is a kubelet
+// credential provider, which answers with the password in that file.
 package main
 
 import (
@@ -32,10 +33,22 @@ func main() {
 			log.Fatal(err)
 		}
 		time.AfterFunc(duration, func() { stop <- os.Interrupt })
+	case args[0] == "provide" && len(args) == 3:
+		provideLogin(args[1], args[2])
+		return
 	case args[0] != "pause":
 		log.Fatalf("unknown arguments %q", args)
 	}
 	<-stop
+}
+
+func provideLogin(registry, file string) {
+	password, err := os.ReadFile(file)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf(`{"apiVersion": "credentialprovider.kubelet.k8s.io/v1", "kind": "CredentialProviderResponse",
+		"cacheKeyType": "Image", "auth": {%q: {"username": "user", "password": %q}}}`, registry, password)
 }
 
 func serve() {

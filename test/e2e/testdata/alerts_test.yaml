@@ -150,3 +150,15 @@ tests:
   - {series: 'berth_deployment_held{namespace="a",deployment="web"}', values: '1x130'}
   - {series: 'berth_canary_step{namespace="a",kind="Deployment",workload="web",phase="AwaitingPromotion"}', values: '1x130'}
   alert_rule_test: [{eval_time: 125m, alertname: BerthDeploymentHeldLong}]
+- interval: 1m
+  input_series:
+  - {series: 'berth_image_pull_failures_total{reason="Throttled"}', values: '0+1x40'}
+  - {series: 'berth_image_pull_failures_total{reason="NotFound"}', values: '0+1x40'}
+  - {series: 'berth_image_pull_failures_total{reason="Denied"}', values: '0 1 2x38'}
+  alert_rule_test:
+  - {eval_time: 20m, alertname: BerthDaemonsCannotPull}
+  - eval_time: 39m
+    alertname: BerthDaemonsCannotPull
+    exp_alerts:
+    - exp_labels: {severity: warning, reason: Throttled}
+      exp_annotations: {summary: "Pulls keep failing; see kubectl berth images --all-namespaces --missing."}
