@@ -5,8 +5,10 @@ set -euo pipefail
 kustomization=$1
 controller=$2
 
-# The CRDs and the policy that guards them lack this label, so they and all workloads stay.
+# The CRDs, the policy that guards them and the daemon's namespace lack this label, so they and all workloads stay.
 ours=app.kubernetes.io/name=berth
+
+had_images=$(kubectl kustomize "$kustomization" | sed -n '/name: berth-images$/p')
 
 kinds=$(kubectl api-resources --api-group=admissionregistration.k8s.io -o name)
 if [[ $kinds == *mutatingadmissionpolicies* ]]; then
@@ -15,5 +17,11 @@ if [[ $kinds == *mutatingadmissionpolicies* ]]; then
 fi
 # This waits for the namespace to go, and so for the controller to stop.
 kubectl delete -k "$kustomization" -l "$ours" --ignore-not-found
+is_copy='@.metadata.annotations.imagepulljobs\.kruise\.io/source-key'
+copies=$(kubectl get secrets --namespace kruise-daemon-config -o jsonpath="{.items[?($is_copy)].metadata.name}")
+# Without Berth's image controllers, any copies are OpenKruise's.
+if [[ -n $copies && -n $had_images ]]; then
+  xargs kubectl delete secrets --namespace kruise-daemon-config <<<"$copies"
+fi
 kubectl delete clusterrolebinding,clusterrole berth-follow-secrets --ignore-not-found
 "$controller" --release-workloads

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Regenerates the deepcopy functions, pkg/client and manifests/crds from pkg/apis.
+# Regenerates the deepcopy functions, pkg/client and manifests/crds from pkg/apis, and then the chart's copies.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -42,3 +42,5 @@ generate_client berth pkg/client/rollouts
 "$tools/crdpolish" manifests/crds/*.yaml
 # kustomize reads this name, and kubectl apply -f passes over it.
 (cd manifests/crds && { echo 'resources:'; printf -- '- %s\n' *.yaml; } >Kustomization)
+
+hack/update-chart.sh

@@ -1,5 +1,15 @@
-# Build and push one with make deploy.
-image: berth:dev
+# values.schema.json refuses any value that is not described here.
+
+# No image is published: build and push one with make push. A whole reference works too: "image: example/berth:1".
+image:
+  repository: berth
+  # If empty, the chart's appVersion.
+  tag: ""
+  digest: ""
+  pullPolicy: ""
+# Such as [{name: login}]. Each Secret must be in the release's namespace and in the daemon's, kruise-daemon-config.
+imagePullSecrets: []
+
 # A part that is turned off brings no CRD and no permission.
 cloneSet: true
 images: true
@@ -9,12 +19,56 @@ workloads: null
 admissionPolicies: auto
 # Lets workloads follow Secrets as well as ConfigMaps. The controller may then read Secrets in all namespaces.
 followSecrets: false
-serviceMonitor: false
+
+# Keeps the renewals of the controller's lease from queueing behind its other writes.
+flowSchema:
+  enabled: true
+
+# These two need the Prometheus Operator. "serviceMonitor: true" works too.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: ""
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# The Job that releases workloads at an uninstall runs as the controller does.
 controller:
   replicas: 2
   args: []
-  resources: {}  # replaces the defaults
+  # Replaces the defaults.
+  resources: {}
+
+  # Unset, the chart makes a PriorityClass that preempts nothing. "" means none.
+  priorityClassName: null
+  # Added to kubernetes.io/os: linux.
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  # Unset, the pods are spread over nodes where that is possible.
+  topologySpreadConstraints: null
+
+  # Each field replaces that of the defaults, which meet restricted Pod Security. Set a field to null to remove it.
+  podSecurityContext: {}
+  securityContext: {}
+
+  labels: {}
+  annotations: {}
+  podLabels: {}
+  podAnnotations: {}
+  serviceAccountAnnotations: {}
+  env: []
+  volumes: []
+  volumeMounts: []
+
 daemon:
+  args: []
+  resources: {}
+  # Unset, the chart makes the namespace kruise-daemon-config unless someone else has. An uninstall deletes it only if
+  # the chart made it.
+  createNamespace: null
+
   # The CRI socket on the host. If empty, the daemon looks for it under the host's /run, and where MicroK8s has it.
   runtimeSocket: ""
   # The kubelet's flags --image-credential-provider-config (a file or a folder) and --image-credential-provider-bin-dir.
@@ -26,5 +80,22 @@ daemon:
   # The host's file of certificate authorities, for those providers.
   caBundle: ""
   hostNetwork: false
-  args: []
-  resources: {}
+
+  priorityClassName: null
+  nodeSelector: {}
+  # Unset, the daemon tolerates every taint.
+  tolerations: null
+  affinity: {}
+
+  # The daemon runs as root, who owns the runtime's socket.
+  podSecurityContext: {}
+  securityContext: {}
+
+  labels: {}
+  annotations: {}
+  podLabels: {}
+  podAnnotations: {}
+  serviceAccountAnnotations: {}
+  env: []
+  volumes: []
+  volumeMounts: []

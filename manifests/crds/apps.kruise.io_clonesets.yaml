@@ -43,6 +43,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: AGE
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Progressing")].reason
+      name: REASON
+      type: string
     - jsonPath: .spec.template.spec.containers[*].name
       name: CONTAINERS
       priority: 1

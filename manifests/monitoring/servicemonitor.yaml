@@ -13,4 +13,4 @@ spec:
     matchLabels: {app.kubernetes.io/name: berth}
   endpoints:
   - port: metrics
-    honorLabels: true  # keeps the namespace of a CloneSet
+    honorLabels: true  # keeps the namespace of a workload

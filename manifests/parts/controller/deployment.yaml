@@ -14,6 +14,7 @@ spec:
       labels: {app.kubernetes.io/name: berth, app.kubernetes.io/component: controller}
     spec:
       serviceAccountName: berth-controller
+      priorityClassName: berth-controller
       nodeSelector: {kubernetes.io/os: linux}
       securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
       topologySpreadConstraints:
@@ -37,29 +38,3 @@ spec:
           requests: {cpu: 100m, memory: 128Mi}
           limits: {memory: 2Gi}
         securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: berth-controller
-  namespace: berth-system
-  labels:
-    app.kubernetes.io/name: berth
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels: {app.kubernetes.io/name: berth, app.kubernetes.io/component: controller}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: berth-controller
-  namespace: berth-system
-  labels:
-    app.kubernetes.io/name: berth
-spec:
-  clusterIP: None
-  selector: {app.kubernetes.io/name: berth, app.kubernetes.io/component: controller}
-  ports:
-  - {name: metrics, port: 8080, targetPort: metrics}

@@ -1,11 +1,3 @@
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: berth-controller
-  namespace: berth-system
-  labels:
-    app.kubernetes.io/name: berth
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

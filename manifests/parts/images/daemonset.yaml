@@ -14,6 +14,7 @@ spec:
       labels: {app.kubernetes.io/name: berth, app.kubernetes.io/component: daemon}
     spec:
       serviceAccountName: berth-daemon
+      priorityClassName: berth-daemon
       nodeSelector: {kubernetes.io/os: linux}
       tolerations:
       - operator: Exists
@@ -45,16 +46,3 @@ spec:
         hostPath: {path: /run, type: Directory}
       - name: microk8s
         hostPath: {path: /var/snap/microk8s/common/run, type: DirectoryOrCreate}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: berth-daemon
-  namespace: kruise-daemon-config
-  labels:
-    app.kubernetes.io/name: berth
-spec:
-  clusterIP: None
-  selector: {app.kubernetes.io/name: berth, app.kubernetes.io/component: daemon}
-  ports:
-  - {name: metrics, port: 8080, targetPort: metrics}

@@ -1,20 +1,3 @@
-# The daemon mounts folders of the host, which only this level allows.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: kruise-daemon-config
-  labels:
-    app.kubernetes.io/name: berth
-    pod-security.kubernetes.io/enforce: privileged
----
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: berth-daemon
-  namespace: kruise-daemon-config
-  labels:
-    app.kubernetes.io/name: berth
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -23,6 +23,7 @@ import (
 // +kubebuilder:printcolumn:name=READY,type=integer,JSONPath=.status.readyReplicas
 // +kubebuilder:printcolumn:name=TOTAL,type=integer,JSONPath=.status.replicas
 // +kubebuilder:printcolumn:name=AGE,type=date,JSONPath=.metadata.creationTimestamp
+// +kubebuilder:printcolumn:name=REASON,type=string,JSONPath=`.status.conditions[?(@.type=="Progressing")].reason`
 // +kubebuilder:printcolumn:name=CONTAINERS,type=string,priority=1,JSONPath=`.spec.template.spec.containers[*].name`
 // +kubebuilder:printcolumn:name=IMAGES,type=string,priority=1,JSONPath=`.spec.template.spec.containers[*].image`
 // +kubebuilder:printcolumn:name=SELECTOR,type=string,priority=1,JSONPath=.status.labelSelector

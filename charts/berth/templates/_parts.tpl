@@ -1,12 +1,36 @@
-{{- /* "true" if the workload controller is installed, and else empty. */ -}}
+{{- /*
+Which parts are installed. Each of these gives "true" or nothing.
+An upgrade with --reuse-values brings only the values that the older chart had, so any newer one may be missing.
+*/ -}}
+
 {{- define "berth.workloads" -}}
-{{- $v := .Values -}}
-{{- if kindIs "invalid" $v.workloads -}}
-  {{- if and $v.cloneSet $v.images }}true{{ end -}}
-{{- else if not (kindIs "bool" $v.workloads) -}}
-  {{- fail (printf "workloads is %q, not true or false" (toString $v.workloads)) -}}
-{{- else if $v.workloads -}}
+{{- if kindIs "bool" .Values.workloads -}}
+  {{- if .Values.workloads }}true{{ end -}}
+{{- else if and .Values.cloneSet .Values.images -}}
   true
+{{- end -}}
+{{- end -}}
+
+{{- define "berth.updatesPods" -}}
+{{- if or .Values.cloneSet (include "berth.workloads" .) }}true{{ end -}}
+{{- end -}}
+
+{{- define "berth.serviceMonitor" -}}
+{{- if kindIs "bool" .Values.serviceMonitor -}}
+  {{- if .Values.serviceMonitor }}true{{ end -}}
+{{- else if (.Values.serviceMonitor).enabled -}}
+  true
+{{- end -}}
+{{- end -}}
+
+{{- /* Helm refuses to install over a namespace that is not the release's own. */ -}}
+{{- define "berth.createsDaemonNamespace" -}}
+{{- if kindIs "bool" .Values.daemon.createNamespace -}}
+  {{- if .Values.daemon.createNamespace }}true{{ end -}}
+{{- else -}}
+  {{- $live := lookup "v1" "Namespace" "" "kruise-daemon-config" -}}
+  {{- $release := dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live -}}
+  {{- if or (not $live) (eq $release .Release.Name) }}true{{ end -}}
 {{- end -}}
 {{- end -}}
 
@@ -22,7 +46,7 @@
   {{- $names = list "cloneset" -}}
 {{- end -}}
 {{- if $workloads }}{{ $names = append $names "workload" }}{{ end -}}
-{{- join "," $names -}}
+{{- join "," $names | required "turn on at least one of cloneSet, images and workloads" -}}
 {{- end -}}
 
 {{- /* When the Job that releases the workloads runs: after whatever removes their controller. Empty for never. */ -}}
@@ -36,11 +60,7 @@
 
 {{- /* The API version in which the admission policies are installed, or empty for none. */ -}}
 {{- define "berth.policyVersion" -}}
-{{- /* An upgrade with --reuse-values may bring no value. */ -}}
-{{- $choice := kindIs "invalid" .Values.admissionPolicies | ternary "auto" (toString .Values.admissionPolicies) -}}
-{{- if not (has $choice (list "auto" "v1" "v1beta1" "none")) -}}
-  {{- fail (printf "admissionPolicies is %q, not auto, v1, v1beta1 or none" $choice) -}}
-{{- end -}}
+{{- $choice := .Values.admissionPolicies | default "auto" -}}
 {{- $version := "" -}}
 {{- range list "v1beta1" "v1" -}}
   {{- $served := $.Capabilities.APIVersions.Has (printf "admissionregistration.k8s.io/%s/MutatingAdmissionPolicy" .) -}}

@@ -1,0 +1,13 @@
+{{- /* Generated from manifests/ by hack/update-chart.sh. DO NOT EDIT. */ -}}
+{{- if and .Values.images (include "berth.createsDaemonNamespace" .) }}
+---
+# OpenKruise's objects and the user's pull secrets may be in here too. So it lacks the label by which make undeploy
+# selects.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: kruise-daemon-config
+  labels:
+    # The daemon mounts folders of the host, which only this level allows.
+    pod-security.kubernetes.io/enforce: privileged
+{{- end }}
