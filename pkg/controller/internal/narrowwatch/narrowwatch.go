@@ -19,8 +19,8 @@ import (
 	"github.com/berth-project/berth/internal/reconcile/executor"
 )
 
-// mostOpening bounds the watches that are being opened. Whenever a connection is full, each of them dials a new one, and
-// a start with a thousand would make hundreds of TLS handshakes.
+// mostOpening bounds the watches that are being opened. Whenever a connection is full, each of them dials a new one,
+// and a start with a thousand would make hundreds of TLS handshakes.
 const mostOpening = 8
 
 // Scope is a namespace and selectors.
