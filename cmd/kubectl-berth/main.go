@@ -16,7 +16,6 @@ func main() {
 		ErrOut: os.Stderr,
 	}
 	// An interrupt is not caught: there is nothing to clean up, and neither a forecast nor a read would heed it.
-	if err := cli.New(streams).Execute(); err != nil {
-		os.Exit(1)
-	}
+	err := cli.New(streams).Execute()
+	os.Exit(cli.ExitCode(err))
 }

@@ -131,7 +131,7 @@ func TestHistoryOfADeploymentIsItsReplicaSets(t *testing.T) {
 	c.addReplicaSet(optedIn("v3"), 1)
 	c.addControllerRevision(optedIn("v9"))
 	c.expect("history deploy/web", true,
-		"CHANGE-CAUSE 1 web-r1 web:v1 change 1 2 web-r2 current web:v2 change 2 3 web-r3 update web:v3 change 3")
+		"1 web-r1 30d web:v1 change 1 2 web-r2 current 30d web:v2 change 2 3 web-r3 update 30d web:v3 change 3")
 }
 
 func TestHistoryOfAStatefulSetIsItsControllerRevisions(t *testing.T) {
@@ -139,7 +139,7 @@ func TestHistoryOfAStatefulSetIsItsControllerRevisions(t *testing.T) {
 	c.addControllerRevision(optedIn("v1"))
 	c.addControllerRevision(optedIn("v2"))
 	c.builtIn.(*appsv1.StatefulSet).Status.CurrentRevision = "web-r1"
-	c.expect("history sts/web", true, "1 web-r1 current web:v1 2 web-r2 update web:v2")
+	c.expect("history sts/web", true, "1 web-r1 current 30d web:v1 2 web-r2 update 30d web:v2")
 }
 
 // pauseState is all that can pause a built-in workload.

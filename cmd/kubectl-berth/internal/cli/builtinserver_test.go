@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -102,9 +103,10 @@ func (c *cannedServer) storedTemplate() corev1.PodTemplateSpec {
 func (c *cannedServer) metaOwnedByBuiltIn(name string) metav1.ObjectMeta {
 	owner := metav1.NewControllerRef(c.builtIn, workloadOf(c.builtIn).kind().GroupVersionKind)
 	return metav1.ObjectMeta{
-		Namespace:       "default",
-		Name:            name,
-		OwnerReferences: []metav1.OwnerReference{*owner},
+		Namespace:         "default",
+		Name:              name,
+		OwnerReferences:   []metav1.OwnerReference{*owner},
+		CreationTimestamp: metav1.NewTime(time.Now().Add(-30 * 24 * time.Hour)),
 	}
 }
 

@@ -53,6 +53,12 @@ func (c cloneSet) partition() partition {
 	return partition{"/spec/updateStrategy/partition", c.Spec.UpdateStrategy.Partition.String()}
 }
 
+func (c cloneSet) whyUpdatesWait() string {
+	strategy := c.Spec.UpdateStrategy
+	strategy.Partition = nil
+	return whyOldPodsStay(&strategy)
+}
+
 // whyOldPodsStay says what in a strategy keeps pods on their old revision, or "".
 func whyOldPodsStay(strategy *v1alpha1.CloneSetUpdateStrategy) string {
 	switch {

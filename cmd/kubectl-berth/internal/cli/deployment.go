@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
@@ -111,9 +112,13 @@ func revisionOfReplicaSet(replicaSet *appsv1.ReplicaSet) *revision.Revision {
 	delete(template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
 	// One that has no valid number counts as the oldest.
 	number, _ := strconv.ParseInt(replicaSet.Annotations[revisionAnnotation], 10, 64)
+	meta := replicaSet.ObjectMeta
+	if since, err := strconv.ParseInt(meta.Labels[berthv1alpha1.TemplateSinceLabel], 10, 64); err == nil {
+		meta.CreationTimestamp = metav1.Unix(since, 0)
+	}
 	return &revision.Revision{
 		ControllerRevision: &appsv1.ControllerRevision{
-			ObjectMeta: replicaSet.ObjectMeta,
+			ObjectMeta: meta,
 			Revision:   number,
 		},
 		Template: template,
@@ -132,11 +137,11 @@ func (d deployment) rollBack(_ context.Context, _ *session, to *revision.Revisio
 	} else {
 		e.removeAnnotation(d, changeCauseAnnotation)
 	}
-	e.notes = slices.Concat(e.notes, podsStayNotes(d.whyOldPodsStay()))
+	e.notes = slices.Concat(e.notes, podsStayNotes(d.whyUpdatesWait()))
 	return e, nil
 }
 
-func (d deployment) whyOldPodsStay() string {
+func (d deployment) whyUpdatesWait() string {
 	if d.pausedByUser() {
 		return "the Deployment is paused, so no update starts"
 	}

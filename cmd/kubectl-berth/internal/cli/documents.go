@@ -18,7 +18,7 @@ import (
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
-// file is what plan reads of a user's file.
+// file is what plan reads of a user's files, taken as one.
 type file struct {
 	workloads, passedOver []document
 	// configuration has its ConfigMaps and Secrets, and policies its RolloutPolicies.
@@ -27,7 +27,7 @@ type file struct {
 
 // document is an object in a user's file.
 type document struct {
-	// place is where it stands in the file, such as "document 2, item 1".
+	// place is where it stands, such as "web.yaml: document 2, item 1".
 	place     string
 	kind      *kind
 	namespace string
@@ -41,15 +41,15 @@ type document struct {
 //
 // It does not use cli-runtime's resource.Builder, which cannot say where in the file an object or an error lies, fails
 // on a List within a List, and takes an object without an apiVersion.
-func readWorkloads(input io.Reader) (file, error) {
-	asUTF8 := transform.NewReader(input, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	data, err := readWithinLimit(asUTF8)
-	if err != nil {
-		return file{}, err
-	}
-	all, err := workloadsInFile(data)
-	if err != nil {
-		return file{}, err
+func readWorkloads(nameOfAll string, sources []source) (file, error) {
+	var all []document
+	var size inputSize
+	for _, source := range sources {
+		documents, err := source.documents(&size)
+		if err != nil {
+			return file{}, err
+		}
+		all = append(all, documents...)
 	}
 	f := chooseDocuments(all)
 	// Beside a workload, a ConfigMap that kubectl would refuse is none of the plan's business.
@@ -63,12 +63,26 @@ func readWorkloads(input io.Reader) (file, error) {
 		}
 	}
 	if len(needed) == 0 {
-		return file{}, errors.New("it holds no " + allKinds + ", and no ConfigMap or Secret")
+		return file{}, fmt.Errorf("%s: it holds no %s, and no ConfigMap or Secret", nameOfAll, allKinds)
 	}
 	if len(f.workloads) > mostWorkloads {
-		return file{}, fmt.Errorf("it holds %d workloads, and plan takes at most %d", len(f.workloads), mostWorkloads)
+		return file{}, fmt.Errorf("%s: it holds %d workloads, and plan takes at most %d",
+			nameOfAll, len(f.workloads), mostWorkloads)
 	}
 	return f, nil
+}
+
+func (s source) documents(size *inputSize) ([]document, error) {
+	input, err := s.open()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", s.name, err)
+	}
+	defer input.Close()
+	data, err := size.read(transform.NewReader(input, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", s.name, err)
+	}
+	return workloadsInFile(s.name, data)
 }
 
 // chooseDocuments passes over the workloads that stand beside a CloneSet and have not opted in. Scripts rely on the
@@ -100,13 +114,13 @@ func (d document) hasInPlaceLabel() bool {
 	return found
 }
 
-func workloadsInFile(data []byte) ([]document, error) {
+func workloadsInFile(name string, data []byte) ([]document, error) {
 	// The decoder looks at so many bytes to tell JSON from YAML.
 	const sniffedBytes = 4096
 	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(data), sniffedBytes)
 	var documents []document
 	for number := 1; ; number++ {
-		place := fmt.Sprint("document ", number)
+		place := fmt.Sprint(name, ": document ", number)
 		var raw json.RawMessage
 		err := decoder.Decode(&raw)
 		if errors.Is(err, io.EOF) {

@@ -59,11 +59,11 @@ func TestReadsWhatKubectlReads(t *testing.T) {
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
-			f, err := readWorkloads(strings.NewReader(test.input))
+			f, err := readText(test.input)
 			sets := f.workloads
 			var places []string
 			for _, set := range sets {
-				places = append(places, set.place)
+				places = append(places, strings.TrimPrefix(set.place, "standard input: "))
 			}
 			if err != nil || !slices.Equal(places, test.wantPlaces) {
 				t.Errorf("got %q and %v, want %q", places, err, test.wantPlaces)
@@ -105,10 +105,16 @@ func TestSaysWhereAndWhyAFileCannotBeRead(t *testing.T) {
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
-			_, err := readWorkloads(strings.NewReader(test.input))
+			_, err := readText(test.input)
 			if err == nil || !strings.Contains(err.Error(), test.want) {
 				t.Errorf("the error is %v, want %q", err, test.want)
 			}
 		})
 	}
+}
+
+func readText(text string) (file, error) {
+	options := sourceOptions{paths: []string{stdinPath}}
+	sources, _ := options.sources(strings.NewReader(text))
+	return readWorkloads(options.String(), sources)
 }

@@ -29,7 +29,7 @@ func (s *session) dryRunApply(ctx context.Context, doc document) (live, applied 
 	live, err = client.Get(ctx, doc.name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		applied, err = s.dryRunCreate(ctx, namespace, doc)
-		return nil, applied, err
+		return nil, applied, withCauseFirst(err)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -42,7 +42,7 @@ func (s *session) dryRunApply(ctx context.Context, doc document) (live, applied 
 		DryRun:          []string{metav1.DryRunAll},
 		FieldValidation: metav1.FieldValidationStrict,
 	})
-	return live, applied, err
+	return live, applied, withCauseFirst(err)
 }
 
 // dryRunCreate sends the document as it was written. The typed client would drop the misspelled fields that the API

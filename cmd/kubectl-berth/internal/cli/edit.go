@@ -2,9 +2,11 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/kube/jsonpatch"
@@ -52,7 +54,7 @@ func (s *session) apply(ctx context.Context, w workload, e edit) error {
 	}
 	patched, err := jsonpatch.Send(ctx, s.clientFor(w.kind(), w.GetNamespace()), e.patch)
 	if err != nil {
-		return err
+		return withCauseFirst(err)
 	}
 	latest, err := s.handFieldsBack(ctx, w, workloadOf(patched))
 	if err != nil {
@@ -60,6 +62,28 @@ func (s *session) apply(ctx context.Context, w workload, e edit) error {
 			"apply may need --force-conflicts: %v", fieldManager, err))
 	}
 	return s.printEdit(latest, e)
+}
+
+// rehearse prints the edit's outcome and notes, and stores nothing. Only the API server can show the edited object.
+func (s *session) rehearse(ctx context.Context, w workload, e edit, askServer bool) error {
+	e.outcome += " (dry run)"
+	if !askServer && s.output != formatText {
+		return errors.New("--output needs --dry-run=server")
+	}
+	if e.patch == nil || !askServer {
+		return s.printEdit(w, e)
+	}
+	data, err := e.patch.Marshal()
+	if err != nil {
+		return err
+	}
+	client := s.clientFor(w.kind(), w.GetNamespace())
+	options := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
+	patched, err := client.Patch(ctx, w.GetName(), types.JSONPatchType, data, options)
+	if err != nil {
+		return withCauseFirst(jsonpatch.AsConflict(err, w.kind().resource().GroupResource(), w.GetName()))
+	}
+	return s.printEdit(workloadOf(patched), e)
 }
 
 func (s *session) printEdit(w workload, e edit) error {

@@ -15,13 +15,15 @@ import (
 	"github.com/berth-project/berth/internal/kube/apiobject"
 )
 
+var errTimedOut = errors.New("timed out")
+
 // withTimeout runs work, and names what was awaited if the time runs out. A timeout that is not positive never does.
 func withTimeout(ctx context.Context, timeout time.Duration, awaited string, work func(context.Context) error) error {
 	ctx, cancel := watchtools.ContextWithOptionalTimeout(ctx, max(timeout, 0))
 	defer cancel()
 	err := work(ctx)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("timed out after %v waiting for %s", timeout, awaited)
+		return fmt.Errorf("%w after %v waiting for %s", errTimedOut, timeout, awaited)
 	}
 	return err
 }

@@ -35,6 +35,7 @@ func (s *session) imagesCommand() *cobra.Command {
 	flags.BoolVarP(&options.allNamespaces, "all-namespaces", "A", false, "The jobs of all namespaces.")
 	flags.StringSliceVar(&options.nodes, "nodes", nil, "Node names. Default: all nodes.")
 	flags.BoolVar(&options.onlyMissing, "missing", false, "Leave out the nodes that have the image.")
+	_ = cmd.RegisterFlagCompletionFunc("nodes", s.completing(s.nodeNames))
 	return cmd
 }
 

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
-// The limits of plan -f, each for the whole file. They keep a small file from taking minutes or gigabytes.
+// The limits of plan, each for all its files together. They keep a small file from taking minutes or gigabytes.
 const (
 	mebibyte = 1 << 20
 
@@ -25,19 +25,25 @@ const (
 	mostPodsTimesWaves = 1_000_000
 )
 
-// readWithinLimit reads a file that is small enough, also as its YAML aliases would make it.
-func readWithinLimit(input io.Reader) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(input, mostFileBytes+1))
+// inputSize counts the bytes that plan has read, as their YAML aliases would make them.
+type inputSize int
+
+// read takes one more input, if that keeps the total within the limit.
+func (s *inputSize) read(input io.Reader) ([]byte, error) {
+	room := mostFileBytes - int(*s)
+	data, err := io.ReadAll(io.LimitReader(input, int64(room)+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > mostFileBytes {
-		return nil, fmt.Errorf("it is too large: plan takes at most %d MiB", mostFileBytes/mebibyte)
+	if len(data) > room {
+		return nil, fmt.Errorf("it is too large: plan takes at most %d MiB in all", mostFileBytes/mebibyte)
 	}
-	if expandedSize(data) > mostFileBytes {
-		return nil, fmt.Errorf("it is too large once its YAML aliases are expanded: plan takes at most %d MiB",
+	expanded := expandedSize(data)
+	if expanded > room {
+		return nil, fmt.Errorf("it is too large once its YAML aliases are expanded: plan takes at most %d MiB in all",
 			mostFileBytes/mebibyte)
 	}
+	*s += inputSize(max(len(data), expanded))
 	return data, nil
 }
 

@@ -3,9 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -14,30 +12,41 @@ import (
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
-// stdinPath is the --filename that stands for standard input.
-const stdinPath = "-"
-
 func (s *session) planCommand() *cobra.Command {
-	var path string
+	var options sourceOptions
 	cmd := &cobra.Command{
-		Use:   "plan -f FILE",
-		Short: "Say what applying a file would do to its workloads' pods",
+		Use:   "plan (-f FILE | -f DIR | -k DIR)",
+		Short: "Say what applying manifests would do to their workloads' pods",
 		Args:  cobra.NoArgs,
-		RunE:  s.connected(func(ctx context.Context, _ []string) error { return s.plan(ctx, path) }),
+		RunE:  s.connected(func(ctx context.Context, _ []string) error { return s.plan(ctx, options) }),
 	}
-	cmd.Flags().StringVarP(&path, "filename", "f", "", "The file, or - for standard input.")
-	_ = cmd.MarkFlagRequired("filename")
+	flags := cmd.Flags()
+	flags.FuncP("filename", "f", "A `string` that names a file, a directory, or - for standard input. Repeatable.",
+		func(path string) error {
+			options.paths = append(options.paths, path)
+			return nil
+		})
+	flags.BoolVarP(&options.recursive, "recursive", "R", false, "Read the directories within a directory too.")
+	flags.StringVarP(&options.kustomization, "kustomize", "k", "", "The directory of a kustomization.")
+	cmd.MarkFlagsOneRequired("filename", "kustomize")
+	cmd.MarkFlagsMutuallyExclusive("filename", "kustomize")
+	cmd.MarkFlagsMutuallyExclusive("recursive", "kustomize")
+	_ = cmd.MarkFlagDirname("kustomize")
 	return cmd
 }
 
-func (s *session) plan(ctx context.Context, path string) error {
-	f, err := s.readFile(path)
+func (s *session) plan(ctx context.Context, options sourceOptions) error {
+	sources, err := options.sources(s.In)
 	if err != nil {
-		return fmt.Errorf("%s: %w", describePath(path), err)
+		return err
+	}
+	f, err := readWorkloads(options.String(), sources)
+	if err != nil {
+		return err
 	}
 	reports, err := s.planFile(ctx, f)
 	if err != nil {
-		return fmt.Errorf("%s: %w", describePath(path), err)
+		return err
 	}
 	err = s.print(reports, func(out *textWriter) {
 		for _, report := range reports {
@@ -56,26 +65,6 @@ func (s *session) plan(ctx context.Context, path string) error {
 				doc.kind.argument(doc.name))
 		}
 	})
-}
-
-func describePath(path string) string {
-	if path == stdinPath {
-		return "standard input"
-	}
-	return path
-}
-
-func (s *session) readFile(path string) (file, error) {
-	if path == stdinPath {
-		return readWorkloads(s.In)
-	}
-	opened, err := os.Open(path)
-	if err != nil {
-		// The outer error only repeats the path.
-		return file{}, errors.Unwrap(err)
-	}
-	defer opened.Close()
-	return readWorkloads(opened)
 }
 
 // planFile plans the file's workloads, and then the others that follow its ConfigMaps and Secrets.

@@ -2,6 +2,8 @@
 package cli
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -55,4 +57,16 @@ func New(streams genericiooptions.IOStreams) *cobra.Command {
 		s.imagesCommand(),
 	)
 	return root
+}
+
+// ExitCode is 124 if --timeout ran out, as for timeout(1), and 1 for any other error.
+func ExitCode(err error) int {
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errTimedOut):
+		return 124
+	default:
+		return 1
+	}
 }

@@ -138,11 +138,11 @@ func decodeAsStored(object *appsv1.ControllerRevision) *revision.Revision {
 func (p podOwner) rollBack(_ context.Context, _ *session, to *revision.Revision) (edit, error) {
 	e := p.returnTo(to)
 	p.podTemplate = to.Template
-	e.notes = slices.Concat(e.notes, podsStayNotes(p.whyOldPodsStay()))
+	e.notes = slices.Concat(e.notes, podsStayNotes(p.whyUpdatesWait()))
 	return e, nil
 }
 
-func (p podOwner) whyOldPodsStay() string {
+func (p podOwner) whyUpdatesWait() string {
 	switch {
 	case p.onDelete && !p.optsIn():
 		return "updateStrategy.type is OnDelete, so only new pods get the template"

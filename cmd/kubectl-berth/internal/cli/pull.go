@@ -53,6 +53,7 @@ func (s *session) pullCommand() *cobra.Command {
 	flags.Int32Var(&options.parallelism, "parallelism", 10, "Nodes that pull an image at once.")
 	flags.BoolVar(&options.always, "always", false, "Ask the registry even where a node has the tag.")
 	flags.DurationVar(&options.timeout, "timeout", 0, "Give up waiting after this long; 0 never does. The jobs go on.")
+	_ = cmd.RegisterFlagCompletionFunc("nodes", s.completing(s.nodeNames))
 	cmd.MarkFlagsMutuallyExclusive("nodes", "selector", "pod-selector")
 	return cmd
 }

@@ -33,6 +33,8 @@ func (s *session) restartCommand() *cobra.Command {
 	flags.StringSliceVarP(&options.containers, "container", "c", nil, "Restart only these containers.")
 	flags.StringSliceVar(&options.pods, "pod", nil, "Restart only these pods. The workload is not edited.")
 	flags.BoolVar(&options.recreate, "recreate", false, "Replace the pods, so that their init containers run again.")
+	_ = cmd.RegisterFlagCompletionFunc("container", s.completing(s.containerNames))
+	_ = cmd.RegisterFlagCompletionFunc("pod", s.completing(s.podNames))
 	return cmd
 }
 
@@ -56,6 +58,11 @@ func (s *session) restart(ctx context.Context, w workload, options restartOption
 	}
 	e := newEdit(w, "restarted")
 	e.patch.Add(templatePath+"/metadata", metadata)
+	if cause := w.whyUpdatesWait(); cause != "" {
+		e.outcome = "is marked for a restart, which waits: " + cause
+	} else if p := w.partition(); p.exists() {
+		e.notes = append(e.notes, "the pods within the partition of "+p.value+" wait until it is lowered")
+	}
 	return s.apply(ctx, w, e)
 }
 
@@ -124,15 +131,15 @@ func (s *session) restartPods(ctx context.Context, w workload, options restartOp
 			return fmt.Errorf("asking for a restart of pod %s: %w", pod.Name, err)
 		}
 	}
-	return s.printEdit(w, edit{outcome: fmt.Sprintf("restarts %d of its pods, within the budgets", len(pods))})
+	outcome := fmt.Sprintf("restarts %d of its pods, within the budgets", len(pods))
+	if cause := w.whyUpdatesWait(); cause != "" {
+		outcome = fmt.Sprintf("has %d of its pods marked for a restart, which waits: %s", len(pods), cause)
+	}
+	return s.printEdit(w, edit{outcome: outcome})
 }
 
 func (s *session) ownPods(ctx context.Context, w workload, names []string) (pods []*corev1.Pod, err error) {
-	observed, err := w.observe(ctx, s.newObserver(ctx, listOnce))
-	if err != nil {
-		return nil, err
-	}
-	report, err := w.status(observed)
+	report, observed, err := s.readStatus(ctx, w)
 	if err != nil {
 		return nil, err
 	}

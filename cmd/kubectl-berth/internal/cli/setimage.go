@@ -19,6 +19,7 @@ func (s *session) setImageCommand() *cobra.Command {
 	const short = "Change images; the container * means all"
 	cmd := s.commandOnWorkload("image KIND/NAME CONTAINER=IMAGE...", short, s.setImage)
 	cmd.Args = cobra.MinimumNArgs(2)
+	cmd.ValidArgsFunction = s.completeSetImage
 	return cmd
 }
 

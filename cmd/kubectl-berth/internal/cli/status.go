@@ -35,7 +35,8 @@ func (s *session) statusCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.BoolVarP(&options.watch, "watch", "w", false,
-		"Follow the rollout. Exit with 0 when it is done or available at its partition, and with 1 if it fails.")
+		"Follow the rollout. Exit with 0 when it is done or available at its partition, with 1 if it fails, "+
+			"and with 124 at the timeout.")
 	flags.DurationVar(&options.timeout, "timeout", 0, "Give up watching after this long; 0 never does.")
 	flags.BoolVarP(&options.allNamespaces, "all-namespaces", "A", false, "List the rollouts of all namespaces.")
 	return cmd
@@ -75,15 +76,21 @@ func (s *session) status(ctx context.Context, args []string, options statusOptio
 }
 
 func (s *session) showStatus(ctx context.Context, w workload) error {
+	report, observed, err := s.readStatus(ctx, w)
+	if err != nil {
+		return err
+	}
+	report.Problems = s.newDiagnoser(ctx, w.GetNamespace(), listOnce).problemsOf(ctx, report.Pods, observed.pods)
+	return s.printStatus(report)
+}
+
+func (s *session) readStatus(ctx context.Context, w workload) (*statusReport, *observation, error) {
 	observed, err := w.observe(ctx, s.newObserver(ctx, listOnce))
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	report, err := w.status(observed)
-	if err != nil {
-		return err
-	}
-	return s.printStatus(report)
+	return report, observed, err
 }
 
 // statusReport is what status prints for one workload.
@@ -97,6 +104,8 @@ type statusReport struct {
 	Pods   []preview.PodReport `json:"pods"`
 	// Canary is set if the workload names a RolloutPolicy.
 	Canary *berthv1alpha1.CanaryStatus `json:"canary,omitempty"`
+	// Problems are those of the first few pods that have any.
+	Problems []problem `json:"problems,omitempty"`
 
 	title    string
 	progress progress
@@ -131,7 +140,11 @@ func (p progress) pending() progress {
 }
 
 func (s *session) printStatus(report *statusReport) error {
-	return s.print(report, func(out *textWriter) {
+	return s.print(report, s.describeStatus(report))
+}
+
+func (s *session) describeStatus(report *statusReport) func(*textWriter) {
+	return func(out *textWriter) {
 		p := report.progress
 		out.linef("%s %s %d/%d updated and available, %d/%d ready", report.title,
 			s.progressBar(p.UpdatedAvailable, p.Desired), p.UpdatedAvailable, p.Desired, p.Ready, p.Replicas)
@@ -156,7 +169,10 @@ func (s *session) printStatus(report *statusReport) error {
 				pod.Name, pod.Revision, cmp.Or(pod.Node, "-"), pod.Phase,
 				pod.Restarts, pod.PlannedRestarts, describeNext(pod.Next), pod.Detail)
 		}
-	})
+		for _, p := range report.Problems {
+			out.linef("%s", p)
+		}
+	}
 }
 
 func describeNext(route *preview.Route) string {

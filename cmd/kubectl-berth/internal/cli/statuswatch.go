@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"reflect"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
@@ -20,8 +23,9 @@ const refreshEvery = 500 * time.Millisecond
 
 // rolloutWatch is one run of status --watch.
 type rolloutWatch struct {
-	session  *session
-	observed *observation
+	session   *session
+	observed  *observation
+	diagnoser *diagnoser
 	// uid tells the watched workload from a successor of its name.
 	uid types.UID
 	// shown is the report that was printed last.
@@ -40,6 +44,7 @@ func (s *session) watchStatus(ctx context.Context, first workload, timeout time.
 	w := &rolloutWatch{
 		session:       s,
 		observed:      observed,
+		diagnoser:     s.newDiagnoser(ctx, first.GetNamespace(), listAndWatch),
 		uid:           first.GetUID(),
 		progressingAt: time.Now(),
 		began:         time.Now(),
@@ -87,6 +92,7 @@ func (w *rolloutWatch) refresh(ctx context.Context, latest workload) (complete b
 		report.progress.Reason = "Pending"
 		report.progress.Message = "the controller may not have seen the present configuration yet"
 	}
+	report.Problems = w.diagnoser.problemsOf(ctx, report.Pods, w.observed.pods)
 	if err := w.showIfChanged(report); err != nil {
 		return false, errors.New("cannot write the output")
 	}
@@ -106,9 +112,47 @@ func (w *rolloutWatch) showIfChanged(report *statusReport) error {
 	if reflect.DeepEqual(report, w.shown) {
 		return nil
 	}
-	if w.shown != nil {
-		w.session.startNewScreen()
-	}
+	s, earlier := w.session, w.shown
 	w.shown = report
-	return w.session.printStatus(report)
+	if earlier == nil || s.output != formatText {
+		return s.printStatus(report)
+	}
+	if !isTerminal(s.Out) {
+		return s.printStatusChanges(earlier, report)
+	}
+	if _, err := io.WriteString(s.Out, clearScreen); err != nil {
+		return err
+	}
+	return s.printStatus(report)
+}
+
+// printStatusChanges keeps a log short: it prints the lines that are new, and names the pods that are gone.
+func (s *session) printStatusChanges(earlier, report *statusReport) error {
+	var before, after, changes strings.Builder
+	_ = printText(&before, s.describeStatus(earlier)) // a Builder never fails
+	_ = printText(&after, s.describeStatus(report))
+
+	// A line has not changed if only its columns have moved.
+	words := func(line string) string { return strings.Join(strings.Fields(line), " ") }
+	shown := sets.New[string]()
+	for line := range strings.Lines(before.String()) {
+		shown.Insert(words(line))
+	}
+	for line := range strings.Lines(after.String()) {
+		if !shown.Has(words(line)) {
+			changes.WriteString(line)
+		}
+	}
+
+	remaining := sets.New[string]()
+	for _, pod := range report.Pods {
+		remaining.Insert(pod.Name)
+	}
+	for _, pod := range earlier.Pods {
+		if !remaining.Has(pod.Name) {
+			changes.WriteString(pod.Name + " is gone\n")
+		}
+	}
+	_, err := io.WriteString(s.Out, changes.String())
+	return err
 }

@@ -45,15 +45,3 @@ func (s *session) progressBar(done, total int32) styled {
 	}
 	return "[" + s.coloured(green, strings.Repeat("#", filled)) + styled(strings.Repeat("-", width-filled)) + "]"
 }
-
-// startNewScreen sets the next text apart from the last: it clears a terminal, and leaves an empty line elsewhere.
-func (s *session) startNewScreen() {
-	if s.output != formatText {
-		return
-	}
-	separator := "\n"
-	if isTerminal(s.Out) {
-		separator = clearScreen
-	}
-	_, _ = io.WriteString(s.Out, separator)
-}

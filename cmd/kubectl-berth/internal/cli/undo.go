@@ -12,16 +12,37 @@ import (
 	"github.com/berth-project/berth/internal/pod/revision"
 )
 
+// The values of --dry-run, as kubectl has them.
+const (
+	dryRunNone   = "none"
+	dryRunClient = "client"
+	dryRunServer = "server"
+)
+
+// undoOptions are the flags of undo.
+type undoOptions struct {
+	number int64
+	dryRun string
+}
+
 func (s *session) undoCommand() *cobra.Command {
-	var number int64
-	run := func(ctx context.Context, w workload, _ []string) error { return s.undo(ctx, w, number) }
+	var options undoOptions
+	run := func(ctx context.Context, w workload, _ []string) error { return s.undo(ctx, w, options) }
 	cmd := s.commandOnWorkload("undo KIND/NAME", "Return the template and all pods to an earlier revision", run)
-	cmd.Flags().Int64Var(&number, "to-revision", 0,
+	flags := cmd.Flags()
+	flags.Int64Var(&options.number, "to-revision", 0,
 		"The revision's number; 0 means the one before or, at a partition, a step or a pause, the stable one.")
+	flags.StringVar(&options.dryRun, "dry-run", dryRunNone,
+		"Show the change, and store nothing. With server the API server checks it, and with client not.")
+	flags.Lookup("dry-run").NoOptDefVal = dryRunServer
+	_ = cmd.RegisterFlagCompletionFunc("to-revision", s.completing(s.revisionNumbers))
 	return cmd
 }
 
-func (s *session) undo(ctx context.Context, w workload, number int64) error {
+func (s *session) undo(ctx context.Context, w workload, options undoOptions) error {
+	if !slices.Contains([]string{dryRunNone, dryRunClient, dryRunServer}, options.dryRun) {
+		return fmt.Errorf("--dry-run is %q, not none, client or server", options.dryRun)
+	}
 	h, err := w.history(ctx, s)
 	if err != nil {
 		return err
@@ -33,7 +54,7 @@ func (s *session) undo(ctx context.Context, w workload, number int64) error {
 	if stable != "" {
 		h.stable = cmp.Or(decodable(h.revisions).Named(stable), h.stable)
 	}
-	target, err := h.undoTarget(number)
+	target, err := h.undoTarget(options.number)
 	if err != nil {
 		return fmt.Errorf("%s %w", nameOfWorkload(w), err)
 	}
@@ -41,23 +62,26 @@ func (s *session) undo(ctx context.Context, w workload, number int64) error {
 	if err != nil {
 		return err
 	}
-	return s.apply(ctx, w, e)
+	if options.dryRun == dryRunNone {
+		return s.apply(ctx, w, e)
+	}
+	diff, err := diffTemplates(h.present(), templateOfRevision(target))
+	if err != nil {
+		return err
+	}
+	e.notes = append(e.notes, diff...)
+	return s.rehearse(ctx, w, e, options.dryRun == dryRunServer)
 }
 
 // undoTarget returns the revision of that number or, for 0, the one to go back to. Its error lacks the subject.
 func (h *history) undoTarget(number int64) (*revision.Revision, error) {
-	revisions := decodable(h.revisions)
 	if number != 0 {
-		i := slices.IndexFunc(revisions, func(r *revision.Revision) bool { return r.Revision == number })
-		if i < 0 {
-			return nil, fmt.Errorf("has no revision %d; see kubectl berth history", number)
-		}
-		return revisions[i], nil
+		return h.numbered(number)
 	}
 	if h.stable != nil {
 		return h.stable, nil
 	}
-	for _, r := range slices.Backward(revisions) {
+	for _, r := range slices.Backward(decodable(h.revisions)) {
 		if !r.Holds(h.template) {
 			return r, nil
 		}

@@ -34,6 +34,8 @@ type workload interface {
 
 	pause() (edit, error)
 	resume() edit
+	// whyUpdatesWait says what keeps every update from starting, such as a pause, or "".
+	whyUpdatesWait() string
 	// pauseFields are those that keep the workload paused.
 	pauseFields() []fieldpath.Path
 

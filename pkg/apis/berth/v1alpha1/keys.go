@@ -69,6 +69,9 @@ const (
 	// RevisionLabel names the ControllerRevision of a Deployment's pod that was updated in place. A pod of another
 	// kind has it only during an update.
 	RevisionLabel = "berth.dev/revision"
+	// TemplateSinceLabel is when the pods got a ReplicaSet's template, in Unix seconds. After an update in place, the
+	// ReplicaSet's own age does not tell.
+	TemplateSinceLabel = "berth.dev/template-since"
 	// ConfigRefreshedAnnotation is when Berth last had the kubelet renew a pod's volumes, in RFC 3339.
 	ConfigRefreshedAnnotation = "berth.dev/config-refreshed"
 	// ConfigRestartsAnnotation records a pod's last restarts for new configuration.

@@ -112,7 +112,11 @@ func faultOf(pod *corev1.Pod, status *corev1.ContainerStatus) string {
 	if lacksConfig && strings.Contains(waiting.Message, launchorder.BarrierName(pod)) {
 		return ""
 	}
-	return WithDetail("container "+status.Name+" is waiting", waiting.Reason, waiting.Message)
+	fault := WithDetail("container "+status.Name+" is waiting", waiting.Reason, waiting.Message)
+	if exit := status.LastTerminationState.Terminated; exit != nil && waiting.Reason == "CrashLoopBackOff" {
+		fault += fmt.Sprintf("; it last exited with code %d", exit.ExitCode)
+	}
+	return fault
 }
 
 // exitFault passes over a first exit, which is what an update looks like. The second is the application's own.

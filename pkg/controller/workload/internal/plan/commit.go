@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -65,6 +66,7 @@ func planCommit(b *rollout.Builder, f *facts, d deployment) *Commit {
 		commit.History = historyOf(d, active.ReplicaSet)
 	}
 	commit.After = withTemplateOf(d, active.ReplicaSet, newest+1)
+	markTemplateSince(commit.After, f.now)
 	return commit
 }
 
@@ -111,9 +113,17 @@ func historyOf(d deployment, active *appsv1.ReplicaSet) *appsv1.ReplicaSet {
 	history.Spec.Selector = metav1.CloneSelectorAndAddLabel(source.Spec.Selector, templateHashLabel, hash)
 	metav1.SetMetaDataLabel(&history.ObjectMeta, templateHashLabel, hash)
 	metav1.SetMetaDataLabel(&history.Spec.Template.ObjectMeta, templateHashLabel, hash)
+	if !metav1.HasLabel(history.ObjectMeta, berthv1alpha1.TemplateSinceLabel) {
+		markTemplateSince(history, active.CreationTimestamp.Time)
+	}
 	// An undo copies a ReplicaSet's annotations to its Deployment.
 	delete(history.Annotations, berthv1alpha1.HeldAnnotation)
 	return history
+}
+
+// markTemplateSince uses a label, since an undo would copy an annotation to the Deployment.
+func markTemplateSince(rs *appsv1.ReplicaSet, since time.Time) {
+	metav1.SetMetaDataLabel(&rs.ObjectMeta, berthv1alpha1.TemplateSinceLabel, strconv.FormatInt(since.Unix(), 10))
 }
 
 // withTemplateOf returns the ReplicaSet as the Deployment's controller would have made it, but with the hash it has.
