@@ -14,7 +14,7 @@ MODULES := . test hack/release hack/tools
 PLATFORMS ?= linux/amd64 linux/arm64
 KUSTOMIZATION ?= manifests
 
-.PHONY: build binaries release-tool image deploy undeploy dist demo cluster test test-unit test-compat test-sim test-e2e test-newest soak traces fuzz bench lint vet generate verify-codegen clean
+.PHONY: build binaries release-tool image push deploy undeploy dist chart demo cluster test test-unit test-compat test-sim test-e2e test-newest soak traces fuzz bench lint vet generate verify-codegen clean
 
 build:
 	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -31,10 +31,12 @@ release-tool:
 image: binaries release-tool
 	$(BERTH_CACHE)/release image
 
-deploy:
-	@test -n '$(IMAGE)' || { echo 'Name the image to push: make deploy IMAGE=registry/name:tag' >&2; exit 2; }
+push:
+	@test -n '$(IMAGE)' || { echo 'Name the image to push: IMAGE=registry/name:tag' >&2; exit 2; }
 	$(MAKE) image
 	$(BERTH_CACHE)/release push '$(IMAGE)' '$(KUSTOMIZATION)' >dist/deployed.yaml
+
+deploy: push
 	kubectl apply -f dist/deployed.yaml
 	hack/apply-policies.sh
 
@@ -42,7 +44,10 @@ undeploy: build
 	hack/undeploy.sh '$(KUSTOMIZATION)' bin/controller
 
 dist: image
-	$(BERTH_CACHE)/release dist '$(or $(IMAGE),berth:$(VERSION))'
+	VERSION='$(VERSION)' $(BERTH_CACHE)/release dist '$(or $(IMAGE),berth:$(VERSION))'
+
+chart:
+	hack/package-chart.sh '$(VERSION)' '$(IMAGE)'
 
 demo cluster:
 	@echo '==> Compiling (some minutes the first time)'

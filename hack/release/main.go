@@ -3,6 +3,8 @@
 //	release image           writes an OCI layout to dist/image
 //	release push IMAGE DIR  pushes that, and prints the kustomization DIR, pinned to its digest
 //	release dist IMAGE      writes the archives, install.yaml and their checksums to dist
+//
+// With $REPOSITORY_URL and $VERSION, dist also writes krew.yaml, which points at the files of that release.
 package main
 
 import (
@@ -101,13 +103,21 @@ func dist(image string) error {
 		return err
 	}
 	outputs := map[string][]byte{"install.yaml": manifest}
+	archives := map[string][]byte{}
 	dirs, _ := filepath.Glob("dist/bin/*")
 	for _, dir := range dirs {
 		archive, err := pack(dir)
 		if err != nil {
 			return err
 		}
-		outputs["berth-"+filepath.Base(dir)+".tar.gz"] = archive
+		archives[filepath.Base(dir)] = archive
+		outputs[archiveName(filepath.Base(dir))] = archive
+	}
+	if url := os.Getenv("REPOSITORY_URL"); url != "" {
+		outputs["krew.yaml"], err = krewManifest(os.Getenv("VERSION"), url, archives)
+		if err != nil {
+			return err
+		}
 	}
 	var checksums []byte
 	for _, file := range slices.Sorted(maps.Keys(outputs)) {
