@@ -9,9 +9,10 @@ spec:
   checks:
   - name: errors
     prometheus:
+      # A few lucky requests prove nothing. With five or fewer this gives no data, which holds the rollout.
       query: |
-        sum(rate(http_errors_total{namespace="${namespace}", pod=~"${canaryPods}"}[${elapsed}]))
-        / sum(rate(http_requests_total{namespace="${namespace}", pod=~"${canaryPods}"}[${elapsed}]))
+        sum(increase(http_errors_total{namespace="${namespace}", pod=~"${canaryPods}"}[${elapsed}]))
+        / (sum(increase(http_requests_total{namespace="${namespace}", pod=~"${canaryPods}"}[${elapsed}])) > 5)
       max: "0.01"
       interval: 3s
       failureLimit: 1
