@@ -95,6 +95,7 @@ require (
 	cel.dev/cel-go v0.33.5
 	github.com/berth-project/berth v0.0.0
 	github.com/berth-project/berth/hack/release v0.0.0
+	github.com/creack/pty v1.1.24
 	github.com/yuin/gopher-lua v1.1.2
 	layeh.com/gopher-json v0.0.0-20190114024228-97fed8db8427
 )

@@ -84,13 +84,14 @@ func (c *Cluster) ApplyCRDsAndRoles(ctx context.Context, manifests string) error
 	if !filepath.IsAbs(manifests) {
 		manifests = filepath.Join(c.Sandbox.Root, manifests)
 	}
-	args := []string{"apply", "-f", manifests + "/crds/", "-f", manifests + "/parts/controller/namespace.yaml"}
+	args := []string{"apply", "-f", manifests + "/crds/"}
 	parts := []string{"controller", "cloneset", "workloads", "rollouts", "images", "combined", "follow-secrets"}
 	for _, part := range parts {
-		roles := manifests + "/parts/" + part + "/rbac.yaml"
-		// An older version has fewer parts.
-		if _, err := os.Stat(roles); !errors.Is(err, fs.ErrNotExist) {
-			args = append(args, "-f", roles)
+		for _, name := range []string{"namespace", "account", "rbac"} {
+			file := manifests + "/parts/" + part + "/" + name + ".yaml"
+			if _, err := os.Stat(file); !errors.Is(err, fs.ErrNotExist) {
+				args = append(args, "-f", file)
+			}
 		}
 	}
 	_, err := c.Kubectl(ctx, "", args...)

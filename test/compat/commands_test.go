@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	// flagLine matches `  -o, --output string   Some help. (default "text")`.
-	flagLine    = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+(?: \S+)?)  .*?( \(default .*\))?$`)
+	// flagLine matches `  -o, --output string   Some help. (default "text")`, and `--flag[=true|false]`.
+	flagLine    = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+(?: \S+)?)(?:\[=\S+\])?  .*?( \(default .*\))?$`)
 	commandList = regexp.MustCompile(`(?s)Available Commands:\n(.*?)\n\n`)
 )
 

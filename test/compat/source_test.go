@@ -19,8 +19,11 @@ import (
 
 var (
 	keyPattern = regexp.MustCompile(`^([a-z]+\.)*(berth\.dev|kruise\.io)/[\w.-]+$`)
-	// notKeys look like keys. They are the names of informer indexes, and an API version.
-	notKeys = []string{"berth.dev/controlled-by-", "berth.dev/pull-job", "apps.kruise.io/v1alpha1"}
+	// notKeys look like keys. They are the names of informer indexes, and API versions.
+	notKeys = []string{
+		"berth.dev/controlled-by-", "berth.dev/orphans-with-", "berth.dev/pull-job",
+		"apps.kruise.io/v1alpha1", "berth.dev/v1alpha1",
+	}
 
 	// metricConstructors are the methods of metrics.Registration. Each takes a name, a help text and the labels.
 	metricConstructors = []string{"Counter", "Gauge", "GaugeAtScrape", "Seconds"}

@@ -4,13 +4,11 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -68,6 +66,7 @@ func TestInstalledFromTheManifests(t *testing.T) {
 		s.Errorf("deleting the CRDs was not refused: %s", output)
 	}
 	s.kubectlOK("delete", "-k", "manifests/", "-l", "app.kubernetes.io/name=berth", "--ignore-not-found")
+	s.kubectlOK("delete", "namespace", v1alpha1.DefaultDaemonNamespace, "--ignore-not-found")
 	s.expectSamePods(before)
 	s.expectRunning("web:v2", "v2")
 
@@ -163,9 +162,7 @@ func checkRoles(s *scene) {
 func (s *scene) objects(text string) map[string]*unstructured.Unstructured {
 	s.Helper()
 	objects := map[string]*unstructured.Unstructured{}
-	// Helm remarks on the chart's symbolic link first.
-	start := max(strings.Index(text, "apiVersion:"), 0)
-	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(text[start:]))
+	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(text))
 	for {
 		object := &unstructured.Unstructured{}
 		err := decoder.Decode(&object.Object)
@@ -175,29 +172,6 @@ func (s *scene) objects(text string) map[string]*unstructured.Unstructured {
 		s.must(err)
 		if object.GetKind() != "" {
 			objects[object.GetKind()+"/"+object.GetNamespace()+"/"+object.GetName()] = object
-		}
-	}
-}
-
-func TestChartGivesWhatKustomizeDoes(t *testing.T) {
-	s := simulated(t)
-	for values, dirs := range map[string][]string{
-		"images=true":    {"manifests"},
-		"images=false":   {"manifests/cloneset-only"},
-		"cloneSet=false": {"manifests/images-only"},
-		"cloneSet=false,images=false,workloads=true": {"manifests/workloads-only"},
-		"admissionPolicies=v1":                       {"manifests", "manifests/admission/v1"},
-		"admissionPolicies=v1beta1":                  {"manifests", "manifests/admission/v1beta1"},
-	} {
-		want := map[string]*unstructured.Unstructured{}
-		for _, dir := range dirs {
-			maps.Copy(want, s.objects(s.kubectlOK("kustomize", dir)))
-		}
-		delete(want, "Namespace//berth-system") // Helm needs it beforehand
-		args := []string{"template", "berth", "charts/berth", "--namespace=berth-system", "--no-hooks", "--set", values}
-		got := s.objects(get(s.tool("helm", "", args...))(s))
-		if diff := cmp.Diff(want, got); diff != "" || len(got) < 10 {
-			s.Errorf("%s differs from the chart's %d objects:\n%s", dirs, len(got), diff)
 		}
 	}
 }

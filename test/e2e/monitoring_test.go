@@ -88,10 +88,10 @@ func checkPrometheus(s *scene) {
 	for _, series := range get(query(`count by (__name__) ({__name__=~"berth_.+", __name__!~".+_(sum|count)"})`))(s) {
 		served = append(served, strings.TrimSuffix(series.Metric["__name__"], "_bucket"))
 	}
-	documented := s.matchesIn("docs/monitoring.md", "`(berth_\\w+)`")
+	documented := s.matchesIn("docs/reference.md", "`(berth_\\w+)`")
 	slices.Sort(served)
 	slices.Sort(documented)
 	if !slices.Equal(served, documented) {
-		s.Errorf("the pods serve\n%v\nand docs/monitoring.md lists\n%v", served, documented)
+		s.Errorf("the pods serve\n%v\nand docs/reference.md lists\n%v", served, documented)
 	}
 }

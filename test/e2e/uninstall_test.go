@@ -25,19 +25,31 @@ func (s *scene) kubectlOK(args ...string) string {
 	return get(s.Kubectl(s.ctx, "", args...))(s)
 }
 
+// shell runs a line in the checkout, with kubectl and the plugin set to the test's namespace.
+func (s *scene) shell(line string, args ...string) (string, error) {
+	s.Helper()
+	dir := s.TempDir()
+	kubeconfig := filepath.Join(dir, "kubeconfig")
+	s.must(os.WriteFile(kubeconfig, get(os.ReadFile(s.Kubeconfig(cluster.Admin)))(s), 0o600))
+	s.kubectlOK("--kubeconfig", kubeconfig, "config", "set-context", "--current", "--namespace", s.namespace)
+
+	programs := s.Sandbox.Programs
+	path := []string{filepath.Dir(programs["kubectl"]), filepath.Dir(programs["kubectl-berth"]), os.Getenv("PATH")}
+	cmd := exec.CommandContext(s.ctx, "bash", append([]string{"-e", "-c", line}, args...)...)
+	cmd.Dir = s.Sandbox.Root
+	cmd.Env = append(cmd.Environ(), "KUBECONFIG="+kubeconfig, "KUBECACHEDIR="+dir, "PATH="+strings.Join(path, ":"))
+	output, err := cmd.CombinedOutput()
+	return string(output), err
+}
+
 // script runs one of hack/ against the cluster.
 func (s *scene) script(name string, args ...string) string {
 	s.Helper()
-	cmd := exec.CommandContext(s.ctx, filepath.Join(s.Sandbox.Root, "hack", name), args...)
-	cmd.Dir = s.Sandbox.Root
-	path := filepath.Dir(s.Sandbox.Programs["kubectl"]) + string(filepath.ListSeparator) + os.Getenv("PATH")
-	cmd.Env = append(cmd.Environ(),
-		"KUBECONFIG="+s.Kubeconfig(cluster.Admin), "KUBECACHEDIR="+s.TempDir(), "PATH="+path)
-	output, err := cmd.CombinedOutput()
+	output, err := s.shell(`hack/"$0" "$@"`, append([]string{name}, args...)...)
 	if err != nil {
 		s.Fatalf("%s: %v: %s", name, err, output)
 	}
-	return string(output)
+	return output
 }
 
 // undeploy does what make undeploy does.
@@ -179,16 +191,12 @@ func TestNoKubectlUninstallDeletesWorkloads(t *testing.T) {
 func TestNoHelmUninstallDeletesWorkloads(t *testing.T) {
 	t.Parallel()
 	s := ownCluster(t, cluster.Options{Bare: true, SimulatedNodes: 1})
-	helm := func(args ...string) {
-		s.Helper()
-		get(s.tool("helm", "", append(args, "--namespace=berth-system")...))(s)
-	}
-	helm("install", "berth", filepath.Join(s.released().Source, "charts", "berth"), "--create-namespace")
+	s.helm("install berth --create-namespace " + filepath.Join(s.released().Source, "charts", "berth"))
 	expectKept := s.withWorkload()
 
-	helm("upgrade", "berth", "charts/berth", "--set=cloneSet=false")
+	s.helm("upgrade berth charts/berth --set=cloneSet=false")
 	expectKept("turning CloneSets off")
-	helm("uninstall", "berth")
+	s.helm("uninstall berth")
 	s.expectUninstalled()
 	expectKept("helm uninstall")
 	s.awaitPolicyReload()
@@ -198,7 +206,7 @@ func TestNoHelmUninstallDeletesWorkloads(t *testing.T) {
 		output := s.kubectlOK("get", "namespace", "kruise-daemon-config", "--ignore-not-found")
 		return expect(output == "", "the daemon's namespace is still there: %s", output)
 	})
-	helm("install", "berth", "charts/berth")
+	s.helm("install berth charts/berth")
 	expectKept("installing again")
 }
 

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"path/filepath"
-	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,7 +52,8 @@ func TestWorkloadControllerInstallsAloneAndLeavesNothingHeld(t *testing.T) {
 	controller.Kill()
 
 	// Another process serves ImagePullJobs, as OpenKruise would.
-	s.kubectlOK("apply", "-f", "manifests/crds/", "-f", "manifests/parts/images/rbac.yaml")
+	s.kubectlOK("apply", "-f", "manifests/crds/", "-f", "manifests/parts/images/namespace.yaml",
+		"-f", "manifests/parts/images/rbac.yaml")
 	s.kubectlOK("wait", "--for=condition=Established", "crd", "--all")
 	s.kubectlOK("create", "clusterrolebinding", "daemon",
 		"--clusterrole=cluster-admin", "--user="+string(cluster.Daemon))
@@ -108,18 +108,14 @@ func TestWorkloadControllerUnderOlderManifestsAndBesideOpenKruise(t *testing.T) 
 
 // checkHelmUninstallReleases needs Berth's image in the registry, and no controller.
 func checkHelmUninstallReleases(s *scene) {
-	helm := func(command string) {
-		s.Helper()
-		get(s.tool("helm", "", strings.Fields(command+" --namespace=berth-system")...))(s)
-	}
-	helm("install berth charts/berth --create-namespace --take-ownership --force-conflicts " +
+	s.helm("install berth charts/berth --create-namespace --take-ownership --force-conflicts " +
 		"--set=cloneSet=false,images=false,workloads=true,controller.replicas=0")
 	web := s.newWorkload(deploymentKind, 1)
 	web.awaitRolledOut()
 	web.edit(image("web:v2"))
 	web.expectHeld()
 
-	helm("uninstall berth")
+	s.helm("uninstall berth")
 	s.must(expect(!web.deployment().Spec.Paused, "Helm has returned, and the Deployment is still paused"))
 	web.awaitRolledOut()
 	s.awaitPod("that serves web:v2", serves("web:v2"))

@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
@@ -53,7 +55,8 @@ func TestPluginPlansAndDrivesEveryKind(t *testing.T) {
 			web.verb(watchToTheEnd, true, "1 (1 planned)")
 			s.expectRunning("web:v2", "v2")
 			web.awaitRolledOut()
-			web.verb("history %s", true, "web:v1", "current,update   web:v2")
+			web.verb("history %s", true, "web:v1", "current,update", "web:v2")
+			web.expectHistoryInOrderOfAge()
 
 			web.verb("undo %s", true, "rolled back to revision 1")
 			web.verb(watchToTheEnd, true)
@@ -114,4 +117,12 @@ func TestPlanSaysWhatOptingInWouldGive(t *testing.T) {
 	misspelled := strings.Replace(s.workloadManifest(deploymentKind, 2, optOut), `"replicas"`, `"replica"`, 1)
 	s.berth(misspelled, "plan -f -", false, "document 1", `unknown field "spec.replica"`)
 	web.verb("status %s", false, "has not opted in")
+}
+
+// A Deployment's first ReplicaSet holds its latest revision, after an update in place.
+func (w workload) expectHistoryInOrderOfAge() {
+	w.Helper()
+	var entries []struct{ Created time.Time }
+	w.must(json.Unmarshal(get(w.pluginCommand("history -o json "+w.String()).Output())(w.scene), &entries))
+	w.must(expect(len(entries) == 2 && !entries[1].Created.Before(entries[0].Created), "the ages are %v", entries))
 }

@@ -75,6 +75,9 @@ func (f *Fetcher) fromConda(ctx context.Context, name string) (string, error) {
 	case "prometheus":
 		pkg = "prometheus"
 		version = prometheusVersion
+	case "actionlint":
+		pkg = "actionlint"
+		version = actionlintVersion
 	case "runc":
 		pkg = "runc"
 		version = runcVersion

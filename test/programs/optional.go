@@ -8,11 +8,11 @@ import (
 	"path/filepath"
 )
 
-// FetchOptional returns Helm, Prometheus and promtool, which only a few tests need. One that is not to be had has no
-// path.
+// FetchOptional returns Helm, Prometheus, promtool and actionlint, which only a few tests need. One that is not to be
+// had has no path.
 func (f *Fetcher) FetchOptional(ctx context.Context) (paths Paths, err error) {
 	paths = Paths{}
-	for _, name := range []string{"helm", "prometheus"} {
+	for _, name := range []string{"helm", "prometheus", "actionlint"} {
 		paths[name], err = f.fromCondaOrPath(ctx, name)
 		if err != nil {
 			return nil, err

@@ -27,6 +27,7 @@ const (
 	kubernetesVersion = "1.34.3"
 	runcVersion       = "1.4.1"
 	helmVersion       = "4.2.0"
+	actionlintVersion = "1.7.12"
 	prometheusVersion = "2.34.0"
 )
 

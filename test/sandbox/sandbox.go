@@ -29,9 +29,8 @@ const (
 	// simulateVariable, if set, does without the real node.
 	simulateVariable = "BERTH_SIMULATE"
 
-	// The descriptors that the warden inherits. Only the door goes on to the body.
-	doorDescriptor     = 3
-	lifelineDescriptor = 4
+	// The warden inherits the doors, which go on to the body, and then its lifeline.
+	lifelineDescriptor = 5
 )
 
 // The real node's network.
@@ -57,9 +56,26 @@ type Sandbox struct {
 	NoReleased string
 }
 
-// Door returns a listener on the host's loopback, which is reachable from outside the sandbox.
-func (s *Sandbox) Door() (net.Listener, error) {
-	return net.FileListener(os.NewFile(doorDescriptor, "door"))
+// Door is the descriptor of a listener on the host's loopback, which is reachable from outside the sandbox.
+type Door int
+
+// The doors.
+const (
+	APIDoor      Door = 3
+	RegistryDoor Door = 4
+)
+
+func (d Door) file() *os.File { return os.NewFile(uintptr(d), "door") }
+
+// Listen returns the listener. Only the body may call it, and only once.
+func (d Door) Listen() (net.Listener, error) { return net.FileListener(d.file()) }
+
+func openDoor() (*os.File, error) {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		return nil, err
+	}
+	return listener.File()
 }
 
 // Main runs body in a sandbox and exits with its result. Call it first in main or TestMain.
@@ -86,7 +102,8 @@ func play(ctx context.Context, role string, body func(context.Context, *Sandbox)
 	if role == "warden" {
 		return s.ward(ctx)
 	}
-	syscall.CloseOnExec(doorDescriptor)
+	syscall.CloseOnExec(int(APIDoor))
+	syscall.CloseOnExec(int(RegistryDoor))
 	// A sandboxed program that the body starts makes a sandbox of its own.
 	if err := os.Unsetenv(roleVariable); err != nil {
 		return 0, err
@@ -103,11 +120,11 @@ func launch(ctx context.Context) (int, error) {
 		return 0, err
 	}
 
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	apiDoor, err := openDoor()
 	if err != nil {
 		return 0, err
 	}
-	door, err := listener.File()
+	registryDoor, err := openDoor()
 	if err != nil {
 		return 0, err
 	}
@@ -118,7 +135,7 @@ func launch(ctx context.Context) (int, error) {
 	defer held.Close()
 	defer context.AfterFunc(ctx, func() { held.Close() })()
 
-	warden, err := s.again("warden", door, lifeline)
+	warden, err := s.again("warden", apiDoor, registryDoor, lifeline)
 	if err != nil {
 		return 0, err
 	}

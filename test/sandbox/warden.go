@@ -38,7 +38,7 @@ func (s *Sandbox) ward(ctx context.Context) (code int, err error) {
 		}
 	}
 
-	body, err := s.again("body", os.NewFile(doorDescriptor, "door"))
+	body, err := s.again("body", APIDoor.file(), RegistryDoor.file())
 	if err != nil {
 		return 0, err
 	}

@@ -53,7 +53,11 @@ func (b *bench) startController() (err error) {
 		args = append(args, "--pprof-bind-address="+b.pprof)
 	}
 	b.controller, err = b.StartController(b.ctx, args...)
-	return err
+	if err != nil {
+		return err
+	}
+	// A process is ready before it leads, and so before it has filled its caches.
+	return b.await(func() (bool, error) { return strings.Contains(b.controller.Log(), `"Started"`), nil })
 }
 
 // stopController lets it give up its lease, so that the next one need not wait.

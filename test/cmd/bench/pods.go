@@ -157,10 +157,8 @@ func (b *bench) restart(fresh *workloads) error {
 	return steps(
 		b.startController,
 		func() error {
-			return b.await(func() (bool, error) {
-				syncedAt = time.Now()
-				return strings.Contains(b.controller.Log(), `"Started"`), nil
-			})
+			syncedAt = time.Now()
+			return nil
 		},
 		fresh.update("web:v3"), b.awaitSilence,
 		func() error { return b.noteFirstWrite("restart", "fresh", syncedAt) },

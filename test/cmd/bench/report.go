@@ -70,6 +70,7 @@ func (f figures) goals() []goal {
 		{"50 jobs on 500 nodes: spec writes per job and node", m("50 jobs spec writes") / (manyJobs * 500), 0.3},
 		{"200 warm workloads on 1,000 nodes: MiB at rest", m("warm resident"), 200},
 		{"– after a restart", m("warm listed resident"), 200},
+		{"– at the peak", max(m("warming peak"), m("new node peak")), 200},
 		{"– writes at rest", m("warm writes") + m("warm listed writes"), 0},
 		{"– a new node: writes to its NodeImage after its creation", m("new node spec writes") - 1, 1},
 		{"– seconds from its last pull to the removal of its taint", m("taint delay"), 1},

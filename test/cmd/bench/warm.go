@@ -46,16 +46,25 @@ func (b *bench) untilAllWarm(change func() error) error {
 	return b.watchUntil(jobs.Watch, warmWorkloads, isWarm, change)
 }
 
+// growFleet does not wait for the jobs between its steps, since 200 statuses take most of a minute to follow.
 func (b *bench) growFleet() error {
-	for b.nodes < warmNodes {
-		first := b.nodes
-		b.nodes = min(first+joiningNodes, warmNodes)
-		add := func(i int) error { return b.Simulated.Add(b.ctx, simnode.Name(first+i), nil) }
-		if err := b.untilAllWarm(func() error { return forEach(b.ctx, b.nodes-first, add) }); err != nil {
-			return err
-		}
+	hasAll := func(object runtime.Object) bool {
+		return object.(*v1alpha1.NodeImage).Status.Succeeded == warmWorkloads
 	}
-	return nil
+	nodeImages := b.Berth.AppsV1alpha1().NodeImages()
+	first := b.nodes
+	b.nodes = warmNodes
+	return b.untilAllWarm(func() error {
+		for ; first < warmNodes; first += joiningNodes {
+			count := min(joiningNodes, warmNodes-first)
+			add := func(i int) error { return b.Simulated.Add(b.ctx, simnode.Name(first+i), nil) }
+			addAll := func() error { return forEach(b.ctx, count, add) }
+			if err := b.watchUntil(nodeImages.Watch, count, hasAll, addAll); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // createWarmDeployment gives it an image of its own, and no pods.

@@ -22,11 +22,16 @@ func run(ctx context.Context, s *sandbox.Sandbox) error {
 	if err != nil {
 		return err
 	}
-	door, err := s.Door()
+	door, err := sandbox.APIDoor.Listen()
 	if err != nil {
 		return err
 	}
 	go forward(ctx, door, c.Address())
+	registry, err := sandbox.RegistryDoor.Listen()
+	if err != nil {
+		return err
+	}
+	go forward(ctx, registry, c.Registry.Host)
 	kubeconfig := filepath.Join(s.Dir, "kubeconfig")
 	if err := c.WriteKubeconfig(kubeconfig, cluster.Admin, door.Addr().String()); err != nil {
 		return err
@@ -37,25 +42,21 @@ The cluster is running. In another terminal, as the same user:
 
   export KUBECONFIG=%s
   export PATH=%s:%s:$PATH
-  kubectl apply -f examples/deployment.yaml
-  kubectl patch deployment shop -p '{"spec":{"template":{"metadata":{"labels":{"berth.dev/in-place":"true"}}}}}'
-  kubectl rollout status deployment/shop
-  kubectl set image deployment/shop web=web:v2
-  kubectl berth status deployment/shop --watch
-  kubectl apply -f examples/cloneset.yaml
-  kubectl berth set image web web=web:v2
-  kubectl berth status web --watch
-  kubectl apply -f examples/imagepulljob.yaml
-  kubectl get rolloutstates,clone,pods,imagepulljobs
 
-Its images are web:v1 to web:v4, and web:faulty, which fails every other request. It has no way to any other registry.
-Logs are in %s. Ctrl-C removes everything.
-`, kubeconfig, filepath.Dir(s.Programs["kubectl"]), filepath.Dir(s.Programs["kubectl-berth"]), c.Dir)
+Then follow docs/tutorial.md. The cluster has the images web:v1 to web:v4, and web:faulty, which fails every other
+request. It has no way to any registry but its own. To add an image, which pods then name as myapp:1:
+
+  docker tag myapp:1 %[4]s/library/myapp:1
+  docker push %[4]s/library/myapp:1
+
+That registry speaks plain HTTP and asks for no login, so podman needs --tls-verify=false.
+Logs are in %[5]s. Ctrl-C removes everything.
+`, kubeconfig, filepath.Dir(s.Programs["kubectl"]), filepath.Dir(s.Programs["kubectl-berth"]), registry.Addr(), c.Dir)
 	<-ctx.Done()
 	return nil
 }
 
-// forward joins connections from outside the sandbox to the API server inside.
+// forward joins connections from outside the sandbox to a server inside.
 func forward(ctx context.Context, door net.Listener, address string) {
 	for {
 		outside, err := door.Accept()
