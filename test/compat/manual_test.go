@@ -72,8 +72,7 @@ func TestReferenceListsWhatTheCodeHas(t *testing.T) {
 	t.Run("keys", func(t *testing.T) {
 		inCode := metadataKeys(t, current)
 		inCode.Insert("berth.dev/allow-deletion", "berth.dev/keep-crds") // of manifests/
-		expectSameNames(t, inCode, matching(firstColumn(t, page, "## Labels and annotations"), keyPattern).
-			Delete("CONTAINER.restart.berth.dev/at"))
+		expectSameNames(t, inCode, matching(firstColumn(t, page, "## Labels and annotations"), keyPattern))
 	})
 	t.Run("metrics", func(t *testing.T) {
 		expectSameNames(t, matching(metricsAndLabels(t, current), fullMetricName), firstColumn(t, page, "## Metrics"))

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -103,7 +102,7 @@ func TestEveryValueOfAComponentReachesItsPods(t *testing.T) {
 func TestChartGivesThePrometheusOperatorItsObjects(t *testing.T) {
 	s := simulated(t)
 	const monitorKey, ruleKey = "ServiceMonitor/berth-system/berth", "PrometheusRule/berth-system/berth"
-	plain := get(os.ReadFile(filepath.Join(s.Sandbox.Root, "manifests/monitoring/servicemonitor.yaml")))(s)
+	plain := s.readFile("manifests/monitoring/servicemonitor.yaml")
 	for values, want := range map[string]*unstructured.Unstructured{
 		"serviceMonitor: true":             s.objects(string(plain))[monitorKey],
 		"serviceMonitor: {enabled: true}":  s.objects(string(plain))[monitorKey],

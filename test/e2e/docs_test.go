@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -20,7 +18,7 @@ type documentedCommand struct {
 // An sh block is one command.
 func (s *scene) commandsOf(page, heading string) (commands []documentedCommand) {
 	s.Helper()
-	text := get(os.ReadFile(filepath.Join(s.Sandbox.Root, page)))(s)
+	text := s.readFile(page)
 	_, section, found := strings.Cut("\n"+string(text), "\n"+heading)
 	s.must(expect(found, "%s lacks the heading %s", page, heading))
 	section, _, _ = strings.Cut(section, "\n"+strings.Fields(heading)[0]+" ")

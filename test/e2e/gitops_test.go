@@ -18,9 +18,15 @@ import (
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
+// readFile takes a path in the checkout.
+func (s *scene) readFile(path string) []byte {
+	s.Helper()
+	return get(os.ReadFile(filepath.Join(s.Sandbox.Root, path)))(s)
+}
+
 func (s *scene) readYAML(path string, into any) {
 	s.Helper()
-	s.must(yaml.Unmarshal(get(os.ReadFile(filepath.Join(s.Sandbox.Root, path)))(s), into))
+	s.must(yaml.Unmarshal(s.readFile(path), into))
 }
 
 // fetch reads an object that is named as for kubectl.

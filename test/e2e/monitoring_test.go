@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,7 +21,7 @@ func TestAlertRules(t *testing.T) {
 
 func (s *scene) matchesIn(path, pattern string) (found []string) {
 	s.Helper()
-	text := get(os.ReadFile(filepath.Join(s.Sandbox.Root, path)))(s)
+	text := s.readFile(path)
 	for _, match := range regexp.MustCompile(pattern).FindAllSubmatch(text, -1) {
 		found = append(found, string(match[1]))
 	}

@@ -1,6 +1,7 @@
 package apiobject
 
 import (
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -31,6 +32,14 @@ const (
 	StatefulSet Kind = "StatefulSet"
 	DaemonSet   Kind = "DaemonSet"
 )
+
+// BuiltInWorkloads are the kinds that can opt in to updates in place.
+var BuiltInWorkloads = []Kind{Deployment, StatefulSet, DaemonSet}
+
+// HasBuiltInWorkload reports whether one of BuiltInWorkloads controls the object.
+func HasBuiltInWorkload(object metav1.Object) bool {
+	return slices.ContainsFunc(BuiltInWorkloads, func(kind Kind) bool { return kind.ControllerOf(object) != nil })
+}
 
 // IsBuiltIn reports whether the kind is one of Kubernetes' own.
 func (k Kind) IsBuiltIn() bool {

@@ -22,11 +22,22 @@ type Client[T any] interface {
 
 // Send applies a patch that For or Named began. A failed test is a Conflict error.
 func Send[T any](ctx context.Context, client Client[T], patch *Patch, subresources ...string) (patched T, err error) {
+	return send(ctx, client, patch, metav1.PatchOptions{}, subresources)
+}
+
+// DryRun returns what Send would, and stores nothing.
+func DryRun[T any](ctx context.Context, client Client[T], patch *Patch) (patched T, err error) {
+	return send(ctx, client, patch, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}, nil)
+}
+
+func send[T any](
+	ctx context.Context, client Client[T], patch *Patch, options metav1.PatchOptions, subresources []string,
+) (patched T, err error) {
 	data, err := patch.Marshal()
 	if err != nil {
 		return patched, err
 	}
-	patched, err = client.Patch(ctx, patch.name, types.JSONPatchType, data, metav1.PatchOptions{}, subresources...)
+	patched, err = client.Patch(ctx, patch.name, types.JSONPatchType, data, options, subresources...)
 	return patched, AsConflict(err, schema.GroupResource{Resource: "object"}, patch.name)
 }
 

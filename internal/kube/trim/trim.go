@@ -68,9 +68,7 @@ func trimRevision(revision *appsv1.ControllerRevision) {
 }
 
 func isOfOptedInWorkload(revision *appsv1.ControllerRevision) bool {
-	controls := func(kind apiobject.Kind) bool { return kind.ControllerOf(revision) != nil }
-	kinds := []apiobject.Kind{apiobject.Deployment, apiobject.StatefulSet, apiobject.DaemonSet}
-	return metav1.HasLabel(revision.ObjectMeta, berthv1alpha1.InPlaceLabel) && slices.ContainsFunc(kinds, controls)
+	return metav1.HasLabel(revision.ObjectMeta, berthv1alpha1.InPlaceLabel) && apiobject.HasBuiltInWorkload(revision)
 }
 
 // trimPod drops the bulk that no decision reads. Berth only patches single fields, so it cannot write the loss back.

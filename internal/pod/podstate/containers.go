@@ -1,6 +1,7 @@
 package podstate
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -57,4 +58,17 @@ func ContainerStatus(pod *corev1.Pod, name string) *corev1.ContainerStatus {
 		}
 	}
 	return &corev1.ContainerStatus{}
+}
+
+// Restarts counts those of all the pod's containers.
+func Restarts(pod *corev1.Pod) (restarts int32) {
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		restarts += status.RestartCount
+	}
+	return restarts
+}
+
+// LastExit returns the end of a container's latest run that has ended, or nil.
+func LastExit(status *corev1.ContainerStatus) *corev1.ContainerStateTerminated {
+	return cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
 }

@@ -2,7 +2,6 @@ package imagepulljob
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/berth-project/berth/internal/image/imageref"
@@ -120,6 +119,5 @@ func (p *planner) addsPull(t *target, request *pulltask.Request) bool {
 
 // isRollout reports whether pods wait for the job.
 func isRollout(job *v1alpha1.ImagePullJob) bool {
-	kinds := []apiobject.Kind{apiobject.CloneSet, apiobject.Deployment, apiobject.StatefulSet, apiobject.DaemonSet}
-	return slices.ContainsFunc(kinds, func(kind apiobject.Kind) bool { return kind.ControllerOf(job) != nil })
+	return apiobject.CloneSet.ControllerOf(job) != nil || apiobject.HasBuiltInWorkload(job)
 }

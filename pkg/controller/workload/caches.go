@@ -20,7 +20,7 @@ import (
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
-var kinds = []apiobject.Kind{apiobject.Deployment, apiobject.StatefulSet, apiobject.DaemonSet}
+var kinds = apiobject.BuiltInWorkloads
 
 // caches are what the controller reads from informers.
 type caches struct {

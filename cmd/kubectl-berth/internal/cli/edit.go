@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/kube/jsonpatch"
@@ -73,15 +72,9 @@ func (s *session) rehearse(ctx context.Context, w workload, e edit, askServer bo
 	if e.patch == nil || !askServer {
 		return s.printEdit(w, e)
 	}
-	data, err := e.patch.Marshal()
+	patched, err := jsonpatch.DryRun(ctx, s.clientFor(w.kind(), w.GetNamespace()), e.patch)
 	if err != nil {
-		return err
-	}
-	client := s.clientFor(w.kind(), w.GetNamespace())
-	options := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
-	patched, err := client.Patch(ctx, w.GetName(), types.JSONPatchType, data, options)
-	if err != nil {
-		return withCauseFirst(jsonpatch.AsConflict(err, w.kind().resource().GroupResource(), w.GetName()))
+		return withCauseFirst(err)
 	}
 	return s.printEdit(workloadOf(patched), e)
 }

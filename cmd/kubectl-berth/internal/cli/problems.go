@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/pkg/controller/cloneset/preview"
 )
 
@@ -88,10 +89,10 @@ func (d *diagnoser) problemsOf(ctx context.Context, reports []preview.PodReport,
 // problemsOfPod passes over the exits of a pod that has not crashed, since an update stops containers too.
 func (d *diagnoser) problemsOfPod(ctx context.Context, pod *corev1.Pod, hasCrashed bool) (problems []problem) {
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		exit := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
 		if status.Ready {
 			continue
 		}
+		exit := podstate.LastExit(&status)
 		p := problem{Pod: pod.Name, Container: status.Name, Probe: d.probeError(pod, &status)}
 		if hasCrashed && exit != nil && status.RestartCount > 0 {
 			p.ExitCode = &exit.ExitCode
@@ -113,7 +114,7 @@ func (d *diagnoser) probeError(pod *corev1.Pod, status *corev1.ContainerStatus) 
 	var since time.Time
 	if running := status.State.Running; running != nil {
 		since = running.StartedAt.Time
-	} else if exit := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); exit != nil {
+	} else if exit := podstate.LastExit(status); exit != nil {
 		since = exit.StartedAt.Time
 	} else {
 		return ""

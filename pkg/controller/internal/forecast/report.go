@@ -68,9 +68,7 @@ func ReportOn(r *rollout.Rollout, pod *rollout.Pod, stays bool) PodReport {
 
 		AwaitsRestart: pod.AwaitsRestart(),
 	}
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		report.Restarts += status.RestartCount
-	}
+	report.Restarts = podstate.Restarts(pod.Pod)
 	report.PlannedRestarts = min(inplace.PlannedRestarts(pod.Pod), report.Restarts)
 
 	pulling := false

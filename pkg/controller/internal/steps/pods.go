@@ -54,13 +54,6 @@ func baselineOf(pod *rollout.Pod, run *record) (b baseline) {
 	return b
 }
 
-func restartsOf(pod *rollout.Pod) (restarts int32) {
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		restarts += status.RestartCount
-	}
-	return restarts
-}
-
 // failureOfPods is the check that every policy has. It names the first canary pod that fails it, or returns "".
 func (c *Canary) failureOfPods(run *record) string {
 	canaries := c.w.Pods.Filter(c.isCanary)
@@ -76,7 +69,7 @@ func (c *Canary) failureOfPods(run *record) string {
 
 func (c *Canary) failureOf(pod *rollout.Pod, run *record) string {
 	b := baselineOf(pod, run)
-	restarts := int(restartsOf(pod) - b.Restarts)
+	restarts := int(podstate.Restarts(pod.Pod) - b.Restarts)
 	// The update itself may still restart each container once after such a baseline.
 	crashLoop := b.Run != "" && restarts > len(podstate.LongRunning(&pod.Spec))
 	switch {
@@ -104,7 +97,7 @@ func (c *Canary) endOfPatience(pod *rollout.Pod, run *record) time.Time {
 func lastExit(pod *rollout.Pod) (description string) {
 	var latest time.Time
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		exit := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
+		exit := podstate.LastExit(&status)
 		if exit != nil && !exit.FinishedAt.Time.Before(latest) {
 			latest = exit.FinishedAt.Time
 			description = fmt.Sprintf("container %s exited with code %d", status.Name, exit.ExitCode)
@@ -177,7 +170,7 @@ func (c *Canary) annotationFor(pod *rollout.Pod, present string) string {
 		return present
 	}
 	b := baselineOf(pod, c.stored)
-	next := baseline{Run: c.stored.Run, Restarts: restartsOf(pod)}
+	next := baseline{Run: c.stored.Run, Restarts: podstate.Restarts(pod.Pod)}
 	failsToStart := b.Run == "" && rollout.ContainerFault(pod.Pod) != ""
 	switch {
 	case pod.IsReady() && !b.wasReady():
