@@ -44,6 +44,15 @@ func (s *scene) awaitWarm(nodes int32, images ...string) {
 	})
 }
 
+// awaitListed waits until the list's status has so many images as pulled. Only those are kept for a rollback.
+func (s *scene) awaitListed(kind workloadKind, images int) {
+	s.Helper()
+	s.eventually(func() error {
+		list := get(s.listJobs().Get(s.ctx, strings.ToLower(string(kind))+"-web", metav1.GetOptions{}))(s)
+		return expect(len(list.Status.PulledImages) == images, "the list has %+v", list.Status)
+	})
+}
+
 func TestKeepWarmFollowsTheTemplateAndItsPlacement(t *testing.T) {
 	onEveryKind(t, func(s *scene, kind workloadKind) {
 		f := s.newFleet(1)
@@ -58,6 +67,7 @@ func TestKeepWarmFollowsTheTemplateAndItsPlacement(t *testing.T) {
 		edit := s.newWarm(kind, f.hosts, tolerates)
 		s.awaitWarm(2, "web:v1")
 		s.must(expect(!f.runtimes[ruledOut].Has("web:v1"), "a taint that is not tolerated was passed over"))
+		s.awaitListed(kind, 1)
 
 		// A revision that no node could pull is not the one to keep for a rollback.
 		edit(image("web:typo"))
@@ -67,10 +77,7 @@ func TestKeepWarmFollowsTheTemplateAndItsPlacement(t *testing.T) {
 		})
 		edit(image("web:v2"))
 		s.awaitWarm(2, "web:v1", "web:v2")
-		s.eventually(func() error {
-			list := get(s.listJobs().Get(s.ctx, strings.ToLower(string(kind))+"-web", metav1.GetOptions{}))(s)
-			return expect(len(list.Status.PulledImages) == 2, "the list has %+v", list.Status)
-		})
+		s.awaitListed(kind, 2)
 		edit(image("web:v3"))
 		s.awaitWarm(2, "web:v2", "web:v3")
 
