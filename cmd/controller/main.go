@@ -151,6 +151,7 @@ func (p *process) serve(ctx context.Context, restConfig *rest.Config, chosen cho
 		return err
 	}
 	defer stop()
+	server.PaceCollector()
 	go server.ReturnMemoryWhenQuiet(ctx)
 
 	klog.FromContext(ctx).Info("Starting", "version", version.String(), "controllers", chosen.names)

@@ -4,17 +4,21 @@ import (
 	"reflect"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 // mostExamples bounds the memory that images which no node lists any more can hold.
 const mostExamples = 4096
 
-// Sharer has cached NodeImages point to one copy of what their entries have in common. A standing job gives every node
-// nearly the same entry. Nothing is lost, and nobody changes a cached object. The zero value is ready to use.
+// Sharer has cached objects point to one copy of what they have in common. A workload's pods differ in little, and a
+// standing job gives every NodeImage nearly the same entry. Nothing is lost, and nobody changes a cached object.
+// The zero value is ready to use.
 type Sharer struct {
 	mu       sync.Mutex
 	examples map[exampleKey]*example
+	strings  map[string]string
 }
 
 type exampleKey struct{ name, tag string }
@@ -28,11 +32,14 @@ type example struct {
 
 // Object is the package's Object, and shares.
 func (s *Sharer) Object(object any) (any, error) {
-	if nodeImage, ok := object.(*v1alpha1.NodeImage); ok {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		nodeImage.Spec.Images = withSharedKeys(nodeImage.Spec.Images, s.shareSpec)
-		nodeImage.Status.ImageStatuses = withSharedKeys(nodeImage.Status.ImageStatuses, s.shareStatus)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch object := object.(type) {
+	case *corev1.Pod:
+		s.sharePod(object)
+	case *v1alpha1.NodeImage:
+		object.Spec.Images = withSharedKeys(object.Spec.Images, s.shareSpec)
+		object.Status.ImageStatuses = withSharedKeys(object.Status.ImageStatuses, s.shareStatus)
 	}
 	return Object(object)
 }

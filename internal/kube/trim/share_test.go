@@ -1,6 +1,7 @@
 package trim
 
 import (
+	"encoding/json"
 	"reflect"
 	"testing"
 
@@ -29,5 +30,30 @@ func TestSharerLosesNothingAndSharesWhatIsEqual(t *testing.T) {
 	}
 	if owners[0] != owners[1] || owners[1].Name != "a" {
 		t.Errorf("the owners are %v", owners)
+	}
+}
+
+func TestSharerLosesNothingOfAPodAndSharesItsStrings(t *testing.T) {
+	decoded := func() *corev1.Pod {
+		pod := &corev1.Pod{}
+		const text = `{
+			"metadata": {"labels": {"app": "web"}, "annotations": {"note": "1"}, "ownerReferences": [{"name": "web"}]},
+			"spec": {"containers": [{"name": "app", "image": "app:1", "env": [{"name": "A", "value": "b"}]}]},
+			"status": {"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [{"name": "app"}]}}`
+		if err := json.Unmarshal([]byte(text), pod); err != nil {
+			t.Fatal(err)
+		}
+		return pod
+	}
+	var sharer Sharer
+	first, second := decoded(), decoded()
+	for _, pod := range []*corev1.Pod{first, second} {
+		if _, err := sharer.Object(pod); err != nil || !reflect.DeepEqual(pod, decoded()) {
+			t.Errorf("got %+v, %v", pod, err)
+		}
+	}
+	address := func(text string) uintptr { return reflect.ValueOf(text).Pointer() }
+	if address(first.Spec.Containers[0].Image) != address(second.Spec.Containers[0].Image) {
+		t.Error("each pod has its own copy of the image's name")
 	}
 }

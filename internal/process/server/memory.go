@@ -17,7 +17,7 @@ const (
 	quietPeriod = 2 * time.Second
 )
 
-// ReturnMemoryWhenQuiet runs until ctx ends. After a burst of work, Go keeps as much memory again as is in use, for the
+// ReturnMemoryWhenQuiet runs until ctx ends. After a burst of work, Go keeps the heap's headroom for the
 // next. A controller rests most of the time, so this gives that back to the node.
 func ReturnMemoryWhenQuiet(ctx context.Context) {
 	var h heapWatcher
