@@ -36,7 +36,8 @@ func main() {
 	flags.IntVar(&config.DiskFullPercent, "disk-full-percent", daemon.DefaultDiskFullPercent,
 		"The use of that file system from which an image that the kubelet has removed is not pulled again.")
 	flags.BoolVar(&config.RestartContainers, "restart-containers", true,
-		"Restart containers for in-place updates that change no image. Needs permission to watch pods.")
+		"Restart containers for in-place updates that change no image, and report when the kubelet has stopped one. "+
+			"Needs permission to watch pods.")
 	flags.StringVar(&config.DockerConfig, "docker-config", defaultDockerConfig(),
 		"A Docker config.json with the node's own credentials, used if it exists.")
 	flags.StringVar(&config.CredentialProviderConfig, "image-credential-provider-config", "",

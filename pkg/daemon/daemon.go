@@ -1,6 +1,6 @@
 // Package daemon is the node agent. It watches its node's NodeImage, pulls what that asks
 // for through the container runtime, and reports in its status. It also restarts containers
-// for the in-place updates that change no image.
+// for the in-place updates that change no image, and reports their exits for those that do.
 package daemon
 
 import (
@@ -82,7 +82,10 @@ func New(config Config) (*Daemon, error) {
 		plugins:  plugins,
 		workers:  workers{limit: cmp.Or(config.ConcurrentPulls, DefaultConcurrentPulls)},
 		tasks:    map[imageref.Key]*task{},
-		reporter: reporter{limiter: rate.NewLimiter(writesPerSecond, writeBurst)},
+		reporter: reporter{
+			limiter:     rate.NewLimiter(writesPerSecond, writeBurst),
+			exitLimiter: rate.NewLimiter(exitWritesPerSecond, exitWriteBurst),
+		},
 	}
 	if config.RestartContainers {
 		d.restarter, err = newRestarter(d)
@@ -107,11 +110,14 @@ func newNodeImageInformer(client versioned.Interface, node string) berthinformer
 	})
 }
 
-// startWatchingRuntime has changes in the runtime's health and in its images bring a sync.
+// startWatchingRuntime has changes in the runtime's health, its images and its containers bring a sync.
 func (d *Daemon) startWatchingRuntime(ctx context.Context, queue loop.Queue) {
 	d.wake = func() { queue.Add(cache.ObjectName{Name: d.config.NodeName}) }
 	d.running.Go(func() { d.watchHealth(ctx) })
 	d.running.Go(func() { wait.UntilWithContext(ctx, d.checkImages, checkImagesEvery) })
+	if d.restarter != nil {
+		d.running.Go(func() { d.restarter.exits.run(ctx) })
+	}
 }
 
 // Run works until ctx ends, and returns when its pulls have been cancelled.

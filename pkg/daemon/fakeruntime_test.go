@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -52,8 +53,9 @@ type fakeRuntime struct {
 	runtimeapi.UnimplementedImageServiceServer
 	runtimeapi.UnimplementedRuntimeServiceServer
 
-	socket string
-	server *grpc.Server
+	socket    string
+	server    *grpc.Server
+	allExited atomic.Bool
 
 	// These are set before the daemon starts.
 	registry registry
@@ -173,8 +175,12 @@ func (r *fakeRuntime) ContainerStatus(
 	if !found {
 		return nil, status.Error(codes.NotFound, "no such container")
 	}
+	state := runtimeapi.ContainerState_CONTAINER_RUNNING
+	if r.allExited.Load() {
+		state = runtimeapi.ContainerState_CONTAINER_EXITED
+	}
 	return &runtimeapi.ContainerStatusResponse{Status: &runtimeapi.ContainerStatus{
-		State:  runtimeapi.ContainerState_CONTAINER_RUNNING,
+		State:  state,
 		Labels: map[string]string{"io.kubernetes.pod.uid": pod},
 	}}, nil
 }

@@ -21,14 +21,17 @@ import (
 const (
 	writesPerSecond = 0.5
 	writeBurst      = 5
+	// A write that reports an exit has a ration of its own, since a pod is out of service until it is made.
+	exitWritesPerSecond = 10
+	exitWriteBurst      = 10
 	// quickPull is how long a new task may go unreported, so that a cached image costs one write.
 	quickPull = 250 * time.Millisecond
 )
 
 // reporter is touched only by the one sync worker.
 type reporter struct {
-	limiter *rate.Limiter
-	written ownwrites.Latest[*v1alpha1.NodeImage]
+	limiter, exitLimiter *rate.Limiter
+	written              ownwrites.Latest[*v1alpha1.NodeImage]
 }
 
 // refreshAfter is from 12 to 13 hours, by the node's name, so that nodes do not write together.
@@ -48,16 +51,14 @@ func (d *Daemon) report(ctx context.Context, nodeImage *v1alpha1.NodeImage) (tim
 	status, holdUntil := d.taskStatuses(nodeImage)
 	status.Daemon = d.daemonStatus(nodeImage.Status.Daemon, state, now)
 
-	var alarm timing.Alarm
-	refreshAt := status.Daemon.LastReportTime.Add(refreshAfter(nodeImage.Name))
-	unchanged := equality.Semantic.DeepEqual(&status, &nodeImage.Status)
-	if unchanged && alarm.WaitUntil(refreshAt, now) {
-		return alarm.After(now), nil
+	var delay time.Duration
+	if exited := d.newExits(&status); exited != nil {
+		status.ExitedContainers = exited
+		delay = takeToken(d.reporter.exitLimiter, 1, now)
+	} else {
+		delay = d.reporter.takeTurn(nodeImage, &status, holdUntil, now)
 	}
-	if alarm.WaitUntil(holdUntil, now) {
-		return alarm.After(now), nil
-	}
-	if delay := d.reporter.takeTurn(now, status.Waiting+status.Pulling == 0); delay > 0 {
+	if delay > 0 {
 		return delay, nil
 	}
 
@@ -71,17 +72,40 @@ func (d *Daemon) report(ctx context.Context, nodeImage *v1alpha1.NodeImage) (tim
 	return refreshAfter(nodeImage.Name), nil
 }
 
-// takeTurn spends one write of the rate limit and returns 0, or else returns how long it is until there is one.
-// While pulls go on it leaves one over for the last result, which a new node's pods may be waiting for.
-func (r *reporter) takeTurn(now time.Time, allEnded bool) time.Duration {
-	needed := 2.0
-	if allEnded {
-		needed = 1
+// newExits returns nil unless the status lacks an exit that is worth a write.
+func (d *Daemon) newExits(status *v1alpha1.NodeImageStatus) []string {
+	if d.restarter == nil || status.Desired > mostImagesForExits {
+		return nil
 	}
-	if lacking := needed - r.limiter.TokensAt(now); lacking > 0 {
-		return time.Duration(math.Ceil(lacking / writesPerSecond * float64(time.Second)))
+	return d.restarter.exits.news(status.ExitedContainers)
+}
+
+// takeTurn returns 0 if the status is to be written now, or else when to look again.
+func (r *reporter) takeTurn(
+	stored *v1alpha1.NodeImage, status *v1alpha1.NodeImageStatus, holdUntil, now time.Time,
+) time.Duration {
+	var alarm timing.Alarm
+	refreshAt := status.Daemon.LastReportTime.Add(refreshAfter(stored.Name))
+	unchanged := equality.Semantic.DeepEqual(status, &stored.Status)
+	if unchanged && alarm.WaitUntil(refreshAt, now) {
+		return alarm.After(now)
 	}
-	r.limiter.AllowN(now, 1)
+	if alarm.WaitUntil(holdUntil, now) {
+		return alarm.After(now)
+	}
+	// While pulls go on, one write is left over for the last result, which a new node's pods may be waiting for.
+	if status.Waiting+status.Pulling > 0 {
+		return takeToken(r.limiter, 2, now)
+	}
+	return takeToken(r.limiter, 1, now)
+}
+
+// takeToken spends one token and returns 0 if the limiter has so many, or else returns how long it is until it has.
+func takeToken(limiter *rate.Limiter, needed float64, now time.Time) time.Duration {
+	if lacking := needed - limiter.TokensAt(now); lacking > 0 {
+		return time.Duration(math.Ceil(lacking / float64(limiter.Limit()) * float64(time.Second)))
+	}
+	limiter.AllowN(now, 1)
 	return 0
 }
 

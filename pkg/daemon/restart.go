@@ -40,10 +40,12 @@ type restarter struct {
 	loop *loop.Loop
 	// stopping holds the IDs of the instances that a goroutine is on.
 	stopping sync.Map
+	exits    *exitWatcher
 }
 
 func newRestarter(d *Daemon) (*restarter, error) {
 	r := &restarter{Daemon: d, pods: newRestartingPodInformer(d.config.KubeClient, d.config.NodeName)}
+	r.exits = &exitWatcher{restarter: r, podsChanged: make(chan struct{}, 1)}
 	var err error
 	r.loop, err = loop.New(loop.Config{
 		Name:       "restart",
@@ -55,7 +57,7 @@ func newRestarter(d *Daemon) (*restarter, error) {
 	return r, err
 }
 
-// newRestartingPodInformer watches only the node's pods that have containers to stop.
+// newRestartingPodInformer watches only the node's pods whose containers restart.
 func newRestartingPodInformer(client corev1client.PodsGetter, node string) cache.TypedSharedIndexInformer[*corev1.Pod] {
 	pods := client.Pods(metav1.NamespaceAll)
 	restrict := func(options metav1.ListOptions) metav1.ListOptions {
@@ -89,6 +91,7 @@ func (r *restarter) instancesToStop(key cache.ObjectName) (*corev1.Pod, map[stri
 }
 
 func (r *restarter) sync(ctx context.Context, key cache.ObjectName) (time.Duration, error) {
+	r.exits.notify()
 	_, ids := r.instancesToStop(key)
 	for name, id := range ids {
 		if _, busy := r.stopping.LoadOrStore(id, true); !busy {

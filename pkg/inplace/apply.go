@@ -44,11 +44,19 @@ func (p Policy) prepareApply(w *write, u update, now time.Time) error {
 	if err := p.applyChange(pod, u.pending); err != nil {
 		return err
 	}
-	if len(stops) > 0 {
-		metav1.SetMetaDataLabel(&pod.ObjectMeta, v1alpha1.RestartingLabel, "true")
-	}
+	u.showToDaemon(pod, stops)
 	removeRecord(pod, graceKey)
 	return p.putOnRevision(pod, u.target.Revision, u.state)
+}
+
+// showToDaemon labels a pod in which the node's daemon has containers to stop, or exits to report.
+func (u update) showToDaemon(pod *corev1.Pod, stops []string) {
+	switch {
+	case len(stops) > 0, podstate.HasDaemonStops(pod):
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, v1alpha1.RestartingLabel, podstate.StoppedByDaemon)
+	case u.target.OpenEarly && drained(pod):
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, v1alpha1.RestartingLabel, podstate.StoppedByKubelet)
+	}
 }
 
 // applySubresource is the pod itself, unless an abandoned update only takes back what its drain wrote.

@@ -25,7 +25,7 @@ const (
 	stepApply
 	// stepRecord only adds to the state record: a refused resize, or instances to watch.
 	stepRecord
-	// stepServe puts the pod back in service while its update goes on.
+	// stepServe opens the gate while the update goes on.
 	stepServe
 	// stepOpenGate ends the update.
 	stepOpenGate
@@ -140,6 +140,9 @@ func (p Policy) decideApplied(pod *corev1.Pod, u update, now time.Time) decision
 	done := applied.done
 	if p.Completed != nil {
 		done = p.Completed(pod, done)
+	}
+	if !done && p.mayOpenEarly(pod, u) {
+		return due(stepServe)
 	}
 	if !done {
 		return decideIncomplete(pod, u, applied, now)

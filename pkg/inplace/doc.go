@@ -15,7 +15,8 @@
 //  2. Resize: give the containers their new CPU and memory.
 //  3. Apply: write the images and the metadata, and record which instance of each container was running.
 //     Then wait until the kubelet reports that the containers run the new spec.
-//  4. Open the gate.
+//  4. Open the gate. With [Target.OpenEarly] it opens once the old containers are gone, and a further
+//     write ends the update.
 //
 // If the containers have launch priorities, steps 2 and 3 repeat for each priority, the highest first.
 //

@@ -13,7 +13,7 @@ import (
 const (
 	// gate is the readiness gate, and the type of its condition.
 	gate = v1alpha1.InPlaceUpdateReady
-	// inServiceReason, on a gate that stays True, marks an update that needs no drain.
+	// inServiceReason, on a gate that is True, marks an update that needs no drain, or no longer does.
 	inServiceReason = "UpdatingInService"
 	// announcement and a revision are the message of a gate that was closed before anything else was written.
 	announcement = "updating to revision "
@@ -67,16 +67,16 @@ func closeGate(pod *corev1.Pod, gateMessage, readyMessage string, now time.Time)
 	podstate.SetCondition(pod, notReady, now)
 }
 
-// markInService makes the gate show an update while it stays open.
-func markInService(pod *corev1.Pod, now time.Time) {
+// markInService makes the gate show an update while it is open.
+func markInService(pod *corev1.Pod, began time.Time) {
 	inService := corev1.PodCondition{
 		Type:   gate,
 		Status: corev1.ConditionTrue,
 		Reason: inServiceReason,
 	}
-	podstate.ReplaceCondition(pod, inService, now)
+	podstate.ReplaceCondition(pod, inService, began)
 	// The status may not have changed, yet the time must say when the update began.
-	podstate.Condition(pod, gate).LastTransitionTime = metav1.NewTime(now)
+	podstate.Condition(pod, gate).LastTransitionTime = metav1.NewTime(began)
 }
 
 // openGate leaves it to the kubelet to make the pod Ready.

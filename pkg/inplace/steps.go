@@ -43,7 +43,7 @@ func (p Policy) prepare(pod *corev1.Pod, u update, next decision, now time.Time)
 	case stepRecord:
 		err = p.prepareRecord(&w, u, next.watch, now)
 	case stepServe:
-		markInService(w.Pod, now)
+		markInService(w.Pod, podstate.Condition(pod, gate).LastTransitionTime.Time)
 	case stepOpenGate:
 		prepareOpenGate(&w, now)
 	}

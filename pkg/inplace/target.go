@@ -35,6 +35,11 @@ type Target struct {
 	GracePeriod time.Duration
 	// NoDrain names containers that may restart while the pod stays in service.
 	NoDrain []string
+	// OpenEarly opens the gate as soon as the old containers are known to be gone, before the kubelet reports the new
+	// ones. That costs a write, and saves up to two seconds out of service. It needs Berth's daemon on the node.
+	OpenEarly bool
+	// Exited is the ExitedContainers in the status of that node's NodeImage.
+	Exited []string
 	// Decorate, if set, adds the caller's labels and annotations to each write, and its
 	// conditions to the first and the last. The pod is a copy, and phase is the one that the write leaves it in.
 	Decorate func(pod *corev1.Pod, phase Phase)

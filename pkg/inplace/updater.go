@@ -127,11 +127,7 @@ func (u Updater) take(
 	if err != nil {
 		return pod, err
 	}
-	patchType, data, err := w.encode(pod)
-	if err != nil {
-		return pod, err
-	}
-	patched, err := u.Pods.Patch(ctx, pod, patchType, data, w.subresources()...)
+	patched, err := w.send(ctx, u.Pods, pod)
 
 	// A refused resize goes on record and becomes an obstacle. But a pod on its way back from an abandoned
 	// update has nowhere else to go, so its resize is tried again like any refused write.

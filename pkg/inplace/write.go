@@ -1,6 +1,8 @@
 package inplace
 
 import (
+	"context"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -34,12 +36,14 @@ func (w *write) subresources() []string {
 	return []string{string(w.to)}
 }
 
-// encode returns a JSON patch, or a strategic merge patch for fields that podedit does not know.
-func (w *write) encode(before *corev1.Pod) (types.PatchType, []byte, error) {
-	if w.freeForm {
-		data, err := jsonpatch.StrategicAtVersion(before.DeepCopy(), w.Pod)
-		return types.StrategicMergePatchType, data, err
+// send returns the stored pod. Podedit does not know all the fields that a free-form write may have changed.
+func (w *write) send(ctx context.Context, pods PodAdapter, before *corev1.Pod) (*corev1.Pod, error) {
+	if !w.freeForm {
+		return w.Send(ctx, pods, w.subresources()...)
 	}
-	data, err := w.JSONPatch()
-	return types.JSONPatchType, data, err
+	data, err := jsonpatch.StrategicAtVersion(before.DeepCopy(), w.Pod)
+	if err != nil {
+		return nil, err
+	}
+	return pods.Patch(ctx, before, types.StrategicMergePatchType, data, w.subresources()...)
 }

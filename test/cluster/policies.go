@@ -69,7 +69,7 @@ func (c *Cluster) SetPolicies(ctx context.Context, namespace string, inForce boo
 	const skipExempt = `{"spec": {"matchResources": {"namespaceSelector": {"matchExpressions":
 		[{"key": "berth-policies", "operator": "NotIn", "values": ["false"]}]}}}}`
 	_, err := c.Kubectl(ctx, "", "patch", "--type=merge", "--patch", skipExempt, "mutatingadmissionpolicybindings",
-		"berth-deployment-hold", "berth-gate-condition", "berth-readiness-gate")
+		"berth-deployment-hold", "berth-gate-condition", "berth-cloneset-gate-condition", "berth-readiness-gate")
 	if err != nil {
 		return err
 	}

@@ -59,18 +59,24 @@ func TestWritesPerPod(t *testing.T) {
 		real  bool
 		pods  int32
 		grace int32
+		// Where a daemon runs, one more write opens the gate early, and may have to be repeated beside the kubelet's.
+		writesToUpdate int
 	}{
-		"simulated":            {pods: 100},
-		"simulated with grace": {pods: 20, grace: 1},
-		"real":                 {real: true, pods: 8},
+		"simulated":            {pods: 100, writesToUpdate: 3},
+		"simulated with grace": {pods: 20, grace: 1, writesToUpdate: 3},
+		"real":                 {real: true, pods: 8, writesToUpdate: 5},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, shared, c.real)
 			web := s.runningSet(c.pods, budgets("25%", "0"), grace(c.grace))
-			created := s.expectCost(nil, 2*int(c.pods), 20)
+			writesToCreate := 1
+			if s.PolicyVersion == "" {
+				writesToCreate = 3 // the gates are opened beside the kubelet's writes, and so at times twice
+			}
+			created := s.expectCost(nil, writesToCreate*int(c.pods), 20)
 			web.edit(image("web:v2"))
 			web.awaitDone()
-			s.expectCost(created, 3*int(c.pods), 25)
+			s.expectCost(created, c.writesToUpdate*int(c.pods), 25)
 		})
 	}
 }

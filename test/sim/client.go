@@ -9,14 +9,12 @@ import (
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/cache"
 )
@@ -281,11 +279,8 @@ func (s *store) serveOne(t *table, stored object, action clienttesting.Action) (
 		s.delete(stored, false)
 		return stored, nil
 	case clienttesting.PatchActionImpl:
-		if action.PatchType == types.JSONPatchType {
-			return s.patch(stored, action)
-		}
-		if replicaSet, is := stored.(*appsv1.ReplicaSet); is && action.PatchType == types.StrategicMergePatchType {
-			return s.mergeInto(replicaSet, action)
+		if apply := patchTypes[action.PatchType]; apply != nil {
+			return s.patch(stored, action, apply)
 		}
 	}
 	panic(fmt.Sprintf("the simulator does not serve %#v", action))
@@ -302,8 +297,8 @@ func meets(stored object, preconditions *metav1.Preconditions) bool {
 	return sameUID && sameVersion
 }
 
-func (s *store) patch(stored object, action clienttesting.PatchActionImpl) (runtime.Object, error) {
-	next, err := patched(stored, action.Patch, action.Subresource)
+func (s *store) patch(stored object, action clienttesting.PatchActionImpl, apply patcher) (runtime.Object, error) {
+	next, err := apply(stored, action.Patch, action.Subresource)
 	if err != nil {
 		return nil, err
 	}
@@ -312,14 +307,6 @@ func (s *store) patch(stored object, action clienttesting.PatchActionImpl) (runt
 	}
 	if err != nil {
 		return nil, err
-	}
-	return s.write(stored, next, isDryRun(action))
-}
-
-func (s *store) mergeInto(stored *appsv1.ReplicaSet, action clienttesting.PatchActionImpl) (runtime.Object, error) {
-	next, err := merged(stored, action.Patch)
-	if err != nil {
-		return nil, apierrors.NewBadRequest(err.Error())
 	}
 	return s.write(stored, next, isDryRun(action))
 }

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-project/berth/internal/image/imageref"
 	"github.com/berth-project/berth/internal/image/pulltask"
@@ -72,6 +73,40 @@ func (w *world) report(n *node, nodeImage *v1alpha1.NodeImage) {
 	}
 	nodeImage.Status = pulltask.BuildStatus(nodeImage, answerTo)
 	n.pulls = running
+	exited := w.exitedOn(n)
+	if !sets.New(nodeImage.Status.ExitedContainers...).HasAll(exited...) {
+		nodeImage.Status.ExitedContainers = exited
+	}
+}
+
+// watchExits wakes the daemon if a pod, which may be nil, waits for it to report an exit.
+func (w *world) watchExits(n *node, pod *corev1.Pod) {
+	if pod != nil && len(awaitedExits(pod)) > 0 {
+		w.wakeDaemon(n)
+	}
+}
+
+func awaitedExits(pod *corev1.Pod) []string {
+	if !metav1.HasLabel(pod.ObjectMeta, v1alpha1.RestartingLabel) {
+		return nil
+	}
+	return inplace.AwaitedExits(pod)
+}
+
+// exitedOn returns the IDs of the containers that some pod waits for, and that no longer run.
+func (w *world) exitedOn(n *node) (exited []string) {
+	for _, pod := range w.podsOn(n) {
+		for _, id := range awaitedExits(pod) {
+			isRunning := func(container *corev1.Container) bool {
+				current, _, running := w.workloads[pod.UID].Instance(container.Name)
+				return running && current == id
+			}
+			if !slices.ContainsFunc(podstate.LongRunning(&pod.Spec), isRunning) {
+				exited = append(exited, id)
+			}
+		}
+	}
+	return exited
 }
 
 // startPull decides how long a pull takes, and wakes the daemon at its end.

@@ -118,13 +118,24 @@ func (w *world) syncPod(load *workload, pod *corev1.Pod) {
 		load.busy = false
 		return
 	}
-	w.after(w.upTo(10*load.node.reaction), func() {
+	syncAgain := func() {
+		load.busy = false
+		w.wakeKubelet(pod)
+	}
+	// Now and then a sync fails before it has stopped anything. The next one shows the old containers as ready.
+	if len(outdated) > 0 && w.chance.IntN(8) == 0 {
+		w.after(w.upTo(5*load.node.reaction), syncAgain)
+		return
+	}
+	w.after(w.upTo(5*load.node.reaction), func() {
 		for _, container := range outdated {
 			load.Stop(container, w.now)
 		}
-		w.startContainers(load, allocated)
-		load.busy = false
-		w.wakeKubelet(pod)
+		w.watchExits(load.node, w.current(pod))
+		w.after(w.upTo(5*load.node.reaction), func() {
+			w.startContainers(load, allocated)
+			syncAgain()
+		})
 	})
 }
 

@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 )
 
@@ -22,6 +22,11 @@ var members = map[string]string{
 	"data":     "Data",
 	"revision": "Revision",
 }
+
+// patcher returns what a patch to a subresource makes of an object.
+type patcher func(stored object, data []byte, subresource string) (object, error)
+
+var patchTypes = map[types.PatchType]patcher{types.JSONPatchType: patched, types.StrategicMergePatchType: merged}
 
 // patched applies a JSON patch with the API server's library. To save time, only the
 // top-level members that the patch names are encoded.
@@ -59,18 +64,28 @@ func patched(stored object, data []byte, subresource string) (object, error) {
 	return withMembers(stored, results)
 }
 
-// merged applies a strategic merge patch, which Berth sends only for a ReplicaSet.
-func merged(stored *appsv1.ReplicaSet, patch []byte) (*appsv1.ReplicaSet, error) {
-	document, err := json.Marshal(stored)
-	if err != nil {
-		return nil, err
+// merged is patched for a strategic merge patch.
+func merged(stored object, data []byte, subresource string) (object, error) {
+	var parts map[string]json.RawMessage
+	if err := json.Unmarshal(data, &parts); err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
 	}
-	document, err = strategicpatch.StrategicMergePatch(document, patch, stored)
-	if err != nil {
-		return nil, err
+	results := map[string]json.RawMessage{}
+	for name, part := range parts {
+		if !writable(stored, name, subresource) {
+			continue
+		}
+		original := member(stored, members[name]).Addr().Interface()
+		document, err := json.Marshal(original)
+		if err != nil {
+			return nil, err
+		}
+		results[name], err = strategicpatch.StrategicMergePatch(document, part, original)
+		if err != nil {
+			return nil, apierrors.NewBadRequest(err.Error())
+		}
 	}
-	next := &appsv1.ReplicaSet{}
-	return next, json.Unmarshal(document, next)
+	return withMembers(stored, results)
 }
 
 // withMembers returns a shallow copy of an object, with some top-level members replaced.

@@ -36,15 +36,28 @@ func (a *admission) addGate(pod *corev1.Pod) {
 	}
 }
 
+// gatesToOpen are those that the policy on pods' statuses looks after.
+func (a *admission) gatesToOpen(pod *corev1.Pod) []corev1.PodConditionType {
+	switch {
+	case !a.noPolicies && pod.Labels[v1alpha1.OpenGatesLabel] == "true":
+		return []corev1.PodConditionType{v1alpha1.InPlaceUpdateReady, v1alpha1.KruisePodReady}
+	case a.policiesApplyTo(pod) && pod.Labels[berthv1alpha1.RevisionLabel] == "":
+		return []corev1.PodConditionType{v1alpha1.InPlaceUpdateReady}
+	default:
+		return nil
+	}
+}
+
 // mutateUpdate applies the policies on updates, to anyone's. after may share its maps and slices with before.
 func (a *admission) mutateUpdate(before, after object) {
 	switch after := after.(type) {
 	case *corev1.Pod:
-		gate := v1alpha1.InPlaceUpdateReady
-		unset := a.policiesApplyTo(after) && podstate.HasGate(after, gate) && podstate.Condition(after, gate) == nil
-		if unset && !same(&before.(*corev1.Pod).Status, &after.Status) {
-			open := corev1.PodCondition{Type: gate, Status: corev1.ConditionTrue}
-			after.Status.Conditions = append(slices.Clone(after.Status.Conditions), open)
+		for _, gate := range a.gatesToOpen(after) {
+			unset := podstate.HasGate(after, gate) && podstate.Condition(after, gate) == nil
+			if unset && !same(&before.(*corev1.Pod).Status, &after.Status) {
+				open := corev1.PodCondition{Type: gate, Status: corev1.ConditionTrue}
+				after.Status.Conditions = append(slices.Clone(after.Status.Conditions), open)
+			}
 		}
 	case *appsv1.Deployment:
 		if !a.noPolicies && specChanged(before, after) {

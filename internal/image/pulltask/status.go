@@ -14,8 +14,9 @@ func BuildStatus(
 	nodeImage *v1alpha1.NodeImage, answerTo func(imageref.Key, *v1alpha1.ImageTagSpec) *v1alpha1.ImageTagStatus,
 ) v1alpha1.NodeImageStatus {
 	status := v1alpha1.NodeImageStatus{
-		ImageStatuses: map[string]v1alpha1.ImageStatus{},
-		Daemon:        nodeImage.Status.Daemon,
+		ImageStatuses:    map[string]v1alpha1.ImageStatus{},
+		Daemon:           nodeImage.Status.Daemon,
+		ExitedContainers: nodeImage.Status.ExitedContainers,
 	}
 	for key, tag := range Entries(nodeImage) {
 		status.Desired++

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-project/berth/internal/kube/jsonpatch"
+	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
 // JSONPatch encodes the edit; call it once. Conditions need the status subresource, and
@@ -58,8 +59,12 @@ func (e *Edit) diffFinalizers() {
 	}
 }
 
+func (e *Edit) clearsManagedFields() bool {
+	return slices.Equal(e.Pod.ManagedFields, []metav1.ManagedFieldsEntry{{}})
+}
+
 func (e *Edit) diffManagedFields() {
-	if slices.Equal(e.Pod.ManagedFields, []metav1.ManagedFieldsEntry{{}}) {
+	if e.clearsManagedFields() {
 		// The API server sorts appliers first, so this spares one that has come since.
 		e.patch.Test(managedFieldsPath+"/0/operation", metav1.ManagedFieldsOperationUpdate)
 		e.patch.Replace(managedFieldsPath, e.Pod.ManagedFields)
@@ -109,8 +114,8 @@ func (e *Edit) addConditions(added []corev1.PodCondition, guardedByMetadata bool
 		e.patch.Add(conditionsPath, added)
 		return
 	}
-	// No test can say that a list lacks an item, so something else must stop a repeat.
-	if !guardedByMetadata {
+	// No test can say that a list lacks an item, so something else must stop a repeat, or a race with the policy.
+	if !guardedByMetadata || metav1.HasLabel(e.before.ObjectMeta, v1alpha1.OpenGatesLabel) {
 		e.RequireVersion()
 	}
 	for _, condition := range added {

@@ -1,10 +1,6 @@
 package podedit
 
 import (
-	"encoding/json"
-	"testing"
-
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,7 +28,9 @@ func servingPod() *corev1.Pod {
 			Containers:     []corev1.Container{container("app"), container("logs")},
 		},
 		Status: corev1.PodStatus{
-			Conditions:            []corev1.PodCondition{trueCondition(corev1.PodReady), trueCondition(gate)},
+			Conditions: []corev1.PodCondition{
+				trueCondition(corev1.PodReady), trueCondition(gate), trueCondition(corev1.ContainersReady),
+			},
 			InitContainerStatuses: []corev1.ContainerStatus{started("sidecar")},
 			ContainerStatuses:     []corev1.ContainerStatus{started("app"), started("logs")},
 		},
@@ -153,25 +151,3 @@ func setInstance(container, containerID string) change {
 func setPodIP(pod *corev1.Pod) { pod.Status.PodIP = "192.0.2.1" }
 
 func replacePod(pod *corev1.Pod) { pod.UID = "successor" }
-
-// applyPatch does as the API server does. A patch conflicts if it fails, or if it names another resourceVersion.
-func applyPatch(t *testing.T, data []byte, stored *corev1.Pod) (patched *corev1.Pod, conflict bool) {
-	t.Helper()
-	patch, err := jsonpatch.DecodePatch(data)
-	if err != nil {
-		t.Fatal(err)
-	}
-	document, err := json.Marshal(stored)
-	if err != nil {
-		t.Fatal(err)
-	}
-	document, err = patch.Apply(document)
-	if err != nil {
-		return nil, true
-	}
-	patched = &corev1.Pod{}
-	if err := json.Unmarshal(document, patched); err != nil {
-		t.Fatal(err)
-	}
-	return patched, patched.ResourceVersion != stored.ResourceVersion
-}

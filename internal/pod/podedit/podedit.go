@@ -29,6 +29,8 @@ type Edit struct {
 
 	before *corev1.Pod
 	patch  *jsonpatch.Patch
+	// requiresVersion says that any other write to the pod is a conflict.
+	requiresVersion bool
 }
 
 // New starts an edit. The given pod is not changed.
@@ -41,7 +43,10 @@ func New(pod *corev1.Pod) *Edit {
 }
 
 // RequireVersion makes the edit depend on the whole pod.
-func (e *Edit) RequireVersion() { e.patch.AtVersion(e.before.ResourceVersion) }
+func (e *Edit) RequireVersion() {
+	e.requiresVersion = true
+	e.patch.AtVersion(e.before.ResourceVersion)
+}
 
 // RequireLabels makes the edit depend on all labels.
 func (e *Edit) RequireLabels() { e.patch.Test(labelsPath, e.before.Labels) }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-project/berth/internal/pod/podstate"
@@ -22,26 +23,25 @@ type scenario struct {
 	conflictsWith map[string]change
 }
 
-// run applies the patch to the pod as it was read, and to each pod that was changed meanwhile.
+// run sends the edit to the pod as it was read, and to each pod that was changed meanwhile.
 func (s scenario) run(t *testing.T) {
 	read := s.given.on(servingPod())
-	patch := s.patch(t, read)
 
-	t.Run("applies to the pod as it was read", func(t *testing.T) { s.expectApplies(t, patch, read) })
+	t.Run("applies to the pod as it was read", func(t *testing.T) { s.expectApplies(t, read, read) })
 	for name, meanwhile := range s.survives {
-		t.Run("survives "+name, func(t *testing.T) { s.expectApplies(t, patch, nextVersion(read, meanwhile)) })
+		t.Run("survives "+name, func(t *testing.T) { s.expectApplies(t, read, nextVersion(read, meanwhile)) })
 	}
 	for name, meanwhile := range s.conflictsWith {
 		t.Run("conflicts with "+name, func(t *testing.T) {
-			if _, conflict := applyPatch(t, patch, nextVersion(read, meanwhile)); !conflict {
-				t.Errorf("this patch applies: %s", patch)
+			pods := &server{T: t, stored: nextVersion(read, meanwhile)}
+			if _, err := s.editOf(read).Send(t.Context(), pods); !apierrors.IsConflict(err) {
+				t.Errorf("got %v for the patches %s", err, pods.patches)
 			}
 		})
 	}
 }
 
-func (s scenario) patch(t *testing.T, pod *corev1.Pod) []byte {
-	t.Helper()
+func (s scenario) editOf(pod *corev1.Pod) *Edit {
 	edit := New(pod)
 	if s.require != nil {
 		s.require(edit)
@@ -49,21 +49,18 @@ func (s scenario) patch(t *testing.T, pod *corev1.Pod) []byte {
 	if s.edit != nil {
 		s.edit(edit.Pod)
 	}
-	patch, err := edit.JSONPatch()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return patch
+	return edit
 }
 
-func (s scenario) expectApplies(t *testing.T, patch []byte, stored *corev1.Pod) {
+func (s scenario) expectApplies(t *testing.T, read, stored *corev1.Pod) {
 	t.Helper()
-	patched, conflict := applyPatch(t, patch, stored)
-	if conflict {
-		t.Fatalf("this patch conflicts: %s", patch)
+	pods := &server{T: t, stored: stored}
+	patched, err := s.editOf(read).Send(t.Context(), pods)
+	if err != nil {
+		t.Fatalf("got %v for the patches %s", err, pods.patches)
 	}
 	if diff := cmp.Diff(s.edit.on(stored), patched); diff != "" {
-		t.Errorf("the patch %s gives another pod than the edit:\n%s", patch, diff)
+		t.Errorf("the patches %s give another pod than the edit:\n%s", pods.patches, diff)
 	}
 }
 
@@ -93,7 +90,7 @@ func TestEveryPatchIsForOnePodInAnyVersion(t *testing.T) {
 
 func TestEditLeavesTheGivenPodAlone(t *testing.T) {
 	pod := servingPod()
-	scenario{edit: all(setLabel("app", "other"), setImage("app", "app:2"), setFalse(gate))}.patch(t, pod)
+	scenario{edit: all(setLabel("app", "other"), setImage("app", "app:2"), setFalse(gate))}.expectApplies(t, pod, pod)
 	if diff := cmp.Diff(servingPod(), pod); diff != "" {
 		t.Error(diff)
 	}

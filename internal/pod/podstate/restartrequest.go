@@ -23,8 +23,11 @@ type RestartRequest struct {
 // RestartRequestOf returns nil if the pod has no request that is meant for it.
 func RestartRequestOf(pod *corev1.Pod) *RestartRequest {
 	text, found := pod.Annotations[berthv1alpha1.RestartRequestAnnotation]
+	if !found {
+		return nil
+	}
 	var request RestartRequest
-	if !found || json.Unmarshal([]byte(text), &request) != nil || request.UID != pod.UID {
+	if json.Unmarshal([]byte(text), &request) != nil || request.UID != pod.UID {
 		return nil
 	}
 	return &request

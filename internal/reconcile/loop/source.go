@@ -13,18 +13,25 @@ type Source struct {
 	attach   func(klog.Logger, Queue) (cache.ResourceEventHandlerRegistration, error)
 }
 
-// Watch calls changed for every event. Before is nil for an addition and after for a deletion.
-func Watch[T cache.Object](
-	informer cache.TypedSharedIndexInformer[T], changed func(queue Queue, before, after T),
-) Source {
+// Handler queues the keys that an event concerns. Before is nil for an addition and after for a deletion.
+type Handler[T cache.Object] func(queue Queue, before, after T)
+
+// Watch calls the handlers for every event. Each Watch has goroutines of its own that every event must wake,
+// so a busy informer should get all its handlers in one.
+func Watch[T cache.Object](informer cache.TypedSharedIndexInformer[T], handlers ...Handler[T]) Source {
 	attach := func(logger klog.Logger, queue Queue) (cache.ResourceEventHandlerRegistration, error) {
+		changed := func(before, after T) {
+			for _, handle := range handlers {
+				handle(queue, before, after)
+			}
+		}
 		var none T
 		return informer.AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[T]{
-			AddFunc:    func(object T) { changed(queue, none, object) },
-			UpdateFunc: func(before, after T) { changed(queue, before, after) },
+			AddFunc:    func(object T) { changed(none, object) },
+			UpdateFunc: changed,
 			DeleteFunc: func(deleted cache.DeletedObject[T]) {
 				if deleted.OptionalObj != none {
-					changed(queue, deleted.OptionalObj, none)
+					changed(deleted.OptionalObj, none)
 				}
 			},
 		}, cache.HandlerOptions{Logger: &logger})
@@ -32,16 +39,21 @@ func Watch[T cache.Object](
 	return Source{informer: informer, attach: attach}
 }
 
-// WatchEach calls enqueue for both sides of every event.
-func WatchEach[T cache.Object](informer cache.TypedSharedIndexInformer[T], enqueue func(queue Queue, object T)) Source {
-	return Watch(informer, func(queue Queue, before, after T) {
+// BothSides calls enqueue for the object as it was, and as it is.
+func BothSides[T cache.Object](enqueue func(queue Queue, object T)) Handler[T] {
+	return func(queue Queue, before, after T) {
 		var none T
 		for _, object := range []T{before, after} {
 			if object != none {
 				enqueue(queue, object)
 			}
 		}
-	})
+	}
+}
+
+// WatchEach calls enqueue for both sides of every event.
+func WatchEach[T cache.Object](informer cache.TypedSharedIndexInformer[T], enqueue func(queue Queue, object T)) Source {
+	return Watch(informer, BothSides(enqueue))
 }
 
 // WatchSelf queues the objects that the controller reconciles.

@@ -19,7 +19,6 @@ import (
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
-	"github.com/berth-project/berth/pkg/controller/internal/podwriter"
 )
 
 const reasonFailedAdopt = "FailedAdopt"
@@ -166,7 +165,7 @@ func (s *setSync) adoptPod(ctx context.Context, pod *corev1.Pod) error {
 func (s *setSync) specifyForDeletion(ctx context.Context, pod *corev1.Pod) error {
 	edit := podedit.New(pod)
 	edit.Pod.Labels[v1alpha1.SpecifiedDeleteLabel] = "true"
-	if _, err := podwriter.SendEdit(ctx, s.podAdapter(), edit); err != nil {
+	if _, err := edit.Send(ctx, s.podAdapter()); err != nil {
 		return fmt.Errorf("marking pod %s to make way for a restored one: %w", pod.Name, err)
 	}
 	return nil

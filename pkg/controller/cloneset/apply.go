@@ -100,7 +100,7 @@ func maintain(
 		edit.RequireVersion()
 	}
 	action.Upkeep.ApplyTo(edit.Pod, hooks, now)
-	_, err := podwriter.SendEdit(ctx, pods, edit, "status")
+	_, err := edit.Send(ctx, pods, "status")
 	return err
 }
 

@@ -18,6 +18,7 @@ import (
 	berthinformers "github.com/berth-project/berth/pkg/client/informers/externalversions/apps/v1alpha1"
 	berthlisters "github.com/berth-project/berth/pkg/client/listers/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
+	"github.com/berth-project/berth/pkg/controller/internal/exits"
 	"github.com/berth-project/berth/pkg/controller/internal/prepull"
 	"github.com/berth-project/berth/pkg/inplace"
 )
@@ -64,28 +65,29 @@ func newCaches(config Config) (caches, []loop.Source, error) {
 	}
 	sources := []loop.Source{
 		loop.WatchSelf(sets),
-		owner.Watch(pods, kind),
-		owner.Watch(revisions, kind),
-		owner.Watch(claims, kind),
-		watchOrphans(pods, v1alpha1.InstanceIDLabel, c.sets),
-		watchOrphans(revisions, revision.HashLabel, c.sets),
-		watchOrphans(claims, v1alpha1.InstanceIDLabel, c.sets),
-		loop.Watch(pods, queueOrphan),
+		loop.Watch(pods, queueSets[*corev1.Pod](v1alpha1.InstanceIDLabel, c.sets), queueOrphan),
+		loop.Watch(revisions, queueSets[*appsv1.ControllerRevision](revision.HashLabel, c.sets)),
+		loop.Watch(claims, queueSets[*claim](v1alpha1.InstanceIDLabel, c.sets)),
 		// Nodes queue nothing; the first sync only waits for their cache.
-		loop.Watch(nodes, func(loop.Queue, *corev1.Node, *corev1.Node) {}),
+		loop.Watch(nodes),
 	}
 	if config.Images == nil {
 		return c, sources, nil
 	}
 	c.images, err = prepull.NewCaches(kind, c.nodes, config.Images.NodeImages, config.Images.Jobs)
-	return c, append(sources, c.images.Sources...), err
+	if err != nil {
+		return caches{}, nil, err
+	}
+	sources = append(sources, c.images.Sources...)
+	queueSet := func(queue loop.Queue, pod *corev1.Pod) { owner.Enqueue(queue, kind, pod) }
+	exited, err := exits.Watch(pods, config.Images.NodeImages, queueSet)
+	return c, append(sources, exited), err
 }
 
-// watchOrphans queues the sets that may adopt an informer's objects.
-func watchOrphans[T owner.Object](
-	informer cache.TypedSharedIndexInformer[T], label string, sets berthlisters.CloneSetLister,
-) loop.Source {
-	return loop.WatchEach(informer, func(queue loop.Queue, object T) {
+// queueSets queues the set that controls an object, or those that may adopt it.
+func queueSets[T owner.Object](label string, sets berthlisters.CloneSetLister) loop.Handler[T] {
+	return loop.BothSides(func(queue loop.Queue, object T) {
+		owner.Enqueue(queue, kind, object)
 		if !owner.IsOrphan(object, label) {
 			return
 		}

@@ -13,7 +13,6 @@ import (
 	"github.com/berth-project/berth/internal/pod/podedit"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
-	"github.com/berth-project/berth/pkg/controller/internal/podwriter"
 )
 
 // markIgnoredGrowth records which claims OpenKruise left smaller than their templates, in the snapshot too.
@@ -57,5 +56,5 @@ func (s *setSync) markSurgePods(ctx context.Context, snapshot *plan.Snapshot) er
 func (s *setSync) markSurgePod(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
 	edit := podedit.New(pod)
 	metav1.SetMetaDataAnnotation(&edit.Pod.ObjectMeta, v1alpha1.SurgeAnnotation, "true")
-	return podwriter.SendEdit(ctx, s.podAdapter(), edit, "status")
+	return edit.Send(ctx, s.podAdapter(), "status")
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-project/berth/internal/reconcile/loop"
 	"github.com/berth-project/berth/internal/reconcile/owner"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
+	"github.com/berth-project/berth/pkg/controller/internal/exits"
 	"github.com/berth-project/berth/pkg/controller/internal/prepull"
 	"github.com/berth-project/berth/pkg/controller/workload/internal/plan"
 	"github.com/berth-project/berth/pkg/inplace"
@@ -59,8 +60,7 @@ func newCaches(config Config) (*caches, []loop.Source, error) {
 		watchWorkloads(appsinformers.ToTypedDaemonSetInformer(config.DaemonSets).TypedInformer()),
 		loop.WatchEach(replicaSets, queueOwnerIfLabelled),
 		loop.WatchEach(revisions, queueOwnerIfLabelled),
-		loop.WatchEach(pods, c.queueWorkloadOf),
-		loop.Watch(pods, c.queueOrphan),
+		loop.Watch(pods, loop.BothSides(c.queueWorkloadOf), c.queueOrphan),
 		loop.Watch(replicaSets, c.queueOrphansOf),
 	}
 	err := errors.Join(owner.AddIndex(replicaSets, apiobject.Deployment), owner.AddIndex(pods, apiobject.ReplicaSet))
@@ -71,13 +71,18 @@ func newCaches(config Config) (*caches, []loop.Source, error) {
 		return c, sources, err
 	}
 	pullSources, err := c.addPulls(config.Images)
-	return c, append(sources, pullSources...), err
+	if err != nil {
+		return nil, nil, err
+	}
+	sources = append(sources, pullSources...)
+	exited, err := exits.Watch(pods, config.Images.NodeImages, c.queueWorkloadOf)
+	return c, append(sources, exited), err
 }
 
 func (c *caches) addPulls(images *Images) (sources []loop.Source, err error) {
 	// Nodes queue nothing; the first sync only waits for their cache.
 	nodes := coreinformers.ToTypedNodeInformer(images.Nodes).TypedInformer()
-	sources = append(sources, loop.Watch(nodes, func(loop.Queue, *corev1.Node, *corev1.Node) {}))
+	sources = append(sources, loop.Watch(nodes))
 	for _, kind := range kinds {
 		c.pulls[kind], err = prepull.NewCaches(kind, images.Nodes.Lister(), images.NodeImages, images.Jobs)
 		if err != nil {

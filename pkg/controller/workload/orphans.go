@@ -103,6 +103,6 @@ func serveOrphan(ctx context.Context, updater inplace.Updater, pod *corev1.Pod, 
 	}
 	edit := podedit.New(pod)
 	delete(edit.Pod.Labels, berthv1alpha1.InPlaceLabel)
-	_, err := podwriter.SendEdit(ctx, updater.Pods, edit)
+	_, err := edit.Send(ctx, updater.Pods)
 	return apierror.IgnoreNotFound(err)
 }

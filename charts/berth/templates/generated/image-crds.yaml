@@ -2449,6 +2449,14 @@ spec:
                 maximum: 2147483647
                 minimum: -2147483648
                 type: integer
+              exitedContainers:
+                description: |-
+                  The IDs of containers that have exited to make way for a new image, which the kubelet has yet to report.
+                  They stay until there are others.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               failed:
                 format: int32
                 maximum: 2147483647
@@ -2920,6 +2928,14 @@ spec:
                 maximum: 2147483647
                 minimum: -2147483648
                 type: integer
+              exitedContainers:
+                description: |-
+                  The IDs of containers that have exited to make way for a new image, which the kubelet has yet to report.
+                  They stay until there are others.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               failed:
                 format: int32
                 maximum: 2147483647

@@ -40,7 +40,7 @@ func Rollouts(client rolloutsversioned.Interface) rolloutsinformers.SharedInform
 // Kube returns a factory for built-in kinds.
 func Kube(client kubernetes.Interface) informers.SharedInformerFactory {
 	return informers.NewSharedInformerFactoryWithOptions(client, 0,
-		informers.WithTransform(trim.Object), informers.WithTweakListOptions(current("")))
+		informers.WithTransform(new(trim.Sharer).Object), informers.WithTweakListOptions(current("")))
 }
 
 // NarrowToCloneSets limits the factory's pods, claims and revisions to those that may be a CloneSet's.

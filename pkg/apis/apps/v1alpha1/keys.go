@@ -10,8 +10,11 @@ const (
 	SpecifiedDeleteLabel = "apps.kruise.io/specified-delete"
 	// LifecycleStateLabel holds the pod's LifecycleState.
 	LifecycleStateLabel = "lifecycle.apps.kruise.io/state"
-	// RestartingLabel shows the node's daemon the pods in which it has containers to stop.
+	// RestartingLabel shows the node's daemon the pods whose containers restart. With "true" it has some to stop.
+	// With "kubelet" the kubelet stops them, and the daemon reports when they have exited.
 	RestartingLabel = "berth.dev/restarting"
+	// OpenGatesLabel asks the admission policy to open a new pod's readiness gates. Its first update removes it.
+	OpenGatesLabel = "berth.dev/open-gates"
 )
 
 // Pod annotations.

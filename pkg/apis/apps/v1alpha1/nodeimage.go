@@ -233,6 +233,12 @@ type NodeImageStatus struct {
 	// Absent until a daemon has run on the node.
 	// +optional
 	Daemon *DaemonStatus `json:"daemon,omitempty"`
+
+	// The IDs of containers that have exited to make way for a new image, which the kubelet has yet to report.
+	// They stay until there are others.
+	// +listType=atomic
+	// +optional
+	ExitedContainers []string `json:"exitedContainers,omitempty"`
 }
 
 // DaemonStatus is what a daemon says of itself. It is no heartbeat.

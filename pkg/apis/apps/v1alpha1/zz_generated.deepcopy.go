@@ -1016,6 +1016,11 @@ func (in *NodeImageStatus) DeepCopyInto(out *NodeImageStatus) {
 		*out = new(DaemonStatus)
 		(*in).DeepCopyInto(*out)
 	}
+	if in.ExitedContainers != nil {
+		in, out := &in.ExitedContainers, &out.ExitedContainers
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	return
 }
 

@@ -27,7 +27,7 @@ func Launch(
 	for key, value := range action.Step.Annotations {
 		metav1.SetMetaDataAnnotation(&edit.Pod.ObjectMeta, key, value)
 	}
-	_, err := SendEdit(ctx, pods, edit)
+	_, err := edit.Send(ctx, pods)
 	return err
 }
 

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-project/berth/internal/kube/jsonpatch"
-	"github.com/berth-project/berth/internal/pod/podedit"
 	"github.com/berth-project/berth/internal/reconcile/ownwrites"
 	"github.com/berth-project/berth/pkg/inplace"
 )
@@ -26,15 +25,4 @@ func (p Pods) Patch(
 ) (*corev1.Pod, error) {
 	patched, err := p.Writes.Patch(ctx, pod.Name, patchType, data, metav1.PatchOptions{}, subresources...)
 	return patched, jsonpatch.AsConflict(err, corev1.Resource("pods"), pod.Name)
-}
-
-// SendEdit writes the changes that were made to a copy of a pod, and returns the stored pod.
-func SendEdit(
-	ctx context.Context, pods inplace.PodAdapter, edit *podedit.Edit, subresources ...string,
-) (*corev1.Pod, error) {
-	data, err := edit.JSONPatch()
-	if err != nil {
-		return nil, err
-	}
-	return pods.Patch(ctx, edit.Pod, types.JSONPatchType, data, subresources...)
 }

@@ -54,7 +54,7 @@ func (w *Writer) refreshFiles(ctx context.Context, action rollout.RefreshFiles) 
 	edit := podedit.New(action.Pod)
 	at := action.At.UTC().Format(time.RFC3339)
 	metav1.SetMetaDataAnnotation(&edit.Pod.ObjectMeta, berthv1alpha1.ConfigRefreshedAnnotation, at)
-	_, err := SendEdit(ctx, w.Pods, edit, "status")
+	_, err := edit.Send(ctx, w.Pods, "status")
 	return err
 }
 
@@ -70,7 +70,7 @@ func (w *Writer) mark(ctx context.Context, action rollout.Mark) error {
 	if action.Canary != "" {
 		metav1.SetMetaDataAnnotation(meta, berthv1alpha1.CanaryAnnotation, action.Canary)
 	}
-	_, err := SendEdit(ctx, w.Pods, edit, "status")
+	_, err := edit.Send(ctx, w.Pods, "status")
 	return err
 }
 

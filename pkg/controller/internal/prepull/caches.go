@@ -3,8 +3,6 @@
 package prepull
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -87,6 +85,5 @@ func (v nodeView) names() (names []string) {
 	for _, node := range nodes {
 		names = append(names, node.Name)
 	}
-	slices.Sort(names)
 	return names
 }

@@ -24,7 +24,7 @@ type Pulls struct {
 	Jobs []*v1alpha1.ImagePullJob
 	// Node returns a node and its NodeImage; either may be nil.
 	Node func(name string) (*corev1.Node, *v1alpha1.NodeImage)
-	// NodeNames lists all nodes in order. It is nil in a preview.
+	// NodeNames lists all nodes, in any order. It is nil in a preview.
 	NodeNames func() []string
 	// Refused says that the API server would not store a job.
 	Refused bool

@@ -157,5 +157,6 @@ func (i *Images) nodesForTarget() []string {
 			i.targetNodes = append(i.targetNodes, name)
 		}
 	}
+	slices.Sort(i.targetNodes)
 	return i.targetNodes
 }

@@ -114,7 +114,7 @@ func (w *Workload) wayBack(pod *Pod) (target inplace.Target, found bool) {
 func mayStayWithoutResize(pod *Pod, back inplace.Change) bool {
 	awaitsResize := podstate.Is(pod.Pod, corev1.PodResizePending, corev1.ConditionTrue) ||
 		podstate.Is(pod.Pod, corev1.PodResizeInProgress, corev1.ConditionTrue)
-	mayOweRestart := len(back.Labels)+len(back.Annotations) > 0 || pod.Labels[v1alpha1.RestartingLabel] != ""
+	mayOweRestart := len(back.Labels)+len(back.Annotations) > 0 || podstate.HasDaemonStops(pod.Pod)
 	return awaitsResize && !mayOweRestart
 }
 

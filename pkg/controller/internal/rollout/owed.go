@@ -42,7 +42,8 @@ func (p *Pod) HasConfiguration() bool { return p.StaleBy == podconfig.Object{} |
 
 // findOwed sets the facts of a pod that do not follow from its revision.
 func (w *Workload) findOwed(pod *Pod) {
-	if !hasTemplate(pod.Revision) {
+	mayOwe := w.Configuration != nil || pod.Annotations[berthv1alpha1.RestartRequestAnnotation] != ""
+	if !mayOwe || !hasTemplate(pod.Revision) {
 		return
 	}
 	owed := &OwedRestart{}

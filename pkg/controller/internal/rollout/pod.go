@@ -89,7 +89,12 @@ type Pods []*Pod
 
 // Filter returns the pods that match, in a new list.
 func (pods Pods) Filter(matches func(*Pod) bool) Pods {
-	return slices.DeleteFunc(slices.Clone(pods), func(pod *Pod) bool { return !matches(pod) })
+	// Most of a plan's filters match no pod, and so need no list.
+	first := slices.IndexFunc(pods, matches)
+	if first < 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(pods[first:]), func(pod *Pod) bool { return !matches(pod) })
 }
 
 // Count counts the pods that match.

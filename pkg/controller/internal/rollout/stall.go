@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-project/berth/internal/pod/launchorder"
 	"github.com/berth-project/berth/internal/pod/podstate"
@@ -101,7 +102,7 @@ func faultOf(pod *corev1.Pod, status *corev1.ContainerStatus) string {
 	}
 	// After a failed pull the kubelet also backs off from restarting, and calls that a crash loop.
 	if waiting.Reason == "CrashLoopBackOff" && ranOnlyBeforeUpdate(pod, status) {
-		if _, stoppedOnPurpose := pod.Labels[v1alpha1.RestartingLabel]; stoppedOnPurpose {
+		if podstate.HasDaemonStops(pod) {
 			return ""
 		}
 		return fmt.Sprintf("container %s has not started with image %s, and the kubelet is backing off; "+
@@ -133,7 +134,11 @@ func exitFault(status *corev1.ContainerStatus) string {
 
 func ranOnlyBeforeUpdate(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
 	gate := podstate.Condition(pod, v1alpha1.InPlaceUpdateReady)
-	if gate == nil || gate.Status != corev1.ConditionFalse || podstate.Container(&pod.Spec, status.Name) == nil {
+	if gate == nil || podstate.Container(&pod.Spec, status.Name) == nil {
+		return false
+	}
+	// A gate that has opened ahead of the kubelet keeps the time of the drain.
+	if gate.Status != corev1.ConditionFalse && !metav1.HasLabel(pod.ObjectMeta, v1alpha1.RestartingLabel) {
 		return false
 	}
 	last := status.LastTerminationState.Terminated

@@ -19,6 +19,7 @@ func (r *Rollout) startUpdates(b *Builder, queue Queue) {
 
 func (w *wave) start(pods Pods, routeOf func(*Pod) *Route, forAnyRoute Gates) {
 	b, forDisruption := w.builder, w.gatesForDisruption()
+	b.waits = slices.Grow(b.waits, len(pods)) // in a large rollout nearly all of them wait
 	for _, pod := range b.Undecided(pods) {
 		if b.StaysInHook(pod) {
 			continue // it was stranded, and has had its share of the budget
@@ -104,7 +105,7 @@ func (r *Rollout) update(b *Builder, pod *Pod, route *Route) {
 	if resizes && len(r.Routes.Effect(pod, route).Restarts) > 0 {
 		r.Routes.proposeTrial(PodSubject(pod.Pod, r.Goal.Target.Name), pod, route)
 	}
-	target := r.Routes.target(pod, route)
+	target := r.workload.withExits(r.Routes.target(pod, route), pod)
 	target.From = pod.Revision.Name
 	b.Do(StartUpdate{Pod: pod.Pod, Target: target, Track: r.Goal.Tracks.OfStarting(target.Revision)})
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-project/berth/internal/pod/podstate"
@@ -114,13 +115,27 @@ func (w *Workload) ownTarget(pod *Pod) inplace.Target {
 	if pod.Revision == nil {
 		return w.bareTarget(pod, pod.RevisionName())
 	}
-	return w.target(pod, pod.Revision, inplace.Change{})
+	target := w.target(pod, pod.Revision, inplace.Change{})
+	if metav1.HasLabel(pod.ObjectMeta, v1alpha1.RestartingLabel) {
+		return w.withExits(target, pod)
+	}
+	return target
+}
+
+// withExits lets the pod's gate open early if its node has a daemon that watches containers.
+func (w *Workload) withExits(target inplace.Target, pod *Pod) inplace.Target {
+	if daemon := w.Pulls.daemonOn(pod.Spec.NodeName); daemon != nil && daemon.RestartsContainers {
+		_, nodeImage := w.Pulls.Node(pod.Spec.NodeName)
+		target.OpenEarly = true
+		target.Exited = nodeImage.Status.ExitedContainers
+	}
+	return target
 }
 
 // resumeTarget adds what a pod whose annotations were lost was most likely doing: the
 // change from its previous revision, or at least its metadata.
 func (w *Workload) resumeTarget(pod *Pod) inplace.Target {
-	target := w.ownTarget(pod)
+	target := w.withExits(w.ownTarget(pod), pod)
 	target.Abandon = pod.Progress.Abandoned
 	previous := w.Revisions.previousOf(pod)
 	if target.Template == nil || !hasTemplate(previous) {

@@ -25,18 +25,32 @@ func (r *Runtime) containers(statusID string) (runtimeapi.RuntimeServiceClient, 
 
 // Runs reports whether a container is running and, whatever a pod's status says, belongs to that pod.
 func (r *Runtime) Runs(ctx context.Context, containerID string, pod types.UID) (bool, error) {
+	state, err := r.stateOf(ctx, containerID, pod)
+	return state == runtimeapi.ContainerState_CONTAINER_RUNNING, err
+}
+
+// HasExited reports whether a container of that pod is known to have exited.
+func (r *Runtime) HasExited(ctx context.Context, containerID string, pod types.UID) (bool, error) {
+	state, err := r.stateOf(ctx, containerID, pod)
+	return state == runtimeapi.ContainerState_CONTAINER_EXITED, err
+}
+
+// stateOf is unknown for a container that the runtime lacks, or that is another pod's.
+func (r *Runtime) stateOf(ctx context.Context, containerID string, pod types.UID) (runtimeapi.ContainerState, error) {
+	const unknown = runtimeapi.ContainerState_CONTAINER_UNKNOWN
 	client, id, err := r.containers(containerID)
 	if err != nil {
-		return false, err
+		return unknown, err
 	}
 	response, err := client.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: id})
 	if status.Code(err) == codes.NotFound {
-		return false, nil
+		return unknown, nil
 	}
 	container := response.GetStatus()
-	running := container.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING
-	belongsToPod := container.GetLabels()["io.kubernetes.pod.uid"] == string(pod)
-	return running && belongsToPod, err
+	if container.GetLabels()["io.kubernetes.pod.uid"] != string(pod) {
+		return unknown, err
+	}
+	return container.GetState(), err
 }
 
 // Exec runs a command in a container until it ends or ctx does.

@@ -17,6 +17,9 @@ type NodeImageStatusApplyConfiguration struct {
 	ImageStatuses map[string]ImageStatusApplyConfiguration `json:"imageStatuses,omitempty"`
 	// Absent until a daemon has run on the node.
 	Daemon *DaemonStatusApplyConfiguration `json:"daemon,omitempty"`
+	// The IDs of containers that have exited to make way for a new image, which the kubelet has yet to report.
+	// They stay until there are others.
+	ExitedContainers []string `json:"exitedContainers,omitempty"`
 }
 
 // NodeImageStatusApplyConfiguration constructs a declarative configuration of the NodeImageStatus type for use with
@@ -84,5 +87,15 @@ func (b *NodeImageStatusApplyConfiguration) WithImageStatuses(entries map[string
 // If called multiple times, the Daemon field is set to the value of the last call.
 func (b *NodeImageStatusApplyConfiguration) WithDaemon(value *DaemonStatusApplyConfiguration) *NodeImageStatusApplyConfiguration {
 	b.Daemon = value
+	return b
+}
+
+// WithExitedContainers adds the given value to the ExitedContainers field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the ExitedContainers field.
+func (b *NodeImageStatusApplyConfiguration) WithExitedContainers(values ...string) *NodeImageStatusApplyConfiguration {
+	for i := range values {
+		b.ExitedContainers = append(b.ExitedContainers, values[i])
+	}
 	return b
 }

@@ -18,6 +18,17 @@ func StateOf(pod *corev1.Pod) v1alpha1.LifecycleState {
 	return v1alpha1.LifecycleState(pod.Labels[v1alpha1.LifecycleStateLabel])
 }
 
+// Begin gives a new pod its first state. With no hook whose controller might wait for PreparingNormal, that is Normal.
+// Such a pod needs no further write if the admission policy opens its gates.
+func (h Hooks) Begin(pod *corev1.Pod, now time.Time) {
+	if h != (Hooks{}) {
+		h.Enter(pod, v1alpha1.LifecycleStatePreparingNormal, now)
+		return
+	}
+	h.Enter(pod, v1alpha1.LifecycleStateNormal, now)
+	pod.Labels[v1alpha1.OpenGatesLabel] = "true"
+}
+
 // Settled returns the state for a pod that is neither being updated nor deleted.
 func (h Hooks) Settled(pod *corev1.Pod) v1alpha1.LifecycleState {
 	switch StateOf(pod) {
@@ -66,6 +77,9 @@ func (h Hooks) FollowUpdate(pod *corev1.Pod, to string, phase inplace.Phase, now
 	if phase == inplace.PhaseDraining && pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] != revision.Hash(to) {
 		return
 	}
+	// The label has served, and makes the API server evaluate the policy for each write to the pod's status.
+	delete(pod.Labels, v1alpha1.OpenGatesLabel)
+
 	state := StateOf(pod)
 	if state == v1alpha1.LifecycleStatePreparingDelete {
 		return

@@ -14,7 +14,6 @@ import (
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
-	"github.com/berth-project/berth/pkg/controller/cloneset/internal/lifecycle"
 	"github.com/berth-project/berth/pkg/inplace"
 )
 
@@ -48,7 +47,7 @@ func (c Creation) Pod(set *v1alpha1.CloneSet, id string, now time.Time) *corev1.
 	}
 	metav1.SetMetaDataLabel(&pod.ObjectMeta, v1alpha1.InstanceIDLabel, id)
 	maps.Copy(pod.Labels, inplace.DefaultRevisionLabels(c.Revision.Name))
-	lifecycle.Hooks{}.Enter(pod, v1alpha1.LifecycleStatePreparingNormal, now)
+	HooksOf(set).Begin(pod, now)
 	c.addClaimVolumes(pod, set, id)
 	launchorder.AddBarriers(pod)
 	if c.Track != "" {

@@ -9,8 +9,10 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
 
@@ -359,5 +361,30 @@ func expectRandomRolloutKeepsTheBudgets(t *testing.T, seed uint64) {
 	allAvailable := int(status.Replicas) == replicas && int(status.AvailableReplicas) == replicas
 	if !allAvailable || int(status.UpdatedReplicas) != replicas-partition {
 		t.Fatalf("%s: ended as %+v", description, status)
+	}
+}
+
+func TestOnlyAPodWithoutHooksStartsAsNormal(t *testing.T) {
+	hook := &v1alpha1.LifecycleHook{FinalizersHandler: []string{"example.com/hook"}}
+	for name, c := range map[string]struct {
+		hooks *v1alpha1.Lifecycle
+		want  v1alpha1.LifecycleState
+	}{
+		"no hooks":  {nil, v1alpha1.LifecycleStateNormal},
+		"preNormal": {&v1alpha1.Lifecycle{PreNormal: hook}, v1alpha1.LifecycleStatePreparingNormal},
+		"preDelete": {&v1alpha1.Lifecycle{PreDelete: hook}, v1alpha1.LifecycleStatePreparingNormal},
+	} {
+		t.Run(name, func(t *testing.T) {
+			set := &v1alpha1.CloneSet{Spec: v1alpha1.CloneSetSpec{Lifecycle: c.hooks}}
+			creation := Creation{Revision: &revision.Revision{
+				ControllerRevision: &appsv1.ControllerRevision{},
+				Template:           &corev1.PodTemplateSpec{},
+			}}
+			labels := creation.Pod(set, "id", time.Now()).Labels
+			asksThePolicy := labels[v1alpha1.OpenGatesLabel] == "true"
+			if labels[v1alpha1.LifecycleStateLabel] != string(c.want) || asksThePolicy != (c.hooks == nil) {
+				t.Errorf("the pod has the labels %v", labels)
+			}
+		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/pod/revision"
@@ -121,9 +122,17 @@ func stateToMaintain(set *set, pod *rollout.Pod, staysInHook bool) (state v1alph
 	// An unscheduled pod cannot be ready, and a write would race the scheduler's.
 	case pod.Spec.NodeName == "" && pod.State == v1alpha1.LifecycleStatePreparingNormal:
 		return "", false
+	case awaitsPolicy(pod.Pod):
+		return "", false
 	default:
 		return set.hooks.Settled(pod.Pod), true
 	}
+}
+
+// awaitsPolicy reports whether the admission policy may yet open the pod's gates. It does so in the kubelet's first
+// write, which comes before any container has started. Without the policy, that write brings the sync that opens them.
+func awaitsPolicy(pod *corev1.Pod) bool {
+	return podstate.Condition(pod, corev1.PodReady) == nil && metav1.HasLabel(pod.ObjectMeta, v1alpha1.OpenGatesLabel)
 }
 
 // hasObsoleteNote reports whether the pod remembers an abandoned update that no longer stands in its way.
