@@ -35,7 +35,8 @@ func (c *Checker) mayOweRestart(w write) bool {
 // keepsRevision reports whether the write begins a restart that Berth says is no update.
 func (w write) keepsRevision() bool {
 	record := w.after.Annotations[v1alpha1.InPlaceUpdateStateAnnotation]
-	parks := w.after.Annotations[v1alpha1.InPlaceUpdateGraceAnnotation] != ""
+	parked := w.after.Annotations[v1alpha1.InPlaceUpdateGraceAnnotation]
+	parks := parked != "" && parked != w.before.Annotations[v1alpha1.InPlaceUpdateGraceAnnotation]
 	return w.closesGate() && parks && strings.Contains(record, `"restartOnly":true`)
 }
 

@@ -42,7 +42,7 @@ func (s *set) causesRestart(key string) bool {
 func (c *Checker) checkUpdated(p *pod, before *corev1.Pod) error {
 	object := p.latest()
 	template := c.templates[revisionOf(object)]
-	if template == nil || !passesForUpdated(before, object) {
+	if template == nil || !passesForUpdated(before, object) || p.endedAsItWas() {
 		return nil
 	}
 	spec, admitted := c.newPodOf(template)
@@ -68,6 +68,12 @@ func (c *Checker) checkUpdated(p *pod, before *corev1.Pod) error {
 		}
 	}
 	return nil
+}
+
+// endedAsItWas reports whether the pod's update was abandoned after its workload had opted out. With no template to go
+// back to, it got its earlier revision's label only so that nobody takes it for updated, and nobody does.
+func (p *pod) endedAsItWas() bool {
+	return p.abandonedAfterOptOut && revisionOf(p.latest()) != p.set.report.updateRevision
 }
 
 // passesForUpdated reports whether a status would count the pod as ready on the revision of its label.

@@ -21,6 +21,8 @@ type pod struct {
 	// takenAt is the version at which Berth last took it out of service, and closedAt the one at which
 	// an update last began.
 	takenAt, closedAt int64
+	// restartAt is the version at which Berth last took it for a restart that may be no update.
+	restartAt int64
 	// closedIn is the set that it had at closedAt.
 	closedIn *set
 	// leftAt is when it last stopped getting requests.
@@ -34,6 +36,8 @@ type pod struct {
 	instances map[string]instance
 	// garbled says that someone else has changed the records of an update.
 	garbled bool
+	// abandonedAfterOptOut says that of its latest update.
+	abandonedAfterOptOut bool
 	// madeFrom is the template that its ReplicaSet, if it has one, had when the pod appeared.
 	madeFrom *corev1.PodTemplateSpec
 }
@@ -55,6 +59,16 @@ func (p *pod) was(since, alsoSince int64, matches func(*corev1.Pod) bool) bool {
 		}
 		if v.version <= max(since, alsoSince) {
 			break
+		}
+	}
+	return false
+}
+
+// aliveAt reports whether the pod had begun by a version, and not ended.
+func (p *pod) aliveAt(version int64) bool {
+	for _, v := range slices.Backward(p.versions) {
+		if v.version <= version {
+			return alive(v.Pod)
 		}
 	}
 	return false
@@ -245,6 +259,9 @@ func (p *pod) record(change Change, object *corev1.Pod) {
 	}
 	for _, key := range []string{v1alpha1.InPlaceUpdateStateAnnotation, v1alpha1.InPlaceUpdateGraceAnnotation} {
 		p.garbled = p.garbled || (!change.ByBerth && before.Annotations[key] != object.Annotations[key])
+	}
+	if isAbandoned(before) != isAbandoned(object) {
+		p.abandonedAfterOptOut = isAbandoned(object) && p.set.latestTerms().optedOut
 	}
 	p.noteInstances(object)
 

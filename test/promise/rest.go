@@ -151,7 +151,8 @@ func (c *Checker) forBuiltInKind(o obstacles, s *set, pods []*corev1.Pod) obstac
 		s.report.says(berthv1alpha1.ReasonInvalidBudget)
 	// A sound template repairs the broken pods, unless the first of them cannot be given its resources
 	// or sound configuration.
-	if !o.badTarget && !o.updatesHeld && !o.resizesSpendBudget && len(o.misconfigured) == 0 {
+	repairable := !o.resizesSpendBudget && len(o.misconfigured) == 0
+	if !o.badTarget && !o.updatesHeld && repairable && !s.stepLeavesNoMove(pods) {
 		o.stuck = nil
 	}
 	return o
@@ -249,7 +250,9 @@ func (c *Checker) serviceGapOf(s *set, pod *corev1.Pod, o obstacles) *gap {
 	stuck := o.stuck[pod.UID] || o.misconfigured[pod.Name]
 	switch {
 	case !inService(pod) && drainedByBerth(pod):
-		return &gap{Stranded, pod.Name + " is kept out of service", stuck || o.unreadable}
+		// InPlaceOnly says why not: the pod's way back is a resize that would restart it in service, if ever made.
+		noWayBack := o.updatesHeld && o.cannotResize[pod.UID] && isAbandoned(pod) && restartsToResize(pod)
+		return &gap{Stranded, pod.Name + " is kept out of service", stuck || o.unreadable || noWayBack}
 	// The pod serves in mid-update, and promise 1 allows neither to replace nor to restart it.
 	case routed(pod) && !gateOpen(pod):
 		mustStay := o.updatesHeld && o.cannotResize[pod.UID]
@@ -264,6 +267,17 @@ func (c *Checker) serviceGapOf(s *set, pod *corev1.Pod, o obstacles) *gap {
 	default:
 		return nil
 	}
+}
+
+func isAbandoned(pod *corev1.Pod) bool {
+	return strings.Contains(pod.Annotations[v1alpha1.InPlaceUpdateStateAnnotation], `"abandoned":true`)
+}
+
+func restartsToResize(pod *corev1.Pod) bool {
+	restarts := func(p corev1.ContainerResizePolicy) bool { return p.RestartPolicy == corev1.RestartContainer }
+	return slices.ContainsFunc(longRunning(&pod.Spec), func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.ResizePolicy, restarts)
+	})
 }
 
 func drainedByBerth(pod *corev1.Pod) bool {

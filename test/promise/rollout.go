@@ -59,8 +59,11 @@ func (w write) replaces(t terms) bool {
 		_, specified := pod.Labels[v1alpha1.SpecifiedDeleteLabel]
 		return specified || pod.Annotations[v1alpha1.SurgeAnnotation] != ""
 	})
+	awaitsRestart := func(pod *corev1.Pod) bool { return alive(pod) && restartRequested(pod) }
 	others := count(w.pod.set.pods, func(other *pod) bool {
-		return other != w.pod && other.was(w.Seen, other.takenAt, alive)
+		// One that the same plan deletes for a restart still counted when that plan scaled in.
+		restarts := other.was(w.Seen, 0, awaitsRestart)
+		return other != w.pod && (other.was(w.Seen, other.takenAt, alive) || restarts)
 	})
 	return !asked && others < t.replicas
 }
@@ -88,6 +91,7 @@ func (c *Checker) checkRollout(w write) error {
 			w.after.Name, s.GetName())
 	}
 	if restartsOnly, err := c.checkRestartOnly(w); restartsOnly {
+		w.pod.restartAt = w.Version
 		return cmp.Or(c.checkLeftAlone(w), err)
 	}
 	if s.builtIn() {
@@ -172,6 +176,8 @@ func (w write) othersLeftOld() int {
 	old := func(pod *corev1.Pod) bool { return alive(pod) && revisionOf(pod) != update }
 	return count(w.pod.set.pods, func(other *pod) bool {
 		justStarted := other.start.toward == update && other.start.version > w.Seen
-		return other != w.pod && !justStarted && other.was(w.Seen, other.takenAt, old)
+		// One that the same plan replaces for a restart comes back on an old revision.
+		comesBack := other.restartAt > w.Seen && other.was(w.Seen, 0, old)
+		return other != w.pod && !justStarted && (comesBack || other.was(w.Seen, other.takenAt, old))
 	})
 }

@@ -145,8 +145,7 @@ func (p *pod) checkArrival(change Change) error {
 	s, arrived := p.set, p.latest()
 	run, revision := s.steppedRun(change.Version), headingTo(arrived)
 	p.arrival.underSteps = run != nil
-	goesBack := strings.Contains(arrived.Annotations[v1alpha1.InPlaceUpdateStateAnnotation], `"abandoned":true`)
-	if !change.ByBerth || run == nil || goesBack || s.mayBeStable(revision) {
+	if !change.ByBerth || run == nil || isAbandoned(arrived) || s.mayBeStable(revision) {
 		return nil
 	}
 	others := count(s.pods, func(other *pod) bool {
@@ -160,7 +159,9 @@ func (p *pod) checkArrival(change Change) error {
 		return nil
 	case run.Phase == berthv1alpha1.CanaryIdle && s.state != nil && s.state.Status.Replicas == 0:
 		return nil // a start from no pods is a creation
-	case run.Phase == berthv1alpha1.CanaryIdle && others > 0 && run.StableRevision == s.report.updateRevision:
+	case s.hasLostRecord() && s.hadNoPods(change.Seen):
+		return nil // nothing is left to tell it from a creation
+	case others > 0 && s.hasReturnedToStable():
 		return nil // after a return to a template that may not run, a new pod gets a revision that does
 	case revision == run.Revision && run.PastSteps() && s.hasLostRecord():
 		return nil // the pods' labels show that no step is left
@@ -173,9 +174,20 @@ func (p *pod) checkArrival(change Change) error {
 		arrived.Name, others+1, revision, run.Phase, run.Step, run.Steps, run.Revision)
 }
 
+// hasReturnedToStable reports whether the template is the stable revision's, whether or not the record shows that yet.
+func (s *set) hasReturnedToStable() bool {
+	reported := s.canary.Phase == berthv1alpha1.CanaryIdle && s.canary.StableRevision == s.report.updateRevision
+	return reported || s.canary.StableRevision == s.updateRevision
+}
+
 // hasLostRecord reports whether someone else has deleted or edited the record that Berth last stored.
 func (s *set) hasLostRecord() bool {
 	return s.state == nil || !equality.Semantic.DeepEqual(s.state.Status.Canary, s.canary)
+}
+
+// hadNoPods reports whether all the set's pods had ended by a version, or came after it.
+func (s *set) hadNoPods(version int64) bool {
+	return !slices.ContainsFunc(s.pods, func(p *pod) bool { return p.aliveAt(version) })
 }
 
 func (s *set) mayBeStable(revision string) bool {
@@ -259,6 +271,18 @@ func (s *set) withSteps(o obstacles) obstacles {
 		s.report.says(berthv1alpha1.ReasonStepsNotPossible)
 	o.updatesHeld = o.updatesHeld || o.stepsWait
 	return o
+}
+
+// stepLeavesNoMove reports whether a step has all its pods, and waits for one to restart that the budget holds back.
+// To repair a broken old pod would then break the step's limit, and to restart the step's pod would break promise 1.
+func (s *set) stepLeavesNoMove(pods []*corev1.Pod) bool {
+	t, run := s.latestTerms(), s.canary
+	if !t.namesPolicy || run == nil || run.Phase != berthv1alpha1.CanaryUpdating {
+		return false
+	}
+	inStep := count(pods, func(pod *corev1.Pod) bool { return headingTo(pod) == run.Revision })
+	budgetIsSpent := count(pods, inService) <= t.replicas-t.unavailable
+	return inStep >= mostCanaries(run) && s.report.stalePods > 0 && budgetIsSpent
 }
 
 // checkStepsAtRest checks the pods' tracks, and that a rollback has reached them all.

@@ -17,6 +17,8 @@ type wave struct {
 	stoppedBy *Pod
 	// targetProven says that some pod is ready on the target revision.
 	targetProven bool
+	// losesCanary says that the plan deletes a pod that has the target and the present configuration.
+	losesCanary bool
 
 	// These change from pod to pod.
 
@@ -38,10 +40,11 @@ func (r *Rollout) newWave(b *Builder, queue Queue) *wave {
 		room:         r.Goal.Limits.Replicas - r.Goal.KeepOld - updated,
 		targetTried:  updated > 0,
 	}
+	removed := r.active.Filter(func(pod *Pod) bool { return b.removed.Has(pod) && r.Goal.IsUpdated(pod) })
+	w.losesCanary = removed.Any((*Pod).HasConfiguration)
 	if r.Goal.Stable != nil {
 		// The deletion of a canary may yet fail, and so makes no room in its step.
-		isRemoved := func(pod *Pod) bool { return b.removed.Has(pod) && r.Goal.IsUpdated(pod) }
-		w.room -= r.active.Count(isRemoved)
+		w.room -= len(removed)
 	}
 	if r.Goal.Strategy == InPlaceOnly {
 		w.stoppedBy = queue.All.FirstByName(func(pod *Pod) bool { return r.failureOnNode(pod) != "" })
@@ -62,7 +65,7 @@ func (w *wave) gatesForDisruption() Gates {
 
 // gatesForStaying stand in for gatesForAnyRoute where a pod keeps its revision.
 func (w *wave) gatesForStaying() Gates {
-	return slices.Concat(w.kind.Gates(), Gates{w.strategyGate, w.admissionGate, w.stopGate, w.surgeGate})
+	return slices.Concat(w.kind.Gates(), Gates{w.strategyGate, w.admissionGate, w.stopGate, w.surgeGate, w.stepGate})
 }
 
 // strategyGate stops a pod that would have to be replaced under InPlaceOnly.

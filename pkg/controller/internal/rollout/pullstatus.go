@@ -61,6 +61,9 @@ func (i *Images) statusOfTask(task pulltask.Task, job *v1alpha1.ImagePullJob, no
 		return statusAfterFailure(&task.Result, image)
 	case task.Claim.LastFailure != nil:
 		return statusAfterFailure(task.Claim.LastFailure, image)
+	// Another job retries the same missing image on this node. Each retry would otherwise clear this job's finding.
+	case task.Claim.Waiting && pulljob.SomeNodeCannotFind(job):
+		return i.statusOfSkippedNode(job)
 	case task.State != pulltask.Absent:
 		return i.statusDuringPull(task, image)
 	default:
@@ -128,7 +131,8 @@ func (i *Images) unanswered(task pulltask.Task, job *v1alpha1.ImagePullJob) bool
 	case pulltask.Absent:
 		return job.Status.StartTime == nil && i.longAgo(job.CreationTimestamp.Time)
 	case pulltask.Unacknowledged:
-		return !now.Before(task.SilentAt())
+		// The request may be an earlier job's. This one still gives the daemon its time.
+		return !now.Before(task.SilentAt()) && i.longAgo(job.CreationTimestamp.Time)
 	case pulltask.Running:
 		return !now.Before(task.OverdueAt(job.Spec.PullPolicy))
 	default:

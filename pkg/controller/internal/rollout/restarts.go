@@ -33,8 +33,7 @@ func (r *Rollout) queueRestarts(queue Queue) (restarts Pods, strict bool) {
 	return r.withinStep(restarts, queue), strict
 }
 
-// withinStep leaves out the restarts for configuration that a canary step holds back. A pod that is down loses nothing
-// by its restart, and a user's request is met in any case.
+// withinStep leaves out the restarts for configuration that a canary step holds back.
 //
 // With ten pods, nine to keep stale and all ten stale, there is room for one restart. Once that has begun, or has taken
 // its pod away to be replaced, nine are stale and there is none.
@@ -45,8 +44,7 @@ func (r *Rollout) withinStep(restarts Pods, queue Queue) (allowed Pods) {
 	behind := queue.All.Count(func(pod *Pod) bool { return r.Goal.IsOld(pod) || !pod.HasConfiguration() })
 	room := behind - len(queue.Due) - r.Goal.KeepStale
 	for _, pod := range restarts {
-		broken := !podstate.Is(pod.Pod, corev1.ContainersReady, corev1.ConditionTrue)
-		if broken || pod.Updating() || pod.Owed.requested || (room > 0 && r.Goal.IsUpdated(pod)) {
+		if restartsBeyondStep(pod) || (room > 0 && r.Goal.IsUpdated(pod)) {
 			allowed = append(allowed, pod)
 			if !pod.HasConfiguration() {
 				room--
@@ -54,6 +52,21 @@ func (r *Rollout) withinStep(restarts Pods, queue Queue) (allowed Pods) {
 		}
 	}
 	return allowed
+}
+
+// restartsBeyondStep reports whether the pod needs no room in a step. One that is down loses nothing by its restart,
+// and a user's request is met in any case.
+func restartsBeyondStep(pod *Pod) bool {
+	broken := !podstate.Is(pod.Pod, corev1.ContainersReady, corev1.ConditionTrue)
+	return broken || pod.Updating() || pod.Owed.requested
+}
+
+// stepGate keeps a restart from taking the place of a canary that this plan deletes. That deletion may yet fail.
+func (w *wave) stepGate(pod *Pod, _ *Route) *Wait {
+	if w.Goal.KeepStale == 0 || !w.losesCanary || restartsBeyondStep(pod) {
+		return nil
+	}
+	return &Wait{Reason: WaitForPartition}
 }
 
 // OfRestart returns the route of a pod that owes a restart, and stays on its revision.

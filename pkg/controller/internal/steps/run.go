@@ -8,6 +8,7 @@ import (
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
+	"github.com/berth-project/berth/pkg/inplace"
 )
 
 // chooseRun returns the stored run if it is still the workload's, else a new one, or an idle record if none is needed.
@@ -65,8 +66,14 @@ func (c *Canary) isBeingCreated(stored *record) bool {
 		return false
 	}
 	return !c.w.Pods.Any(func(pod *rollout.Pod) bool {
-		return !c.hasRevision(pod) || isStale(pod) || onTrack(berthv1alpha1.TrackCanary)(pod)
+		return !c.hasRevision(pod) || isStale(pod) || onTrack(berthv1alpha1.TrackCanary)(pod) || isLeavingStable(pod)
 	})
+}
+
+// isLeavingStable reports whether a draining pod has its next revision's label, and still the stable track.
+func isLeavingStable(pod *rollout.Pod) bool {
+	changes := pod.Progress.From != "" && pod.Progress.From != pod.RevisionName()
+	return pod.Progress.Phase == inplace.PhaseDraining && changes && onTrack(berthv1alpha1.TrackStable)(pod)
 }
 
 func onTrack(track string) func(*rollout.Pod) bool {
@@ -83,11 +90,16 @@ func (c *Canary) stableRevision(stored *record) string {
 		return revisions.Template.Name
 	case c.w.MakesStablePods && revisions.Stable != nil:
 		return revisions.Stable.Name
+	case stored != nil && c.neverTookOver(stored):
+		return revisions.LastAvailable.Name
 	case stored != nil:
 		return stored.StableRevision
 	}
 
 	// The policy is new to the workload, or the record is lost.
+	if leaving := c.w.Pods.FirstByName(isLeavingStable); leaving != nil {
+		return leaving.Progress.From
+	}
 	labelled := commonestRevision(c.w.Pods.Filter(onTrack(berthv1alpha1.TrackStable)))
 	// A step may have all the pods, and has still to be passed.
 	if labelled == "" && c.w.Pods.Any(onTrack(berthv1alpha1.TrackCanary)) && revisions.LastAvailable != nil {
@@ -98,6 +110,16 @@ func (c *Canary) stableRevision(stored *record) string {
 	}
 	old := c.w.Pods.Filter(func(pod *rollout.Pod) bool { return !c.hasRevision(pod) })
 	return cmp.Or(labelled, commonestRevision(old), revisions.Template.Name)
+}
+
+// neverTookOver reports whether a revision became stable while there were no pods, and the new pods then got the last
+// available one in its place, as when the API server refuses it.
+func (c *Canary) neverTookOver(stored *record) bool {
+	lastAvailable := c.w.Revisions.LastAvailable
+	if stored.Phase != berthv1alpha1.CanaryIdle || lastAvailable == nil || len(c.w.Pods) == 0 {
+		return false
+	}
+	return !c.w.Pods.Any(func(pod *rollout.Pod) bool { return pod.Revision != lastAvailable })
 }
 
 func commonestRevision(pods rollout.Pods) (commonest string) {

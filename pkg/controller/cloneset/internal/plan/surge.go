@@ -58,6 +58,8 @@ func countSurgeNeed(r *rollout.Rollout, queue rollout.Queue, claims *claims) (ne
 			if method == rollout.Replace && !queue.ImageHold.ForMissingImage() {
 				need.awaitingPull++
 			}
+		case image == rollout.ImageMissing:
+			continue // a rollback has no hold, and its new pod would not start either
 		// Its replacement takes over its name, and so cannot run ahead of it.
 		case method == rollout.Replace && claims.areHandedOnBy(pod.Pod):
 			need.restarting++
@@ -66,7 +68,7 @@ func countSurgeNeed(r *rollout.Rollout, queue rollout.Queue, claims *claims) (ne
 			need.replacing++
 		case method == rollout.Restart && !pod.Updating() && image == rollout.ImagePending:
 			need.restarting++
-		case method == rollout.Restart && !pod.Updating() && image != rollout.ImageMissing:
+		case method == rollout.Restart && !pod.Updating():
 			need.restarting++
 			need.readyToRestart++
 		}

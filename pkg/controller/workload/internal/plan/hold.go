@@ -6,6 +6,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-project/berth/internal/kube/apiobject"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 	"github.com/berth-project/berth/pkg/inplace"
@@ -127,11 +128,13 @@ func (f *facts) controllerSeesDrains() bool {
 	return int(f.Workload.kind.(deployment).Status.AvailableReplicas) <= serving
 }
 
-// unblockRollingUpdate deletes the pods that an update in place has left out of service in the ReplicaSet to which the
-// Deployment now rolls. With three pods and maxUnavailable 25%: one is broken in place, the deadline passes, and the
-// user undoes the rolling update. The Deployment's controller then waits for that pod before it removes any other.
-func unblockRollingUpdate(b *rollout.Builder, f *facts) {
-	if !f.rolling() || !f.Workload.Observed || f.workload.Revisions.Template == nil {
+// replaceBrokenPods deletes the pods that an update in place has left out of service in the ReplicaSet that has the
+// Deployment's template, where Berth may not update them. With three pods and maxUnavailable 25%: one is broken in
+// place, the deadline passes, and the user undoes the rolling update. The Deployment's controller then waits for that
+// pod before it removes any other. After a revert that leaves no budget, it does not even know that the pod is old.
+func replaceBrokenPods(b *rollout.Builder, f *facts) {
+	leftToItsController := f.rolling() || f.isReleasedWithoutBudget()
+	if !leftToItsController || !f.Workload.Observed || f.workload.Revisions.Template == nil {
 		return
 	}
 	for _, pod := range f.staying {
@@ -144,19 +147,25 @@ func unblockRollingUpdate(b *rollout.Builder, f *facts) {
 			b.Do(rollout.Recreate{Pod: pod.Pod, Cause: cause, OnlyIfUnchanged: true})
 		}
 		if pod.Owed != nil && pod.Health == rollout.Down && !f.paused() {
-			replaceBrokenPod(b, f, pod)
+			restartByReplacing(b, f, pod)
 		}
 	}
 }
 
-// replaceBrokenPod makes the restart that a pod owes. A rolling update that a bad value has stopped would otherwise
+func (f *facts) isReleasedWithoutBudget() bool {
+	noBudget := f.options.badBudget != "" || f.options.limits.MaxUnavailable == 0
+	released := !f.Workload.Held() && !f.paused()
+	return f.Workload.Kind == apiobject.Deployment && noBudget && released
+}
+
+// restartByReplacing makes the restart that a pod owes. A rolling update that a bad value has stopped would otherwise
 // not go on after its correction. The pod is out of service, so this takes nothing from the Deployment's budget.
-func replaceBrokenPod(b *rollout.Builder, f *facts, pod *rollout.Pod) {
+func restartByReplacing(b *rollout.Builder, f *facts, pod *rollout.Pod) {
 	if wait := f.workload.Configuration.WaitBefore(pod.Revision.Template, true); wait != nil {
 		b.Wait(pod, *wait)
 		return
 	}
-	cause := "it is out of service in a rolling update, and awaits " + pod.Owed.Cause
+	cause := "it is out of service, and awaits " + pod.Owed.Cause
 	b.Do(rollout.Recreate{Pod: pod.Pod, Cause: cause, OnlyIfUnchanged: true})
 }
 

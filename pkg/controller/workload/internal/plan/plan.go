@@ -96,11 +96,15 @@ func Make(snapshot Snapshot, now time.Time) Plan {
 
 	plan := Plan{rollout: r, Canary: f.canary, KeepManagedFields: f.options.keepManagedFields}
 	notInPlace := whyNotInPlace(f, r, deadline)
-	if notInPlace == "" {
-		unblockRollingUpdate(b, f)
+	switch {
+	case deadline.returningTo != nil && !goal.IsRollback():
+		// The rollback begins once this plan's status is stored. Until then no further pod gets the template.
+		takeBackStuckUpdates(b, f, *goal, f.staying)
+	case notInPlace == "":
+		replaceBrokenPods(b, f)
 		r.UpdatePods(b, queue)
 		plan.Commit, plan.Release = finishHold(b, f)
-	} else {
+	default:
 		plan.Release = handOver(b, f, r, deadline)
 	}
 
