@@ -14,7 +14,7 @@ MODULES := . test hack/release hack/tools
 PLATFORMS ?= linux/amd64 linux/arm64
 KUSTOMIZATION ?= manifests
 
-.PHONY: build binaries release-tool image push deploy undeploy dist chart demo cluster test test-unit test-compat test-sim test-e2e test-newest soak traces fuzz bench lint vet generate verify-codegen clean
+.PHONY: build binaries release-tool image push deploy undeploy dist chart demo cluster test test-unit test-compat test-sim test-e2e test-newest soak traces fuzz bench bench-quick lint vet generate verify-codegen clean
 
 build:
 	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -57,6 +57,10 @@ demo cluster:
 bench:
 	go -C test build -o $(BERTH_CACHE)/bench ./cmd/bench
 	exec $(BERTH_CACHE)/bench $(ARGS)
+
+# The headline ratios, from one run each.
+bench-quick:
+	$(MAKE) bench ARGS="-runs 1 -only 'pods-1000|real-node'"
 
 test: test-unit test-compat test-sim test-e2e
 

@@ -9,26 +9,50 @@ import (
 )
 
 const (
-	deploymentPods = 1000
-	bystanders     = 2000
+	deploymentPods  = 1000
+	statefulSetPods = 100
+	daemonSetNodes  = 300
+	bystanders      = 2000
 )
 
-// deploymentInPlace updates a CloneSet and then an equal Deployment that has opted in.
+// deploymentInPlace updates a CloneSet, and then equal Deployments.
 func (b *bench) deploymentInPlace() error {
 	set := b.cloneSets("cloneset", 1, deploymentPods)
-	deployment := b.cloneSets("opted-in", 1, deploymentPods)
-	deployment.deployments = true
-	deployment.optedIn = true
 	return steps(
-		b.startBerth, set.prepare, deployment.prepare, set.create, deployment.create,
-		b.awaitSilence, b.measured("cloneset update", set.update("web:v2")),
+		b.startBerth, set.prepare, set.create, b.awaitSilence,
 		// An image of its own, so that the Deployment too has to pull first.
-		b.awaitSilence, b.measured("opted-in update", deployment.update("web:v3")),
-		deployment.checkUpdatedInPlace,
+		b.measured("cloneset update", set.update("web:v3")),
+		b.optedInAndNot(b.workloadsOf(deployments{}, "deployment", 1, deploymentPods)),
 	)
 }
 
-// checkUpdatedInPlace fails a run in which the Deployment's own controller has replaced pods.
+func (b *bench) statefulSetInPlace() error {
+	set := b.workloadsOf(statefulSets{}, "statefulset", 1, statefulSetPods)
+	set.maxUnavailable = "1"
+	return steps(b.startBerth, b.optedInAndNot(set))
+}
+
+func (b *bench) daemonSetInPlace() error {
+	return steps(b.startBerth, b.optedInAndNot(b.workloadsOf(daemonSets{}, "daemonset", 1, daemonSetNodes)))
+}
+
+// optedInAndNot has Berth update a copy of the workload, and then Kubernetes update the workload itself.
+func (b *bench) optedInAndNot(replaced *workloads) func() error {
+	inPlace := *replaced
+	inPlace.optedIn = true
+	inPlace.namespace += "-in-place"
+	replaced.namespace += "-replaced"
+	return func() error {
+		return steps(
+			inPlace.prepare, inPlace.create, b.awaitSilence,
+			b.measured(inPlace.namespace, inPlace.update("web:v2")), inPlace.checkUpdatedInPlace,
+			replaced.prepare, replaced.create, b.awaitSilence,
+			b.measuredOfKubernetes(replaced.namespace, replaced.update("web:v2")),
+		)
+	}
+}
+
+// checkUpdatedInPlace fails a run in which the workload's own controller has replaced pods.
 func (w *workloads) checkUpdatedInPlace() error {
 	pods, err := w.Kube.CoreV1().Pods(w.namespace).List(w.ctx, metav1.ListOptions{})
 	if err != nil {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -17,7 +17,6 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	watchtools "k8s.io/client-go/tools/watch"
 
-	"github.com/berth-project/berth/internal/kube/jsonpatch"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/test/cluster"
 	"github.com/berth-project/berth/test/observe"
@@ -30,6 +29,8 @@ type floor struct {
 	*bench
 	pods  corev1client.PodInterface
 	count int
+	// customize may be nil.
+	customize func(*corev1.Pod)
 
 	mu      sync.Mutex
 	latest  map[string]*corev1.Pod
@@ -128,12 +129,7 @@ type (
 )
 
 // patcher writes the one field of a pod that a step changes.
-type patcher interface {
-	setGate(name string, status corev1.ConditionStatus) error
-	setImage(name, image string) error
-}
-
-type strategicPatcher struct {
+type patcher struct {
 	*floor
 	// managers, if set, replace the pod's managedFields along with its image.
 	managers []metav1.ManagedFieldsEntry
@@ -145,19 +141,19 @@ type strategicPatch struct {
 	Status   map[string][]condition `json:"status,omitzero"`
 }
 
-func (p strategicPatcher) setGate(name string, status corev1.ConditionStatus) error {
+func (p patcher) setGate(name string, status corev1.ConditionStatus) error {
 	gate := condition{Type: v1alpha1.InPlaceUpdateReady, Status: status}
 	return p.send(name, strategicPatch{Status: map[string][]condition{"conditions": {gate}}}, "status")
 }
 
-func (p strategicPatcher) setImage(name, image string) error {
+func (p patcher) setImage(name, image string) error {
 	return p.send(name, strategicPatch{
 		Metadata: metav1.ObjectMeta{ManagedFields: p.managers},
 		Spec:     map[string][]container{"containers": {{"web", image}}},
 	})
 }
 
-func (p strategicPatcher) send(name string, patch strategicPatch, subresources ...string) error {
+func (p patcher) send(name string, patch strategicPatch, subresources ...string) error {
 	data, err := json.Marshal(patch)
 	if err == nil {
 		_, err = p.pods.Patch(p.ctx, name, types.StrategicMergePatchType, data, metav1.PatchOptions{}, subresources...)
@@ -165,34 +161,49 @@ func (p strategicPatcher) send(name string, patch strategicPatch, subresources .
 	return err
 }
 
-type jsonPatcher struct{ *floor }
-
-func (p jsonPatcher) setGate(name string, status corev1.ConditionStatus) error {
-	isGate := func(c corev1.PodCondition) bool { return c.Type == v1alpha1.InPlaceUpdateReady }
-	p.mu.Lock()
-	i := slices.IndexFunc(p.latest[name].Status.Conditions, isGate)
-	p.mu.Unlock()
-	patch := jsonpatch.Named(name).Replace(fmt.Sprintf("/status/conditions/%d/status", i), status)
-	_, err := jsonpatch.Send(p.ctx, p.pods, patch, "status")
-	return err
+// likeCloneSets gives the floor's pods as many fields as OpenKruise's API has a CloneSet give its own: an owner,
+// four more labels, two annotations and a second gate. The keys differ, so that Berth does not watch these pods.
+func (f *floor) likeCloneSets(namespace string) error {
+	owner, err := f.Kube.CoreV1().Namespaces().Get(f.ctx, namespace, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	f.customize = func(pod *corev1.Pod) {
+		pod.OwnerReferences = []metav1.OwnerReference{
+			{APIVersion: "v1", Kind: "Namespace", Name: owner.Name, UID: owner.UID, Controller: new(true)},
+		}
+		for _, key := range []string{"instance-id", "revision-hash", "template-hash", "lifecycle-state"} {
+			pod.Labels["example.com/"+key] = "web-0123abcd"
+		}
+		pod.Annotations = map[string]string{
+			"example.com/lifecycle-timestamp":  "2030-01-01T00:00:00Z",
+			"example.com/inplace-update-state": strings.Repeat("x", 400),
+		}
+		gate := corev1.PodReadinessGate{ConditionType: v1alpha1.KruisePodReady}
+		pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, gate)
+	}
+	return nil
 }
 
-func (p jsonPatcher) setImage(name, image string) error {
-	_, err := jsonpatch.Send(p.ctx, p.pods, jsonpatch.Named(name).Replace("/spec/containers/0/image", image))
-	return err
-}
-
-// scale creates each pod and opens its gate, and then waits until all are Ready.
+// scale creates each pod and opens its gates, and then waits until all are Ready.
 func (f *floor) scale() error {
 	err := forEach(f.ctx, f.count, func(i int) error {
 		template := podTemplate("web")
 		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 		pod.Name = podName(i)
 		pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: v1alpha1.InPlaceUpdateReady}}
+		if f.customize != nil {
+			f.customize(pod)
+		}
 		if _, err := f.pods.Create(f.ctx, pod, metav1.CreateOptions{}); err != nil {
 			return err
 		}
-		return strategicPatcher{floor: f}.setGate(pod.Name, corev1.ConditionTrue)
+		var open []condition
+		for _, gate := range pod.Spec.ReadinessGates {
+			open = append(open, condition{Type: gate.ConditionType, Status: corev1.ConditionTrue})
+		}
+		patch := strategicPatch{Status: map[string][]condition{"conditions": open}}
+		return patcher{floor: f}.send(pod.Name, patch, "status")
 	})
 	if err != nil {
 		return err
@@ -201,16 +212,16 @@ func (f *floor) scale() error {
 }
 
 // update keeps a pod in flight until it is Ready again, as maxUnavailable would.
-func (f *floor) update(p patcher, image string) error {
+func (p patcher) update(image string) error {
 	runs := func(pod *corev1.Pod) bool { return pod.Status.ContainerStatuses[0].Image == image }
-	return forEach(f.ctx, f.count, func(i int) error {
+	return forEach(p.ctx, p.count, func(i int) error {
 		name := podName(i)
 		return steps(
 			func() error { return p.setGate(name, corev1.ConditionFalse) },
 			func() error { return p.setImage(name, image) },
-			func() error { return f.awaitPod(name, runs) },
+			func() error { return p.awaitPod(name, runs) },
 			func() error { return p.setGate(name, corev1.ConditionTrue) },
-			func() error { return f.awaitPod(name, observe.Serving) },
+			func() error { return p.awaitPod(name, observe.Serving) },
 		)
 	})
 }

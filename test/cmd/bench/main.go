@@ -23,7 +23,7 @@ import (
 
 var (
 	runs     = flag.Int("runs", 3, "Runs of each scenario; the report has their medians.")
-	only     = flag.String("only", ".*", "Run the scenarios whose whole names match this expression.")
+	only     = flag.String("only", "", "Run the scenarios whose whole names match this expression.")
 	profiles = flag.Bool("profile", false, "Store CPU and heap profiles of the controller. This costs it some CPU.")
 	add      = flag.Bool("add", false, "Add these runs to the samples that the folder has.")
 	out      = flag.String("out", "dist/bench", "Folder for the report, the plot and profiles.")
@@ -41,6 +41,8 @@ const podNodes = 20
 var scenarios = []scenario{
 	{"pods-1000", cluster.Options{SimulatedNodes: podNodes}, (*bench).thousandPods},
 	{"deployment-1000", cluster.Options{SimulatedNodes: podNodes}, (*bench).deploymentInPlace},
+	{"statefulset-100", cluster.Options{SimulatedNodes: podNodes}, (*bench).statefulSetInPlace},
+	{"daemonset-300", cluster.Options{SimulatedNodes: daemonSetNodes}, (*bench).daemonSetInPlace},
 	{"not-opted-in", cluster.Options{SimulatedNodes: podNodes}, (*bench).notOptedIn},
 	{"config-shared", cluster.Options{SimulatedNodes: podNodes}, (*bench).sharedConfigMap},
 	{"config-at-rest", cluster.Options{SimulatedNodes: podNodes}, (*bench).followedAtRest},
@@ -54,6 +56,14 @@ var scenarios = []scenario{
 	{"real-node", cluster.Options{RealNode: true}, (*bench).realNode},
 }
 
+// onRequest are the scenarios that run only if -only is given. The first is for a profile in a minute, and the
+// others take half an hour and an hour.
+var onRequest = []scenario{
+	{"sets-100", cluster.Options{SimulatedNodes: podNodes}, atScale("100 sets", 100, 10)},
+	{"pods-50000", cluster.Options{SimulatedNodes: 5 * podNodes}, atScale("50000", 1, 50_000)},
+	{"sets-5000", cluster.Options{SimulatedNodes: 5 * podNodes}, atScale("5000 sets", 5000, 10)},
+}
+
 func main() {
 	flag.Parse()
 	klog.SetLogger(logr.Discard())
@@ -61,12 +71,10 @@ func main() {
 }
 
 func run(ctx context.Context, s *sandbox.Sandbox) error {
-	pattern, err := regexp.Compile("^(" + *only + ")$")
+	chosen, err := chooseScenarios()
 	if err != nil {
 		return fmt.Errorf("-only: %w", err)
 	}
-	unwanted := func(sc scenario) bool { return !pattern.MatchString(sc.name) }
-	chosen := slices.DeleteFunc(slices.Clone(scenarios), unwanted)
 	if *runs < 1 || len(chosen) == 0 {
 		return errors.New("-runs must be at least 1, and -only must match a scenario of docs/performance.md")
 	}
@@ -86,6 +94,18 @@ func run(ctx context.Context, s *sandbox.Sandbox) error {
 	}
 	fmt.Print("\n", results.report())
 	return nil
+}
+
+func chooseScenarios() ([]scenario, error) {
+	if *only == "" {
+		return scenarios, nil
+	}
+	pattern, err := regexp.Compile("^(" + *only + ")$")
+	if err != nil {
+		return nil, err
+	}
+	unwanted := func(sc scenario) bool { return !pattern.MatchString(sc.name) }
+	return slices.DeleteFunc(slices.Concat(scenarios, onRequest), unwanted), nil
 }
 
 // runRound runs each scenario once, and stores the results after each.
@@ -128,7 +148,7 @@ func (f figures) store() error {
 }
 
 func (sc scenario) runOnce(ctx context.Context, s *sandbox.Sandbox, results figures) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Hour)
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Hour)
 	defer cancel()
 	c, err := cluster.Start(ctx, s, sc.cluster)
 	if err != nil {

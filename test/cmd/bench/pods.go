@@ -19,6 +19,10 @@ func (b *bench) measured(name string, work func() error) func() error {
 	return func() error { return b.measure(name, b.controller.Process, work) }
 }
 
+func (b *bench) measuredOfKubernetes(name string, work func() error) func() error {
+	return func() error { return b.measure(name, b.Process("kube-controller-manager"), work) }
+}
+
 func (b *bench) thousandPods() error {
 	warmUp, err := b.newFloor("warm-up", inFlight)
 	if err != nil {
@@ -28,28 +32,31 @@ func (b *bench) thousandPods() error {
 	if err != nil {
 		return err
 	}
+	larger, err := b.newFloor("larger", 1000)
+	if err != nil {
+		return err
+	}
 	set := b.cloneSets("berth", 1, 1000)
-	deployment := b.cloneSets("deployment", 1, 1000)
-	deployment.deployments = true
+	earlier := b.workloadsOf(deployments{}, "earlier", 1, 1000)
+	later := b.workloadsOf(deployments{}, "later", 1, 1000)
 	floorUpdate := func(name string, p patcher, image string) func() error {
-		return func() error { return b.measure(name, nil, func() error { return f.update(p, image) }) }
+		return func() error { return b.measure(name, nil, func() error { return p.update(image) }) }
 	}
 	return steps(
-		warmUp.scale, set.prepare, deployment.prepare, b.startBerth,
-		// Each floor comes right before the work that it is compared with, since a machine's speed drifts.
+		func() error { return larger.likeCloneSets("larger") },
+		warmUp.scale, larger.scale, set.prepare, earlier.prepare, later.prepare, b.startBerth,
 		func() error { return b.measure("floor scale", nil, f.scale) },
+		// A machine's speed drifts, so what Berth is compared with runs both before and after it.
+		b.measuredOfKubernetes("deployment scale", earlier.create),
 		b.measured("1000 scale", set.create),
-		floorUpdate("floor update", strategicPatcher{floor: f}, "web:v2"),
+		b.measuredOfKubernetes("deployment scale", later.create),
+		b.measuredOfKubernetes("deployment update", earlier.update("web:v2")),
+		floorUpdate("floor update", patcher{floor: f}, "web:v2"),
 		b.measured("1000 update", set.update("web:v2")),
-		floorUpdate("json floor update", jsonPatcher{f}, "web:v3"),
-		floorUpdate("clearing floor update", strategicPatcher{f, []metav1.ManagedFieldsEntry{{}}}, "web:v2"),
-		func() error {
-			b.controller.Kill()
-			return deployment.create()
-		},
-		func() error {
-			return b.measure("deployment update", b.Process("kube-controller-manager"), deployment.update("web:v2"))
-		},
+		floorUpdate("larger floor update", patcher{floor: larger}, "web:v2"),
+		floorUpdate("floor update", patcher{floor: f}, "web:v3"),
+		b.measuredOfKubernetes("deployment update", later.update("web:v2")),
+		floorUpdate("clearing floor update", patcher{f, []metav1.ManagedFieldsEntry{{}}}, "web:v2"),
 	)
 }
 
@@ -97,6 +104,18 @@ func (b *bench) oneLargeSet() error {
 		}),
 		func() error { return b.noteFirstWrite("beside", "small", editedAt) },
 	)
+}
+
+// atScale creates sets and updates them, with nothing beside them.
+func atScale(name string, count int, replicas int32) func(*bench) error {
+	return func(b *bench) error {
+		sets := b.cloneSets("large", count, replicas)
+		return steps(
+			b.startBerth, sets.prepare,
+			b.measured(name+" scale", sets.create),
+			b.measured(name+" update", sets.update("web:v2")),
+		)
+	}
 }
 
 func (w *workloads) awaitFirstWave() error {

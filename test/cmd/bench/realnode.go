@@ -53,15 +53,18 @@ type nodeRollout struct {
 	name string
 	// heavy pods have a slow init container and get a new large image in each run. The others get an image that the
 	// node has.
-	heavy      bool
-	deployment bool
+	heavy   bool
+	kind    kind
+	optedIn bool
 }
 
 var nodeRollouts = []nodeRollout{
-	{name: "heavy-berth", heavy: true},
-	{name: "heavy-deployment", heavy: true, deployment: true},
-	{name: "tiny-berth"},
-	{name: "tiny-deployment", deployment: true},
+	{name: "tiny-berth", kind: cloneSets{}},
+	{name: "tiny-opted-in", kind: deployments{}, optedIn: true},
+	{name: "tiny-deployment", kind: deployments{}},
+	{name: "heavy-berth", kind: cloneSets{}, heavy: true},
+	{name: "heavy-opted-in", kind: deployments{}, optedIn: true, heavy: true},
+	{name: "heavy-deployment", kind: deployments{}, heavy: true},
 }
 
 func (r nodeRollout) customize(_ string, spec *corev1.PodSpec) {
@@ -81,11 +84,12 @@ func (r nodeRollout) customize(_ string, spec *corev1.PodSpec) {
 
 func (b *bench) rollOutOnNode(rollout nodeRollout) error {
 	name := rollout.name
-	w := b.cloneSets(name, 1, realPods)
-	w.deployments = rollout.deployment
+	w := b.workloadsOf(rollout.kind, name, 1, realPods)
+	w.optedIn = rollout.optedIn
 	w.maxUnavailable = "25%"
 	w.customize = rollout.customize
-	if err := steps(w.prepare, w.create); err != nil {
+	create := func() error { return b.measure(name+" scale", nil, w.create) }
+	if err := steps(w.prepare, create); err != nil {
 		return err
 	}
 	for round := range *runs {
@@ -96,6 +100,10 @@ func (b *bench) rollOutOnNode(rollout nodeRollout) error {
 			if err != nil {
 				return err
 			}
+		}
+		// A kubelet goes on syncing a pod for two seconds after it has become Ready, which would delay the first wave.
+		if err := b.awaitSilence(); err != nil {
+			return err
 		}
 		if err := b.measureOutage(name, w.update(image)); err != nil {
 			return err

@@ -33,15 +33,23 @@ func (g goal) met() bool { return g.value <= g.most }
 func (f figures) goals() []goal {
 	m := f.median
 	ratio := func(a, b string) float64 { return m(a) / m(b) }
+	outage := func(pods, way string) float64 { return ratio(pods+"-"+way+" outage", pods+"-deployment outage") }
+	// fivefold compares a figure per pod at 50,000 pods with that at 10,000.
+	fivefold := func(larger, smaller string) float64 { return ratio(larger, smaller) / 5 }
 	return []goal{
-		{"Update of 1,000 pods: wall ÷ the floor's", ratio("1000 update wall", "floor update wall"), 1.2},
-		{"– CPU ÷ the Deployment's", ratio("1000 update cpu", "deployment update cpu"), 0.75},
+		{"Tiny pods: pod-seconds out of service ÷ a Deployment's", outage("tiny", "berth"), 0.75},
+		{"– of a Deployment that has opted in", outage("tiny", "opted-in"), 0.75},
+		{"Heavy pods: the same", outage("heavy", "berth"), 0.2},
+		{"– of a Deployment that has opted in", outage("heavy", "opted-in"), 0.2},
+		{"Update of 1,000 pods: wall ÷ the floor's", ratio("1000 update wall", "floor update wall"), 1},
+		{"– ÷ the floor's on pods like its own", ratio("1000 update wall", "larger floor update wall"), 1},
+		{"– CPU ÷ the Deployment's", ratio("1000 update cpu", "deployment update cpu"), 0.45},
 		{"– writes per pod", m("1000 update writes") / 1000, 3.1},
 		{"– conflicts, % of writes", 100 * ratio("1000 update conflicts", "1000 update writes"), 2},
-		{"Scale to 1,000: wall ÷ the floor's", ratio("1000 scale wall", "floor scale wall"), 1.2},
-		{"– writes per pod", m("1000 scale writes") / 1000, 2.1},
-		{"A Deployment in place: wall ÷ a CloneSet's", ratio("opted-in update wall", "cloneset update wall"), 1.1},
-		{"– writes per pod", m("opted-in update writes") / deploymentPods, 3.1},
+		{"Scale to 1,000: wall ÷ a Deployment's", ratio("1000 scale wall", "deployment scale wall"), 1.05},
+		{"– writes per pod", m("1000 scale writes") / 1000, 1.1},
+		{"A Deployment in place: wall ÷ a CloneSet's", ratio("deployment-in-place wall", "cloneset update wall"), 1.1},
+		{"– writes per pod", m("deployment-in-place writes") / deploymentPods, 3.1},
 		{"2,000 workloads not opted in: MiB that they add", m("bystanders resident") - m("no workloads resident"), 10},
 		{"– after a restart", m("bystanders listed resident") - m("no workloads resident"), 10},
 		{"– writes", m("bystanders writes") + m("bystanders listed writes"), 0},
@@ -52,10 +60,16 @@ func (f figures) goals() []goal {
 		{"– writes", m("other maps writes"), 0},
 		{"One set of 10,000: update CPU ÷ that of 1,000 pods", ratio("10000 update cpu", "1000 update cpu"), 12},
 		{"– scale CPU ÷ that of 1,000 pods", ratio("10000 scale cpu", "1000 scale cpu"), 12},
-		{"– peak MiB", m("10000 update peak"), 250},
-		{"1,000 sets of 10: update CPU ÷ that of 1,000 pods", ratio("sets update cpu", "1000 update cpu"), 12},
+		{"– peak MiB", m("10000 update peak"), 130},
+		{"One set of 50,000: update CPU per pod ÷ at 10,000", fivefold("50000 update cpu", "10000 update cpu"), 1.3},
+		{"– scale CPU per pod", fivefold("50000 scale cpu", "10000 scale cpu"), 1.3},
+		{"– peak memory per pod", fivefold("50000 update peak", "10000 update peak"), 1.3},
+		{"1,000 sets of 10: update CPU ÷ that of 1,000 pods", ratio("sets update cpu", "1000 update cpu"), 13},
 		{"– scale CPU ÷ that of 1,000 pods", ratio("sets scale cpu", "1000 scale cpu"), 12},
 		{"– peak MiB", m("sets update peak"), 250},
+		{"5,000 sets: update CPU per pod ÷ that of 1,000", fivefold("5000 sets update cpu", "sets update cpu"), 1.3},
+		{"– scale CPU per pod", fivefold("5000 sets scale cpu", "sets scale cpu"), 1.3},
+		{"– peak memory per pod", fivefold("5000 sets update peak", "sets update peak"), 1.3},
 		{"Idle: MiB", m("idle resident"), 45},
 		{"– writes", m("idle writes") + m("unrelated writes"), 0},
 		{"– MiB that 10,000 unrelated pods add", m("unrelated resident") - m("idle resident"), 5},
@@ -76,30 +90,37 @@ func (f figures) goals() []goal {
 		{"– seconds from its last pull to the removal of its taint", m("taint delay"), 1},
 		{"Real node: seconds for a job of a cached image", m("cached wall"), 0.5},
 		{"– the daemon's peak MiB", m("daemon peak"), 35},
-		{
-			"– heavy pods: pod-seconds out of service ÷ the Deployment's",
-			ratio("heavy-berth outage", "heavy-deployment outage"),
-			0.4,
-		},
 	}
 }
 
 // workRows are the pieces of work that the first table shows: the name that each is measured under, and its label.
 var workRows = []struct{ name, label string }{
 	{"floor update", "Update 1,000 pods: the floor"},
-	{"json floor update", "– the floor with JSON patches"},
+	{"larger floor update", "– the floor, on pods with a CloneSet's fields"},
 	{"clearing floor update", "– the floor, clearing managedFields"},
 	{"deployment update", "– a Deployment"},
 	{"1000 update", "– Berth"},
 	{"floor scale", "Scale to 1,000: the floor"},
+	{"deployment scale", "– a Deployment"},
 	{"1000 scale", "– Berth"},
 	{"cloneset update", "Update 1,000 pods in place: a CloneSet"},
-	{"opted-in update", "– a Deployment that has opted in"},
+	{"deployment-in-place", "A Deployment of 1,000: opted in"},
+	{"deployment-replaced", "– not opted in"},
+	{"statefulset-in-place", "A StatefulSet of 100: opted in"},
+	{"statefulset-replaced", "– not opted in"},
+	{"daemonset-in-place", "A DaemonSet on 300 nodes: opted in"},
+	{"daemonset-replaced", "– not opted in"},
 	{"shared edit", "Edit a ConfigMap that 1,000 pods mount"},
 	{"10000 scale", "One set of 10,000: scale"},
 	{"10000 update", "– update"},
+	{"50000 scale", "One set of 50,000: scale"},
+	{"50000 update", "– update"},
+	{"100 sets scale", "100 sets of 10: scale"},
+	{"100 sets update", "– update"},
 	{"sets scale", "1,000 sets of 10: scale"},
 	{"sets update", "– update"},
+	{"5000 sets scale", "5,000 sets of 10: scale"},
+	{"5000 sets update", "– update"},
 	{"500 nodes", "A job on 500 nodes"},
 	{"5000 nodes", "A job on 5,000 nodes"},
 	{"50 jobs", "50 jobs on 500 nodes"},
@@ -124,14 +145,14 @@ func (f figures) cell(format, name string) string {
 }
 
 func (f figures) workTable() string {
-	table := tableHeader("Work", "Runs", "Wall, s", "Controller CPU, s", "Peak MiB", "Writes", "API server CPU, s")
+	table := tableHeader("Work", "Samples", "Wall, s", "Controller CPU, s", "Peak MiB", "Writes", "API server CPU, s")
 	for _, row := range workRows {
 		samples := len(f[row.name+" wall"])
 		if samples == 0 {
 			continue
 		}
 		writes := f.cell("%.0f", row.name+" writes")
-		if row.name == "deployment update" {
+		if writes == "0" {
 			writes = "" // only Berth's identity is audited
 		}
 		table += tableRow(
@@ -148,16 +169,13 @@ func (f figures) workTable() string {
 }
 
 func (f figures) realNodeTable() string {
-	table := tableHeader("20 pods on the real node",
-		"Berth: pod-seconds out of service", "wall, s",
-		"Deployment: pod-seconds", "wall, s")
-	for _, name := range []string{"heavy", "tiny"} {
-		if len(f[name+"-berth wall"]) == 0 {
-			continue
+	table := tableHeader("20 pods on the real node", "Runs", "Pod-seconds out of service", "Wall, s", "Creation, s")
+	for _, rollout := range nodeRollouts {
+		name := rollout.name
+		if samples := len(f[name+" wall"]); samples > 0 {
+			table += tableRow(name, fmt.Sprint(samples),
+				f.cell("%.0f", name+" outage"), f.cell("%.1f", name+" wall"), f.cell("%.1f", name+" scale wall"))
 		}
-		table += tableRow(name,
-			f.cell("%.0f", name+"-berth outage"), f.cell("%.1f", name+"-berth wall"),
-			f.cell("%.0f", name+"-deployment outage"), f.cell("%.1f", name+"-deployment wall"))
 	}
 	return table
 }

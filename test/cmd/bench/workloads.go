@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,7 +16,6 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/berth-project/berth/internal/kube/jsonpatch"
-	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 )
 
@@ -32,68 +30,48 @@ func podTemplate(app string) corev1.PodTemplateSpec {
 	}
 }
 
-// workloads are equal CloneSets, or Deployments, that fill a namespace.
+// workloads are equal ones of one kind, that fill a namespace.
 type workloads struct {
 	*bench
+	kind           kind
 	namespace      string
 	count          int
 	replicas       int32
 	maxUnavailable string
-	deployments    bool
-	// optedIn gives Deployments the label that has Berth update them.
+	// optedIn gives a built-in kind the label that has Berth update it.
 	optedIn bool
 	// customize may be nil.
 	customize  func(name string, spec *corev1.PodSpec)
 	generation int64
 }
 
+func (b *bench) workloadsOf(k kind, namespace string, count int, replicas int32) *workloads {
+	return &workloads{bench: b, kind: k, namespace: namespace, count: count, replicas: replicas, maxUnavailable: "10%"}
+}
+
 func (b *bench) cloneSets(namespace string, count int, replicas int32) *workloads {
-	return &workloads{bench: b, namespace: namespace, count: count, replicas: replicas, maxUnavailable: "10%"}
+	return b.workloadsOf(cloneSets{}, namespace, count, replicas)
 }
 
 func (w *workloads) prepare() error { return w.CreateNamespace(w.ctx, w.namespace) }
 
 // create returns when all pods are available.
 func (w *workloads) create() error {
-	return w.change(func(name string) (err error) {
-		meta := metav1.ObjectMeta{Name: name}
-		template := podTemplate(name)
-		budget := new(intstr.Parse(w.maxUnavailable))
-		selector := &metav1.LabelSelector{MatchLabels: maps.Clone(template.Labels)}
+	return w.change(func(name string) error {
+		m := manifest{
+			meta:     metav1.ObjectMeta{Name: name},
+			template: podTemplate(name),
+			budget:   new(intstr.Parse(w.maxUnavailable)),
+		}
+		m.selector = &metav1.LabelSelector{MatchLabels: maps.Clone(m.template.Labels)}
 		if w.optedIn {
-			template.Labels[berthv1alpha1.InPlaceLabel] = "true"
+			m.template.Labels[berthv1alpha1.InPlaceLabel] = "true"
+			m.meta.Annotations = map[string]string{berthv1alpha1.MaxUnavailableAnnotation: w.maxUnavailable}
 		}
 		if w.customize != nil {
-			w.customize(name, &template.Spec)
+			w.customize(name, &m.template.Spec)
 		}
-		if w.deployments {
-			_, err = w.Kube.AppsV1().Deployments(w.namespace).Create(w.ctx, &appsv1.Deployment{
-				ObjectMeta: meta,
-				Spec: appsv1.DeploymentSpec{
-					Replicas: &w.replicas,
-					Selector: selector,
-					Template: template,
-					Strategy: appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{
-						MaxUnavailable: budget,
-						MaxSurge:       new(intstr.FromInt32(0)),
-					}},
-				},
-			}, metav1.CreateOptions{})
-			return err
-		}
-		_, err = w.Berth.AppsV1alpha1().CloneSets(w.namespace).Create(w.ctx, &v1alpha1.CloneSet{
-			ObjectMeta: meta,
-			Spec: v1alpha1.CloneSetSpec{
-				Replicas: &w.replicas,
-				Selector: selector,
-				Template: template,
-				UpdateStrategy: v1alpha1.CloneSetUpdateStrategy{
-					Type:           v1alpha1.InPlaceIfPossibleCloneSetUpdateStrategyType,
-					MaxUnavailable: budget,
-				},
-			},
-		}, metav1.CreateOptions{})
-		return err
+		return w.kind.create(w, m)
 	})
 }
 
@@ -102,36 +80,16 @@ func (w *workloads) update(image string) func() error {
 	return func() error { return w.change(func(name string) error { return w.setImage(name, image) }) }
 }
 
-func (w *workloads) setImage(name, image string) (err error) {
-	patch := jsonpatch.Named(name).Replace("/spec/template/spec/containers/0/image", image)
-	if w.deployments {
-		_, err = jsonpatch.Send(w.ctx, w.Kube.AppsV1().Deployments(w.namespace), patch)
-	} else {
-		_, err = jsonpatch.Send(w.ctx, w.Berth.AppsV1alpha1().CloneSets(w.namespace), patch)
-	}
-	return err
+func (w *workloads) setImage(name, image string) error {
+	return w.kind.patch(w, jsonpatch.Named(name).Replace("/spec/template/spec/containers/0/image", image))
 }
 
 func (w *workloads) change(write func(name string) error) error {
 	w.generation++
-	watchAll := w.Berth.AppsV1alpha1().CloneSets(w.namespace).Watch
-	if w.deployments {
-		watchAll = w.Kube.AppsV1().Deployments(w.namespace).Watch
-	}
-	return w.watchUntil(watchAll, w.count, w.done, func() error {
+	done := func(object runtime.Object) bool { return w.kind.done(w, object) }
+	return w.watchUntil(w.kind.watch(w), w.count, done, func() error {
 		return forEach(w.ctx, w.count, func(i int) error { return write(podName(i)) })
 	})
-}
-
-func (w *workloads) done(object runtime.Object) bool {
-	if d, is := object.(*appsv1.Deployment); is {
-		s := &d.Status
-		observed := s.ObservedGeneration >= w.generation && s.ObservedGeneration == d.Generation
-		rolledOut := s.Replicas == w.replicas && s.UpdatedReplicas == w.replicas && s.AvailableReplicas == w.replicas
-		return observed && rolledOut && !d.Spec.Paused
-	}
-	s := &object.(*v1alpha1.CloneSet).Status
-	return s.ObservedGeneration == w.generation && s.Replicas == w.replicas && s.UpdatedAvailableReplicas == w.replicas
 }
 
 // watchUntil calls start, and returns when so many objects have been done since.
