@@ -21,7 +21,7 @@ var (
 	keyPattern = regexp.MustCompile(`^([a-z]+\.)*(berth\.dev|kruise\.io)/[\w.-]+$`)
 	// notKeys look like keys. They are the names of informer indexes, and API versions.
 	notKeys = []string{
-		"berth.dev/controlled-by-", "berth.dev/orphans-with-", "berth.dev/pull-job",
+		"berth.dev/controlled-by-", "berth.dev/orphans-with-", "berth.dev/pull-job", "berth.dev/restarting-on",
 		"apps.kruise.io/v1alpha1", "berth.dev/v1alpha1",
 	}
 

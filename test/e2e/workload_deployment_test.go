@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -261,7 +262,7 @@ func TestDeploymentRollsBackToTheTemplateThatNamedItsReplicaSet(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := simulated(t)
 			verify := s.holdPromises()
-			web := s.runningWorkload(deploymentKind, 2, historyLimit(c.historyLimit))
+			web := s.deploymentWithHistoryLimit(c.historyLimit)
 			before := s.pods()
 			web.edit(image("web:v2"))
 			web.awaitDone()
@@ -294,8 +295,16 @@ func TestDeploymentGoesInPlaceWhenItsHistoryIsRefused(t *testing.T) {
 	web.expectHistory(map[string]string{"2": "web:v2"})
 }
 
-func historyLimit(limit int32) edit {
-	return func(c *v1alpha1.CloneSet) { c.Spec.RevisionHistoryLimit = &limit }
+// deploymentWithHistoryLimit returns when a later ReplicaSet would count as younger than the Deployment's first.
+// Its controller prunes the oldest first, and orders those of one revision and one second by their names.
+func (s *scene) deploymentWithHistoryLimit(limit int32) workload {
+	s.Helper()
+	web := s.runningWorkload(deploymentKind, 2, func(c *v1alpha1.CloneSet) { c.Spec.RevisionHistoryLimit = &limit })
+	createdAt := s.replicaSets()[0].CreationTimestamp
+	s.eventually(func() error {
+		return expect(time.Now().Unix() > createdAt.Unix(), "the ReplicaSet is from this second")
+	})
+	return web
 }
 
 func TestDeploymentWithNoReplicasIsNotKeptPaused(t *testing.T) {
@@ -343,7 +352,7 @@ func TestDeploymentKeepsItsHistoryLimit(t *testing.T) {
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			s := simulated(t)
-			web := s.runningWorkload(deploymentKind, 2, historyLimit(c.limit))
+			web := s.deploymentWithHistoryLimit(c.limit)
 			before := s.pods()
 			for _, next := range []string{"web:v2", "web:v3", "web:v1"} {
 				web.edit(image(next))
