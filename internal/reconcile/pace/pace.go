@@ -59,3 +59,6 @@ func RestAfter(pods int, syncErr error) time.Duration {
 	}
 	return rest
 }
+
+// SpareTime is how long a workload's sync may go on writing without putting off its next.
+func SpareTime(pods int) time.Duration { return min(RestAfter(pods, nil), longestRest) }

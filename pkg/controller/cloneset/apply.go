@@ -12,6 +12,7 @@ import (
 	"github.com/berth-project/berth/internal/kube/apierror"
 	"github.com/berth-project/berth/internal/kube/jsonpatch"
 	"github.com/berth-project/berth/internal/pod/podedit"
+	"github.com/berth-project/berth/internal/reconcile/pace"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/lifecycle"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
@@ -47,6 +48,7 @@ func (s *setSync) changePods(ctx context.Context, p *plan.Plan, result *outcome)
 		Clock:              s.clock,
 		Metrics:            s.metrics,
 		ClearManagedFields: s.clearManagedFields && !p.KeepManagedFields,
+		SpareTime:          pace.SpareTime(s.memory.pace.podCount),
 	}
 	writer.DoAll(ctx, s.executor, p.Actions, &result.Outcome)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/reconcile/executor"
 	"github.com/berth-project/berth/internal/reconcile/loop"
+	"github.com/berth-project/berth/internal/reconcile/pace"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 )
@@ -31,7 +32,7 @@ func (s *setSync) createPods(ctx context.Context, creations []plan.Creation, res
 	if len(creations) == 0 {
 		return
 	}
-	deadline := s.clock.Now().Add(creationSlice)
+	deadline := s.clock.Now().Add(max(creationSlice, pace.SpareTime(s.memory.pace.podCount)))
 	batches := executor.SlowStart{
 		Executor: s.executor,
 		Workers:  parallelWrites,

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-project/berth/internal/kube/jsonpatch"
+	"github.com/berth-project/berth/internal/reconcile/pace"
 	"github.com/berth-project/berth/pkg/controller/internal/podwriter"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 	"github.com/berth-project/berth/pkg/controller/workload/internal/plan"
@@ -22,6 +23,7 @@ func (s *workloadSync) changePods(ctx context.Context, p *plan.Plan, result *pod
 		Policy:             plan.Policy(),
 		Metrics:            s.metrics,
 		ClearManagedFields: s.clearManagedFields && !p.KeepManagedFields,
+		SpareTime:          pace.SpareTime(s.memory.podCount),
 	}
 	writer.DoAll(ctx, s.executor, p.Actions, result)
 }

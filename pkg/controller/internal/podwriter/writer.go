@@ -4,6 +4,8 @@ package podwriter
 import (
 	"context"
 	"reflect"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -21,6 +23,7 @@ const (
 	// ParallelWrites bounds the writes of one sync that are in flight.
 	ParallelWrites = 100
 	// MostActions ends a sync early, so that other workloads get their turn. The events of its writes bring the next.
+	// Only a sync that has Writer.SpareTime left does more.
 	MostActions = 500
 )
 
@@ -46,14 +49,34 @@ type Writer struct {
 	Metrics    Metrics
 	// ClearManagedFields lets an update clear the managedFields that nothing depends on.
 	ClearManagedFields bool
+	// SpareTime is how long the workload would rest in any case before its next sync.
+	SpareTime time.Duration
 }
 
-// DoAll carries out the first MostActions of the actions, in parallel.
+// DoAll carries out the actions in parallel: MostActions of them, and more for as long as SpareTime lasts.
 func (w *Writer) DoAll(ctx context.Context, run executor.Executor, actions []rollout.Action, outcome *Outcome) {
-	run.Parallel(ctx, ParallelWrites, min(len(actions), MostActions), func(i int) {
+	if len(actions) > MostActions {
+		actions = begunFirst(actions)
+	}
+	deadline := w.Clock.Now().Add(w.SpareTime)
+	run.Parallel(ctx, ParallelWrites, len(actions), func(i int) {
+		if i >= MostActions && !w.Clock.Now().Before(deadline) {
+			return
+		}
 		err := w.do(ctx, actions[i])
 		outcome.acted(actions[i], err)
 	})
+}
+
+// begunFirst keeps the pods that are out of service from waiting behind those that have yet to be drained.
+func begunFirst(actions []rollout.Action) []rollout.Action {
+	advances := func(action rollout.Action) bool {
+		_, is := action.(rollout.AdvanceUpdate)
+		return is
+	}
+	ordered := slices.Clone(actions)
+	slices.SortStableFunc(ordered, func(a, b rollout.Action) int { return rollout.TrueFirst(advances(a), advances(b)) })
+	return ordered
 }
 
 // do carries out one action. A panic comes back as its error.

@@ -276,6 +276,11 @@ func TestHugeNumbersPlanFewCreations(t *testing.T) {
 			pods: readyPods(1, oldRevision),
 			want: mostCreations,
 		},
+		"a large set grows by a tenth": {
+			set:  cloneSet().Replicas(150000),
+			pods: readyPods(6000, oldRevision),
+			want: 600,
+		},
 		"no more pods surge than are to be replaced": {
 			set:  cloneSet().MaxSurge(math.MaxInt32).ReCreate(),
 			pods: readyPods(3, oldRevision),

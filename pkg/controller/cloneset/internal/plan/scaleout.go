@@ -11,7 +11,8 @@ import (
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 )
 
-// mostCreations bounds a plan's memory, whatever replicas says.
+// mostCreations bounds a plan's memory, whatever replicas says. A set with many pods plans seldom, and so may create
+// a tenth more of them instead.
 const mostCreations = 500
 
 // scaleOut creates pods.
@@ -58,7 +59,7 @@ func (s scaleOut) limit(b *rollout.Builder, wanted int) int {
 		b.Record(rollout.Wait{Reason: waitForScaleLimit, Message: message})
 		return 0
 	}
-	return min(wanted, room, mostCreations)
+	return min(wanted, room, max(mostCreations, len(s.pods.active)/10))
 }
 
 // holdsUpScaling leaves out the pods that wait for the budget, since new pods may be all that can give it.
