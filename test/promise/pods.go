@@ -23,6 +23,8 @@ type pod struct {
 	takenAt, closedAt int64
 	// restartAt is the version at which Berth last took it for a restart that may be no update.
 	restartAt int64
+	// scaledIn is the write that removed it, if that needs no update to explain it.
+	scaledIn *write
 	// closedIn is the set that it had at closedAt.
 	closedIn *set
 	// leftAt is when it last stopped getting requests.
@@ -192,7 +194,7 @@ func (c *Checker) observePod(change Change, object *corev1.Pod) error {
 	w := write{Change: change, pod: p, before: before, after: p.latest()}
 	if change.ByBerth {
 		p.set.expire(change)
-		err := cmp.Or(checkOptIn(w), p.checkBudget(change, before), c.checkRollout(w), checkHooks(w))
+		err := cmp.Or(checkOptIn(w), p.checkBudget(change, before), c.checkRolloutInAnyOrder(w), checkHooks(w))
 		if err != nil {
 			return err
 		}

@@ -516,7 +516,27 @@ func TestPullFirst(t *testing.T) {
 		"a job was refused long ago": drainAfter(func(s *story, planted bool) {
 			s.checker.JobRefused(s.now.Add(-either(planted, longestLag, time.Second)))
 		}),
+		"of two pods that one plan deletes, neither can be the replacement": scaleInAndReplace(
+			func(planted bool) (node int, apart time.Duration) { return either(planted, 2, 0), 0 }),
+		"an earlier plan's scale-in is no replacement": scaleInAndReplace(
+			func(planted bool) (node int, apart time.Duration) { return 0, either(planted, time.Second, 0) }),
 	})
+}
+
+// scaleInAndReplace has one node pull, and Berth delete web-0 and then web-1, of which one is too many.
+func scaleInAndReplace(choose func(planted bool) (node int, apart time.Duration)) plot {
+	return plot{PullFirst, func(s *story, planted bool) {
+		node, apart := choose(planted)
+		s.annotate(v1alpha1.PullFirstAnnotation, "true")
+		s.editSpec(func(spec *spec) { spec.Replicas = new(int32(2)) })
+		s.release("v2")
+		s.setParallelism(3)
+		s.setPull(node, v1alpha1.ImagePhaseSucceeded)
+		s.frozenAt = s.version()
+		s.editPod(0, byBerth, deleted)
+		s.wait(apart)
+		s.editPod(1, byBerth, deleted)
+	}}
 }
 
 func TestOrderOfHooks(t *testing.T) {

@@ -15,6 +15,8 @@ type write struct {
 	Change
 	pod           *pod
 	before, after *corev1.Pod
+	// noScaleIn says that another write of the same plan accounts for the pod that is too many.
+	noScaleIn bool
 }
 
 // allowed reports whether any spec that the write may have been planned on passes a test.
@@ -49,23 +51,32 @@ func (w write) removes() bool {
 
 // replaces reports whether nothing but an update under these terms explains a removal.
 func (w write) replaces(t terms) bool {
-	if !w.removes() || slices.Contains(t.podsToDelete, w.before.Name) {
+	return w.removes() && !w.wasAskedFor(t) && !w.scalesIn(t)
+}
+
+// wasAskedFor reports whether a user has chosen the pod for deletion, or it was made only for a surge.
+func (w write) wasAskedFor(t terms) bool {
+	if w.pod.set.builtIn() {
 		return false
 	}
-	if w.pod.set.builtIn() { // its own controller scales it
-		return true
-	}
-	asked := w.mayHaveSeen(func(pod *corev1.Pod) bool {
+	return slices.Contains(t.podsToDelete, w.before.Name) || w.mayHaveSeen(func(pod *corev1.Pod) bool {
 		_, specified := pod.Labels[v1alpha1.SpecifiedDeleteLabel]
 		return specified || pod.Annotations[v1alpha1.SurgeAnnotation] != ""
 	})
+}
+
+// scalesIn reports whether the set has enough pods without this one. A built-in kind's own controller scales it.
+func (w write) scalesIn(t terms) bool {
+	if w.pod.set.builtIn() || w.noScaleIn {
+		return false
+	}
 	awaitsRestart := func(pod *corev1.Pod) bool { return alive(pod) && restartRequested(pod) }
 	others := count(w.pod.set.pods, func(other *pod) bool {
 		// One that the same plan deletes for a restart still counted when that plan scaled in.
 		restarts := other.was(w.Seen, 0, awaitsRestart)
 		return other != w.pod && (other.was(w.Seen, other.takenAt, alive) || restarts)
 	})
-	return !asked && others < t.replicas
+	return others >= t.replicas
 }
 
 func (w write) startsUpdate(t terms) bool {
@@ -77,6 +88,38 @@ type start struct {
 	// toward is the set's update revision at version; "" if the pod has not begun to go there.
 	toward  string
 	version int64
+}
+
+// checkRolloutInAnyOrder allows for a plan that scales in one pod and replaces another. The two deletions look alike
+// and land in any order, so either may be the replacement; but one of them must be right as that.
+func (c *Checker) checkRolloutInAnyOrder(w write) error {
+	err := c.checkRollout(w)
+	const inHook = v1alpha1.LifecycleStatePreparingDelete
+	beginsRemoval := w.enters(inHook) || (w.deletes() && state(w.before) != inHook)
+	if !beginsRemoval {
+		return err
+	}
+	if w.allowed(func(t terms) bool { return w.scalesIn(t) && !w.wasAskedFor(t) }) {
+		w.pod.scaledIn = &w
+		return err
+	}
+	for _, other := range w.pod.set.pods {
+		if err == nil || other.scaledIn == nil || !other.scaledIn.isOfPlanWith(w) {
+			continue
+		}
+		replacement := *other.scaledIn
+		replacement.noScaleIn = true
+		if c.checkRollout(replacement) == nil {
+			other.scaledIn = nil
+			w.pod.scaledIn = &w
+			return nil
+		}
+	}
+	return err
+}
+
+func (w write) isOfPlanWith(later write) bool {
+	return w.Version > later.Seen && !w.PlannedAt.IsZero() && w.PlannedAt.Equal(later.PlannedAt)
 }
 
 // checkRollout judges a write that may start an update.

@@ -161,8 +161,8 @@ func (p *pod) checkArrival(change Change) error {
 		return nil // a start from no pods is a creation
 	case s.hasLostRecord() && s.hadNoPods(change.Seen):
 		return nil // nothing is left to tell it from a creation
-	case others > 0 && s.hasReturnedToStable():
-		return nil // after a return to a template that may not run, a new pod gets a revision that does
+	case others > 0 && s.templateNeedsNoSteps():
+		return nil // while the template may not run, a new pod gets a revision that does
 	case revision == run.Revision && run.PastSteps() && s.hasLostRecord():
 		return nil // the pods' labels show that no step is left
 	case revision == run.Revision && others < mostCanaries(run):
@@ -174,10 +174,12 @@ func (p *pod) checkArrival(change Change) error {
 		arrived.Name, others+1, revision, run.Phase, run.Step, run.Steps, run.Revision)
 }
 
-// hasReturnedToStable reports whether the template is the stable revision's, whether or not the record shows that yet.
-func (s *set) hasReturnedToStable() bool {
+// templateNeedsNoSteps reports whether the template is promoted in full, or is the stable revision's. The record need
+// not show the latter yet.
+func (s *set) templateNeedsNoSteps() bool {
+	promoted := s.canary.Phase == berthv1alpha1.CanaryPromoted && s.canary.Revision == s.updateRevision
 	reported := s.canary.Phase == berthv1alpha1.CanaryIdle && s.canary.StableRevision == s.report.updateRevision
-	return reported || s.canary.StableRevision == s.updateRevision
+	return promoted || reported || s.canary.StableRevision == s.updateRevision
 }
 
 // hasLostRecord reports whether someone else has deleted or edited the record that Berth last stored.

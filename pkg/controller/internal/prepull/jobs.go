@@ -54,7 +54,13 @@ func (j Jobs) Observe(ctx context.Context) (*rollout.Pulls, error) {
 		return nil, err
 	}
 	nodes := nodeView{caches: j.Caches, seen: map[string]seenNode{}}
-	return &rollout.Pulls{Jobs: jobs, Node: nodes.get, NodeNames: nodes.names, Refused: j.goesWithoutPulls()}, nil
+	return &rollout.Pulls{
+		Jobs:      jobs,
+		Node:      nodes.get,
+		NodeNames: nodes.names,
+		Refused:   j.goesWithoutPulls(),
+		RetryAt:   j.Memory.noPullsUntil,
+	}, nil
 }
 
 // Apply tries every change, whether or not an earlier one has failed.

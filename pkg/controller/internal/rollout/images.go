@@ -26,8 +26,9 @@ type Pulls struct {
 	Node func(name string) (*corev1.Node, *v1alpha1.NodeImage)
 	// NodeNames lists all nodes, in any order. It is nil in a preview.
 	NodeNames func() []string
-	// Refused says that the API server would not store a job.
+	// Refused says that the API server would not store a job. It is asked again at RetryAt.
 	Refused bool
+	RetryAt time.Time
 	// Foreign says that the jobs may be served by someone else, whose daemons do not describe themselves.
 	Foreign bool
 }

@@ -47,6 +47,8 @@ func (i *Images) PlanJobs(b *Builder, queue Queue, owner metav1.OwnerReference) 
 			changes.Create = append(changes.Create, i.newJob(container, d, owner))
 		case job != nil && !i.covers(job, d):
 			changes.Widen = append(changes.Widen, i.widened(job, d))
+		case job == nil && d.nodes.Len() > 0 && i.workload.Pulls.Refused:
+			b.alarm.WaitUntil(i.workload.Pulls.RetryAt, b.now)
 		}
 	}
 	for _, job := range i.workload.Pulls.Jobs {

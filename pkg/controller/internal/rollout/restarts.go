@@ -61,6 +61,14 @@ func restartsBeyondStep(pod *Pod) bool {
 	return broken || pod.Updating() || pod.Owed.requested
 }
 
+// isInHookForRestart reports whether a pod that is due for an update should restart instead, if the update is held.
+// A pod that enters its hook for a restart thereby comes first in the queue of updates. Were it turned away there, it
+// would leave the hook and enter it again without end.
+func (r *Rollout) isInHookForRestart(pod *Pod) bool {
+	inHook := pod.charged() && !pod.Updating()
+	return inHook && pod.Owed != nil && (r.Goal.KeepStale == 0 || restartsBeyondStep(pod))
+}
+
 // stepGate keeps a restart from taking the place of a canary that this plan deletes. That deletion may yet fail.
 func (w *wave) stepGate(pod *Pod, _ *Route) *Wait {
 	if w.Goal.KeepStale == 0 || !w.losesCanary || restartsBeyondStep(pod) {

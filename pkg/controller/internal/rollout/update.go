@@ -14,7 +14,8 @@ import (
 func (r *Rollout) startUpdates(b *Builder, queue Queue) {
 	w := r.newWave(b, queue)
 	w.start(queue.Due, r.Routes.Of, w.gatesForAnyRoute())
-	w.start(queue.Restarts, r.Routes.OfRestart, w.gatesForStaying())
+	restarts := slices.Concat(queue.Due.Filter(r.isInHookForRestart), queue.Restarts)
+	w.start(restarts, r.Routes.OfRestart, w.gatesForStaying())
 }
 
 func (w *wave) start(pods Pods, routeOf func(*Pod) *Route, forAnyRoute Gates) {

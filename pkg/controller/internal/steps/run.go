@@ -91,16 +91,13 @@ func (c *Canary) stableRevision(stored *record) string {
 	case c.w.MakesStablePods && revisions.Stable != nil:
 		return revisions.Stable.Name
 	case stored != nil && c.neverTookOver(stored):
-		return revisions.LastAvailable.Name
+		return c.w.Pods[0].RevisionName()
 	case stored != nil:
 		return stored.StableRevision
 	}
 
 	// The policy is new to the workload, or the record is lost.
-	if leaving := c.w.Pods.FirstByName(isLeavingStable); leaving != nil {
-		return leaving.Progress.From
-	}
-	labelled := commonestRevision(c.w.Pods.Filter(onTrack(berthv1alpha1.TrackStable)))
+	labelled := c.labelledStable()
 	// A step may have all the pods, and has still to be passed.
 	if labelled == "" && c.w.Pods.Any(onTrack(berthv1alpha1.TrackCanary)) && revisions.LastAvailable != nil {
 		return revisions.LastAvailable.Name
@@ -109,30 +106,51 @@ func (c *Canary) stableRevision(stored *record) string {
 		return revisions.Stable.Name
 	}
 	old := c.w.Pods.Filter(func(pod *rollout.Pod) bool { return !c.hasRevision(pod) })
-	return cmp.Or(labelled, commonestRevision(old), revisions.Template.Name)
+	return cmp.Or(labelled, commonest(countByRevision(old)), revisions.Template.Name)
 }
 
-// neverTookOver reports whether a revision became stable while there were no pods, and the new pods then got the last
-// available one in its place, as when the API server refuses it.
+// labelledStable names the revision that the pods' labels show to be stable, or returns "".
+func (c *Canary) labelledStable() string {
+	revisions := c.w.Revisions
+	counts := countByRevision(c.w.Pods.Filter(onTrack(berthv1alpha1.TrackStable)))
+	name := commonest(counts)
+	// Past the last step all pods have the label, also those of a revision that was superseded.
+	if len(counts) > 1 && name != revisions.Template.Name && revisions.Stable != nil {
+		return revisions.Stable.Name
+	}
+	return name
+}
+
+// neverTookOver reports whether a revision became stable while there were no pods, and the new pods then got an
+// earlier one in its place, as when the API server refuses it.
 func (c *Canary) neverTookOver(stored *record) bool {
-	lastAvailable := c.w.Revisions.LastAvailable
-	if stored.Phase != berthv1alpha1.CanaryIdle || lastAvailable == nil || len(c.w.Pods) == 0 {
+	earlier := cmp.Or(c.w.Revisions.LastAvailable, c.w.Revisions.Stable)
+	if stored.Phase != berthv1alpha1.CanaryIdle || earlier == nil || len(c.w.Pods) == 0 {
 		return false
 	}
-	return !c.w.Pods.Any(func(pod *rollout.Pod) bool { return pod.Revision != lastAvailable })
+	return !c.w.Pods.Any(func(pod *rollout.Pod) bool { return pod.Revision != earlier })
 }
 
-func commonestRevision(pods rollout.Pods) (commonest string) {
+// countByRevision counts a pod that is leaving the stable revision as still on it.
+func countByRevision(pods rollout.Pods) map[string]int {
 	counts := map[string]int{}
 	for _, pod := range pods {
-		counts[cmp.Or(pod.RevisionName(), "unknown")]++
+		name := cmp.Or(pod.RevisionName(), "unknown")
+		if isLeavingStable(pod) {
+			name = pod.Progress.From
+		}
+		counts[name]++
 	}
+	return counts
+}
+
+func commonest(counts map[string]int) (most string) {
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		if counts[name] > counts[commonest] {
-			commonest = name
+		if counts[name] > counts[most] {
+			most = name
 		}
 	}
-	return commonest
+	return most
 }
 
 // newRun begins the steps, against the stable revision and configuration of an earlier record.

@@ -90,7 +90,10 @@ func surveyReplicaSets(snapshot Snapshot) (active replicaSets) {
 	for _, object := range activeOf(snapshot.ReplicaSets) {
 		rs := replicaSet{ReplicaSet: object}
 		rs.revision = snapshot.History.Holding(comparableTemplate(&object.Spec.Template), "")
-		rs.earlier = earlierTemplates(snapshot.History, rs.revision)
+		// One that no commit has touched has had only its own template.
+		if metav1.HasLabel(object.ObjectMeta, berthv1alpha1.TemplateSinceLabel) {
+			rs.earlier = earlierTemplates(snapshot.History, rs.revision)
+		}
 		active = append(active, rs)
 	}
 	return active
