@@ -57,7 +57,7 @@ var scenarios = []scenario{
 }
 
 // onRequest are the scenarios that run only if -only is given. The first is for a profile in a minute, and the
-// others take half an hour and an hour.
+// others take over half an hour each.
 var onRequest = []scenario{
 	{"sets-100", cluster.Options{SimulatedNodes: podNodes}, atScale("100 sets", 100, 10)},
 	{"pods-50000", cluster.Options{SimulatedNodes: 5 * podNodes}, atScale("50000", 1, 50_000)},
