@@ -1,6 +1,9 @@
 package rollout
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 )
@@ -48,4 +51,14 @@ func (c Counts) ProgressedSince(stored Counts, active Pods, desired int) bool {
 		scaledIn := c.Replicas < stored.Replicas && int(stored.Replicas) > desired
 		return scaledIn || c.Available > stored.Available
 	}
+}
+
+// Commonest names the revision with the most pods, or returns "" if there is none. The least name wins a tie.
+func Commonest(podsByRevision map[string]int) (commonest string) {
+	for _, name := range slices.Sorted(maps.Keys(podsByRevision)) {
+		if podsByRevision[name] > podsByRevision[commonest] {
+			commonest = name
+		}
+	}
+	return commonest
 }

@@ -2,8 +2,6 @@ package steps
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
@@ -106,14 +104,14 @@ func (c *Canary) stableRevision(stored *record) string {
 		return revisions.Stable.Name
 	}
 	old := c.w.Pods.Filter(func(pod *rollout.Pod) bool { return !c.hasRevision(pod) })
-	return cmp.Or(labelled, commonest(countByRevision(old)), revisions.Template.Name)
+	return cmp.Or(labelled, rollout.Commonest(countByRevision(old)), revisions.Template.Name)
 }
 
 // labelledStable names the revision that the pods' labels show to be stable, or returns "".
 func (c *Canary) labelledStable() string {
 	revisions := c.w.Revisions
 	counts := countByRevision(c.w.Pods.Filter(onTrack(berthv1alpha1.TrackStable)))
-	name := commonest(counts)
+	name := rollout.Commonest(counts)
 	// Past the last step all pods have the label, also those of a revision that was superseded.
 	if len(counts) > 1 && name != revisions.Template.Name && revisions.Stable != nil {
 		return revisions.Stable.Name
@@ -142,15 +140,6 @@ func countByRevision(pods rollout.Pods) map[string]int {
 		counts[name]++
 	}
 	return counts
-}
-
-func commonest(counts map[string]int) (most string) {
-	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		if counts[name] > counts[most] {
-			most = name
-		}
-	}
-	return most
 }
 
 // newRun begins the steps, against the stable revision and configuration of an earlier record.

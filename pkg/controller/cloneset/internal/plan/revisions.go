@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -106,13 +105,7 @@ func currentRevisionName(set *set, goal *rollout.Goal, active rollout.Pods, stat
 	if len(counts) > 1 {
 		delete(counts, status.UpdateRevision)
 	}
-	commonest := ""
-	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		if counts[name] > counts[commonest] {
-			commonest = name
-		}
-	}
-	return commonest
+	return rollout.Commonest(counts)
 }
 
 func (s *summary) lastAvailableRevisionName(goal *rollout.Goal) string {
