@@ -32,16 +32,20 @@ type example struct {
 
 // Object is the package's Object, and shares.
 func (s *Sharer) Object(object any) (any, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	switch object := object.(type) {
 	case *corev1.Pod:
 		s.sharePod(object)
 	case *v1alpha1.NodeImage:
-		object.Spec.Images = withSharedKeys(object.Spec.Images, s.shareSpec)
-		object.Status.ImageStatuses = withSharedKeys(object.Status.ImageStatuses, s.shareStatus)
+		s.shareNodeImage(object)
 	}
 	return Object(object)
+}
+
+func (s *Sharer) shareNodeImage(nodeImage *v1alpha1.NodeImage) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	nodeImage.Spec.Images = withSharedKeys(nodeImage.Spec.Images, s.shareSpec)
+	nodeImage.Status.ImageStatuses = withSharedKeys(nodeImage.Status.ImageStatuses, s.shareStatus)
 }
 
 // withSharedKeys builds a map of just the right size. The function returns the name to use.

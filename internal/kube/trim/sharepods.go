@@ -15,6 +15,8 @@ const mostStrings = 16384
 // sharePod has a pod point to one copy of each string that pods have in common. That also makes a plan quicker,
 // which compares the same few strings of all pods.
 func (s *Sharer) sharePod(pod *corev1.Pod) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.shareString(&pod.Namespace)
 	pod.Labels = s.withSharedEntries(pod.Labels, func(key string) bool { return key != v1alpha1.InstanceIDLabel })
 	pod.Annotations = s.withSharedEntries(pod.Annotations, func(string) bool { return false })
