@@ -180,7 +180,7 @@ func (s *store) write(before, after object, dryRun bool) (object, error) {
 	}
 	if specChanged(before, after) {
 		after.SetGeneration(before.GetGeneration() + 1)
-	} else if same(before, after) {
+	} else if sameButForSpec(before, after) {
 		return before, nil
 	}
 	if dryRun {
@@ -198,8 +198,19 @@ func specChanged(before, after object) bool {
 	if _, is := before.(*appsv1.Deployment); is && !maps.Equal(before.GetAnnotations(), after.GetAnnotations()) {
 		return true
 	}
-	spec := member(before, "Spec")
-	return spec.IsValid() && !same(spec.Addr().Interface(), member(after, "Spec").Addr().Interface())
+	return member(before, "Spec").IsValid() && !sameMember(before, after, "Spec")
+}
+
+// sameButForSpec begins with the status, where most writes differ.
+func sameButForSpec(a, b object) bool {
+	if !member(a, "Status").IsValid() {
+		return same(a, b)
+	}
+	return sameMember(a, b, "Status") && sameMember(a, b, "ObjectMeta")
+}
+
+func sameMember(a, b object, name string) bool {
+	return same(member(a, name).Addr().Interface(), member(b, name).Addr().Interface())
 }
 
 // same tries the quick comparison first.

@@ -23,6 +23,8 @@ type facts struct {
 	// desired is the number of pods that the workload should have.
 	desired     int
 	replicaSets replicaSets
+	// hasOldReplicaSet says that an active one has another template than its Deployment.
+	hasOldReplicaSet bool
 	// active are the pods that run. Staying leaves out those that their own controller is about to delete.
 	active, staying rollout.Pods
 	// counts are of the active pods.
@@ -38,6 +40,9 @@ func gatherFacts(snapshot Snapshot, now time.Time) *facts {
 		desired:     int(snapshot.Workload.replicas),
 		replicaSets: surveyReplicaSets(snapshot),
 	}
+	f.hasOldReplicaSet = slices.ContainsFunc(f.replicaSets, func(rs replicaSet) bool {
+		return !SameTemplate(&rs.Spec.Template, snapshot.Workload.Template)
+	})
 	f.workload = rollout.Workload{
 		Now:                now,
 		Revisions:          f.revisions(),
@@ -133,14 +138,7 @@ func (f *facts) paused() bool {
 // rolling reports whether a Deployment's own controller is replacing the pods.
 func (f *facts) rolling() bool {
 	d, isDeployment := f.Workload.kind.(deployment)
-	return isDeployment && !f.Workload.stopped() && (d.reportsOldPods() || f.hasOldReplicaSet())
-}
-
-// hasOldReplicaSet reports whether an active one has another template than its Deployment.
-func (f *facts) hasOldReplicaSet() bool {
-	return slices.ContainsFunc(f.replicaSets, func(rs replicaSet) bool {
-		return !SameTemplate(&rs.Spec.Template, f.Workload.Template)
-	})
+	return isDeployment && !f.Workload.stopped() && (d.reportsOldPods() || f.hasOldReplicaSet)
 }
 
 // isScaled reports whether the workload's controller has no pod to create or to delete.
@@ -149,6 +147,6 @@ func (f *facts) isScaled() bool { return len(f.active) == f.desired && len(f.sta
 // complete reports whether the workload has its pods, all updated and available, and nothing else is to come.
 func (f *facts) complete() bool {
 	hasItsPods := f.isScaled() && int(f.counts.UpdatedAvailable) == f.desired
-	settled := f.Workload.Observed && !f.Workload.Held() && !f.rolling() && !f.hasOldReplicaSet()
+	settled := f.Workload.Observed && !f.Workload.Held() && !f.rolling() && !f.hasOldReplicaSet
 	return hasItsPods && settled && !f.canary.Unfinished() && f.workload.Revisions.Template != nil
 }

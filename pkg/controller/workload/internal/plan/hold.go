@@ -204,7 +204,7 @@ func finishHold(b *rollout.Builder, f *facts) (commit *Commit, release bool) {
 		return nil, false
 	}
 	d := f.Workload.kind.(deployment)
-	if f.hasOldReplicaSet() {
+	if f.hasOldReplicaSet {
 		return planCommit(b, f, d), false
 	}
 	if copies := emptyCopies(f); len(copies) > 0 {

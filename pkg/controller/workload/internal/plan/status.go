@@ -65,7 +65,7 @@ func (s *summary) whyRolling() string {
 		return s.Status.NotInPlace
 	case !s.rolling():
 		return ""
-	case s.hasOldReplicaSet():
+	case s.hasOldReplicaSet:
 		return "it was not held when its template changed, or was resumed since. " +
 			"To be held it needs Berth's admission policies"
 	case s.Status.LastAvailableRevision == "":

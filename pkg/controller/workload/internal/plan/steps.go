@@ -38,7 +38,7 @@ func (f *facts) whyNoSteps() string {
 		return "updateStrategy.type is " + f.Workload.wrongStrategy + ", not OnDelete"
 	case f.rolling():
 		return "the Deployment is not held, so its own controller replaces the pods"
-	case len(f.replicaSets) == 1 && !f.hasOldReplicaSet():
+	case len(f.replicaSets) == 1 && !f.hasOldReplicaSet:
 		return "the Deployment's own controller has replaced the pods"
 	default:
 		return ""
