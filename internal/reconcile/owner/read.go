@@ -71,6 +71,7 @@ func ReaderWhere[T Object, L runtime.Object](
 	return ownwrites.Reader[T]{
 		CacheVersion: indexer.LastStoreSyncResourceVersion,
 		Cached:       cached,
+		Selector:     selector,
 		Live: func(ctx context.Context) ([]T, string, error) {
 			return List(ctx, list, metav1.ListOptions{LabelSelector: selector}, holds)
 		},

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -21,6 +22,8 @@ type Reader[T metav1.Object] struct {
 	Cached       func() ([]T, error)
 	// Live also returns the version of the list.
 	Live func(context.Context) ([]T, string, error)
+	// Selector is that of the list, which says nothing of an object that has left it.
+	Selector string
 	// Lookup, if set, is Live for the object of one name.
 	Lookup func(ctx context.Context, name string) ([]T, string, error)
 }
@@ -43,6 +46,8 @@ func (l *Ledger[T]) Read(ctx context.Context, reader Reader[T]) (objects []T, li
 	if len(l.pending) > 0 {
 		missedCreation = l.dropMetExpectations(cached, cacheVersion)
 	}
+	// What a list lacked may not be deleted after all: a Deployment's pods count only once it knows their ReplicaSet.
+	l.mustList = l.mustList || (l.cacheShowsDeleted && !l.clock.Now().Before(l.deadline))
 	if !l.mustList && len(l.pending) == 0 {
 		return cached, false, nil
 	}
@@ -69,12 +74,17 @@ func (l *Ledger[T]) readCache(reader Reader[T]) (objects []T, cacheVersion strin
 
 // readLive lists the objects, which settles every write so far.
 func (l *Ledger[T]) readLive(ctx context.Context, reader Reader[T], cached []T) ([]T, error) {
+	selector, err := labels.Parse(reader.Selector)
+	if err != nil {
+		return nil, err
+	}
 	objects, version, err := reader.Live(ctx)
 	if err != nil {
 		return nil, err
 	}
 	l.mustList = false
 	l.listed = newSnapshot(objects, version)
+	l.listed.selector = selector
 	clear(l.lookedUp)
 	l.cacheShowsDeleted = slices.ContainsFunc(cached, func(object T) bool { return l.listed.provesDeleted(object) })
 	l.expectDifferences(objects, cached)
@@ -103,8 +113,8 @@ func (l *Ledger[T]) settleUnknownOutcomes(ctx context.Context, reader Reader[T])
 		l.lookedUp[name] = newSnapshot(objects, version)
 		for _, object := range objects {
 			l.pending[object.GetUID()] = expectation{version: object.GetResourceVersion(), mustAppear: true}
-			l.extendDeadline()
 		}
+		l.extendDeadline()
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -17,6 +18,8 @@ import (
 type snapshot struct {
 	uids    sets.Set[types.UID]
 	version string
+	// selector, if set, narrowed the list.
+	selector labels.Selector
 }
 
 func newSnapshot[T metav1.Object](objects []T, version string) snapshot {
@@ -29,6 +32,9 @@ func newSnapshot[T metav1.Object](objects []T, version string) snapshot {
 
 func (s snapshot) provesDeleted(object metav1.Object) bool {
 	if s.version == "" || s.uids.Has(object.GetUID()) {
+		return false
+	}
+	if s.selector != nil && !s.selector.Matches(labels.Set(object.GetLabels())) {
 		return false
 	}
 	return apiobject.VersionAtLeast(s.version, object.GetResourceVersion())

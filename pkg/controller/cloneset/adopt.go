@@ -57,6 +57,7 @@ func (s *setSync) adopt(ctx context.Context, snapshot plan.Snapshot, found orpha
 			return s.serveWithoutAdopting(ctx, snapshot, last.failure)
 		}
 	}
+	// A set that is being deleted with --cascade=orphan would take what it adopts with it.
 	if err := s.confirmSetStays(ctx); err != nil {
 		return err
 	}
@@ -73,18 +74,8 @@ func (s *setSync) adopt(ctx context.Context, snapshot plan.Snapshot, found orpha
 	return s.serveWithoutAdopting(ctx, snapshot, err)
 }
 
-// confirmSetStays asks the API server. While a set is deleted with --cascade=orphan, the caches may show its
-// objects as orphans before they show it as terminating. To adopt them then would have them deleted with it.
 func (s *setSync) confirmSetStays(ctx context.Context) error {
-	list := s.client.AppsV1alpha1().CloneSets(s.set.Namespace).List
-	live, _, err := owner.Lookup[*v1alpha1.CloneSet](ctx, list, s.set.Name)
-	if err != nil {
-		return fmt.Errorf("reading the set before an adoption: %w", err)
-	}
-	if live == nil || live.UID != s.set.UID || live.DeletionTimestamp != nil {
-		return ownwrites.ErrCacheBehind
-	}
-	return nil
+	return owner.ConfirmStays(ctx, s.client.AppsV1alpha1().CloneSets(s.set.Namespace).List, s.set)
 }
 
 func (s *setSync) writeOwners(ctx context.Context, snapshot *plan.Snapshot, found orphans) error {

@@ -42,6 +42,13 @@ func (s *setSync) ensureRevision(ctx context.Context, snapshot *plan.Snapshot) e
 		return nil
 	}
 
+	// It may be the garbage collector that has taken the revision, and it would take a new one too.
+	if stored := s.set.Status.UpdateRevision; stored != "" && len(snapshot.History) == 0 {
+		if err := s.confirmSetStays(ctx); err != nil {
+			return err
+		}
+	}
+
 	var err error
 	switch {
 	case isNewest:

@@ -204,6 +204,30 @@ func TestRevertReusesItsRevision(t *testing.T) {
 	}
 }
 
+func TestALostRevisionIsMadeAgainOnlyForASetThatExists(t *testing.T) {
+	for name, c := range map[string]struct {
+		setIsGone  bool
+		wantWrites []string
+	}{
+		"the set exists":                     {wantWrites: []string{"create controllerrevisions"}},
+		"only the cache still shows the set": {setIsGone: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := runningRig(t, webSet(0))
+			revisions := r.kube.AppsV1().ControllerRevisions(namespace)
+			r.must(revisions.Delete(t.Context(), r.set().Status.UpdateRevision, metav1.DeleteOptions{}))
+			r.catchUp()
+			if c.setIsGone {
+				r.must(r.berth.AppsV1alpha1().CloneSets(namespace).Delete(t.Context(), "web", metav1.DeleteOptions{}))
+			}
+
+			t.Log("the sync ended with", r.sync())
+
+			r.wantWrites(c.wantWrites...)
+		})
+	}
+}
+
 func TestPodStaysIfItsClaimsCannotBeMarked(t *testing.T) {
 	set := webSet(1)
 	set.Spec.VolumeClaimTemplates = []claim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}}}

@@ -32,6 +32,8 @@ func (s *workloadSync) observe(ctx context.Context) (snapshot plan.Snapshot, err
 	}
 	if state := snapshot.Steps.State; state != nil {
 		snapshot.Status = state.Status
+	} else if err := s.confirmWorkloadStays(ctx); err != nil {
+		return snapshot, err
 	}
 	snapshot.ReplicaSets, err = s.readReplicaSets(ctx)
 	if err != nil {
@@ -49,6 +51,19 @@ func (s *workloadSync) observe(ctx context.Context) (snapshot plan.Snapshot, err
 	snapshot.Refusal = s.memory.refusedCommit.causeFor(s.workload)
 	snapshot.Pulls, err = s.readPulls(ctx)
 	return snapshot, err
+}
+
+// confirmWorkloadStays keeps a sync from making again what the garbage collector has just removed.
+func (s *workloadSync) confirmWorkloadStays(ctx context.Context) error {
+	apps := s.kube.AppsV1()
+	switch s.workload.Kind {
+	case apiobject.Deployment:
+		return owner.ConfirmStays(ctx, apps.Deployments(s.namespace).List, s.workload)
+	case apiobject.StatefulSet:
+		return owner.ConfirmStays(ctx, apps.StatefulSets(s.namespace).List, s.workload)
+	default:
+		return owner.ConfirmStays(ctx, apps.DaemonSets(s.namespace).List, s.workload)
+	}
 }
 
 // readLabelled reads what the workload controls, as a cache that is filtered on berth.dev/in-place would show it.
