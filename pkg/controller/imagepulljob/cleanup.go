@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/berth-project/berth/internal/image/pulltask"
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/jobstatus"
@@ -34,10 +35,21 @@ func (c *Controller) forgetIfGone(key cache.ObjectName, cached *v1alpha1.ImagePu
 }
 
 func (c *Controller) dropRequestsAndWatches(key cache.ObjectName, uid types.UID) {
+	c.lines.leave(key, c.unshownRequests(uid))
 	c.config.Requests.Post(uid, nil)
-	c.lines.leave(key)
 	c.pods.Hold(key)
 	c.secrets.Hold(key)
+}
+
+// unshownRequests returns those of a job that the cache does not show. They may have been written all the same.
+func (c *Controller) unshownRequests(job types.UID) (unshown []leftRequest) {
+	for node, request := range c.config.Requests.OfJob(job) {
+		nodeImage, _ := c.nodeImages.Get(node) // a lister's only error is that it has no such object
+		if !request.MetBy(pulltask.Find(nodeImage, request.Image, job)) {
+			unshown = append(unshown, leftRequest{Request: request, node: node, at: c.config.Clock.Now()})
+		}
+	}
+	return unshown
 }
 
 // addMissingConditions completes the status of a job that ended under OpenKruise.

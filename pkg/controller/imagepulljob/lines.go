@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-project/berth/internal/image/imageref"
+	"github.com/berth-project/berth/internal/image/pulltask"
 )
 
 const (
@@ -18,11 +20,18 @@ const (
 	// A waiter is heard from every recheckEvery. One whose syncs fail must not keep a slot idle for long.
 	forgetWaiterAfter = 4 * recheckEvery
 	forgetServedAfter = time.Hour
+	// forgetLeftAfter is time enough for a lagging cache to show what became of a request.
+	forgetLeftAfter = time.Minute
 )
 
 // RegistryLimits is the most pulls at once in the whole cluster, by registry, such as docker.io. The key "*" is for
 // each of the others.
 type RegistryLimits map[string]int
+
+// of returns 0 for a registry with no limit.
+func (limits RegistryLimits) of(registry string) int {
+	return cmp.Or(limits[registry], limits[anyRegistry])
+}
 
 // Validate refuses a key that no image could match, and a limit below 1.
 func (limits RegistryLimits) Validate() error {
@@ -47,6 +56,14 @@ type registryLines struct {
 	mu       sync.Mutex
 	waiters  map[cache.ObjectName]knownWaiter
 	servedAt map[namespaceAtRegistry]time.Time
+	left     []leftRequest
+}
+
+// leftRequest was on its way to a node when its job ended. It may have begun a pull in an entry that other jobs keep.
+type leftRequest struct {
+	pulltask.Request
+	node string
+	at   time.Time
 }
 
 type knownWaiter struct {
@@ -76,7 +93,7 @@ type turn struct {
 
 // begin returns a turn, which the caller must end.
 func (l *registryLines) begin(job cache.ObjectName, registry string, now time.Time) turn {
-	limit := cmp.Or(l.limits[registry], l.limits[anyRegistry])
+	limit := l.limits.of(registry)
 	if limit == 0 {
 		return turn{}
 	}
@@ -87,8 +104,10 @@ func (l *registryLines) begin(job cache.ObjectName, registry string, now time.Ti
 	maps.DeleteFunc(l.servedAt, func(_ namespaceAtRegistry, at time.Time) bool {
 		return now.Sub(at) > forgetServedAfter
 	})
+	l.left = slices.DeleteFunc(l.left, func(r leftRequest) bool { return now.Sub(r.at) > forgetLeftAfter })
 
 	line := registryLine{limit: limit, waitingSince: l.waiters[job].since, servedAt: map[string]time.Time{}}
+	line.left = l.left
 	for _, w := range l.waiters {
 		if w.registry == registry && w.job != job {
 			line.others = append(line.others, w.waiter)
@@ -124,8 +143,13 @@ func (t turn) end() {
 }
 
 // leave takes a job that has ended out of its line.
-func (l *registryLines) leave(job cache.ObjectName) {
+func (l *registryLines) leave(job cache.ObjectName, unshown []leftRequest) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.waiters, job)
+	for _, request := range unshown {
+		if l.limits.of(request.Image.Registry()) > 0 {
+			l.left = append(l.left, request)
+		}
+	}
 }

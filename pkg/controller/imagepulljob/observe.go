@@ -103,6 +103,9 @@ func (p *pass) observe(spec resolvedSpec, line registryLine) (snapshot, error) {
 	var allRequests map[string][]pulltask.Request
 	if line.limit > 0 {
 		allRequests = p.config.Requests.All()
+		for _, left := range line.left {
+			allRequests[left.node] = append(allRequests[left.node], left.Request)
+		}
 	}
 
 	nodes, err := p.nodes.List(labels.Everything())

@@ -27,6 +27,8 @@ type registryLine struct {
 	waitingSince time.Time
 	// servedAt is when each namespace last got a slot.
 	servedAt map[string]time.Time
+	// left count like the requests on the board.
+	left []leftRequest
 }
 
 // grant is what a registry allows a job now.
