@@ -164,7 +164,11 @@ func (w workload) apply(count int32, edits ...edit) {
 // expectNoDrift fails the test if a server-side diff with such a workloadManifest shows anything.
 func (w workload) expectNoDrift(count int32, edits ...edit) {
 	w.Helper()
-	get(w.kubectl(w.workloadManifest(w.kind, count, edits...), "diff", "--server-side", "-f", "-"))(w.scene)
+	// kubectl reads the object and then makes its dry run, so a write between the two shows as a difference too.
+	w.eventually(func() error {
+		_, err := w.kubectl(w.workloadManifest(w.kind, count, edits...), "diff", "--server-side", "-f", "-")
+		return err
+	})
 }
 
 // rollout runs kubectl rollout, which must succeed.
