@@ -54,8 +54,8 @@ func (c *Checker) checkRestartOnly(w write) (isOne bool, err error) {
 func (c *Checker) withConfiguration(o obstacles, s *set, pods []*corev1.Pod) obstacles {
 	follows := s.latestTerms().followsConfig
 	missing := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return c.cluster.Configuration(pod).Missing })
-	missing = missing || c.cluster.Configuration(&corev1.Pod{Spec: s.latestTerms().template.Spec}).Missing
-	o.updatesHeld = o.updatesHeld || (follows && missing)
+	o.lacksConfiguration = follows && c.cluster.Configuration(&corev1.Pod{Spec: s.latestTerms().template.Spec}).Missing
+	o.updatesHeld = o.updatesHeld || (follows && missing) || o.lacksConfiguration
 	repairs := follows && !o.updatesHeld && !o.badTarget && !o.unreadable
 
 	o.misconfigured = map[string]bool{}

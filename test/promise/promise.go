@@ -110,6 +110,8 @@ type Checker struct {
 	nodeImages  map[string]*v1alpha1.NodeImage
 	pullers     map[string]*puller        // by node name
 	secrets     map[string]*corev1.Secret // by namespace/name
+	// secretDeletedAt is when someone else last deleted each.
+	secretDeletedAt map[string]time.Time
 	// deletedClaims are those whose deletion has begun.
 	deletedClaims map[types.UID]bool
 	// jobRefusedAt is when a write of a pull job last failed.
@@ -133,19 +135,20 @@ func New(cluster Cluster) *Checker {
 		cluster.Configuration = func(*corev1.Pod) Configuration { return Configuration{Edited: true} }
 	}
 	return &Checker{
-		cluster:       cluster,
-		sets:          map[types.UID]*set{},
-		replicaSets:   map[types.UID]*appsv1.ReplicaSet{},
-		pods:          map[types.UID]*pod{},
-		templates:     map[string]*corev1.PodTemplateSpec{},
-		jobs:          map[types.UID]*job{},
-		deletedJobs:   map[types.UID]bool{},
-		lists:         map[types.UID]*v1alpha1.ImageListPullJob{},
-		nodes:         map[string]*corev1.Node{},
-		nodeImages:    map[string]*v1alpha1.NodeImage{},
-		deletedClaims: map[types.UID]bool{},
-		pullers:       map[string]*puller{},
-		secrets:       map[string]*corev1.Secret{},
+		cluster:         cluster,
+		sets:            map[types.UID]*set{},
+		replicaSets:     map[types.UID]*appsv1.ReplicaSet{},
+		pods:            map[types.UID]*pod{},
+		templates:       map[string]*corev1.PodTemplateSpec{},
+		jobs:            map[types.UID]*job{},
+		deletedJobs:     map[types.UID]bool{},
+		lists:           map[types.UID]*v1alpha1.ImageListPullJob{},
+		nodes:           map[string]*corev1.Node{},
+		nodeImages:      map[string]*v1alpha1.NodeImage{},
+		deletedClaims:   map[types.UID]bool{},
+		pullers:         map[string]*puller{},
+		secrets:         map[string]*corev1.Secret{},
+		secretDeletedAt: map[string]time.Time{},
 	}
 }
 

@@ -199,6 +199,13 @@ func TestConvergence(t *testing.T) {
 			s.report(func(*status) {})
 			either(planted, s.rest, s.restWaiting)()
 		}},
+		"a surge pod never takes its place": {Converges, func(s *story, planted bool) {
+			s.editPod(0, byOthers, func(pod *corev1.Pod) {
+				metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.SurgeAnnotation, either(planted, "true", ""))
+			})
+			s.report(func(*status) {})
+			s.rest()
+		}},
 		"a failure outlives its cause": {Converges, func(s *story, planted bool) {
 			s.report(func(status *status) {
 				status.Conditions[0].Status = either(planted, corev1.ConditionFalse, corev1.ConditionTrue)

@@ -95,6 +95,8 @@ type obstacles struct {
 	resizesSpendBudget bool
 	// misconfigured names the pods that their configuration keeps out of service.
 	misconfigured map[string]bool
+	// lacksConfiguration says that no pod of the template can start, since an object that it follows is gone.
+	lacksConfiguration bool
 	// scalingStopped says that the strategy lets no pod be created.
 	scalingStopped bool
 }
@@ -209,11 +211,7 @@ func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
 
 	updated := 0
 	for _, pod := range pods {
-		_, unwanted := pod.Labels[v1alpha1.SpecifiedDeleteLabel]
-		if unwanted || slices.Contains(t.podsToDelete, pod.Name) {
-			noSurge := t.paused && t.unavailable == 0
-			gaps = append(gaps, gap{Converges, pod.Name + " is not deleted", noBudget || noSurge})
-		}
+		gaps = append(gaps, membershipGapsOf(pod, len(pods), t, noBudget)...)
 		if g := c.serviceGapOf(s, pod, o); g != nil {
 			gaps = append(gaps, *g)
 		}
@@ -231,6 +229,19 @@ func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
 	}
 	if updated < t.replicas-t.partition {
 		gaps = append(gaps, gap{Converges, detail, noBudget || o.updatesHeld || o.noWayBack})
+	}
+	return gaps
+}
+
+// membershipGapsOf returns none unless the pod should have gone, or have become an ordinary one.
+func membershipGapsOf(pod *corev1.Pod, pods int, t terms, noBudget bool) (gaps []gap) {
+	_, unwanted := pod.Labels[v1alpha1.SpecifiedDeleteLabel]
+	if unwanted || slices.Contains(t.podsToDelete, pod.Name) {
+		noSurge := t.paused && t.unavailable == 0
+		gaps = append(gaps, gap{Converges, pod.Name + " is not deleted", noBudget || noSurge})
+	}
+	if pod.Annotations[v1alpha1.SurgeAnnotation] != "" && pods <= t.replicas {
+		gaps = append(gaps, gap{Converges, pod.Name + " still stands in for a missing pod", noBudget})
 	}
 	return gaps
 }

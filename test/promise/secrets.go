@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -26,7 +27,10 @@ func (c *Checker) users(source string) []*job {
 
 func (c *Checker) observeSecret(change Change, secret *corev1.Secret) error {
 	keep(c.secrets, secret.Namespace+"/"+secret.Name, secret, change.Gone)
-	if !change.Gone || !change.ByBerth || c.secrets[sourceOf(secret)] == nil {
+	if change.Gone && !change.ByBerth {
+		c.secretDeletedAt[secret.Namespace+"/"+secret.Name] = change.At
+	}
+	if !change.Gone || !change.ByBerth || c.mayLookDeleted(sourceOf(secret), change.At) {
 		return nil
 	}
 	for _, j := range c.users(sourceOf(secret)) {
@@ -38,6 +42,12 @@ func (c *Checker) observeSecret(change Change, secret *corev1.Secret) error {
 		}
 	}
 	return nil
+}
+
+// mayLookDeleted allows for a cache that shows a Secret's deletion, and not yet its successor.
+func (c *Checker) mayLookDeleted(source string, now time.Time) bool {
+	deletedAt, wasDeleted := c.secretDeletedAt[source]
+	return c.secrets[source] == nil || (wasDeleted && now.Sub(deletedAt) <= longestLag)
 }
 
 func (c *Checker) copiesAtRest() error {

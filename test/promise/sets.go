@@ -33,6 +33,8 @@ type set struct {
 	state *berthv1alpha1.RolloutState
 	// canary is the last record of its steps that Berth has stored, or nil.
 	canary *canary
+	// isScaledAway is the checker's.
+	isScaledAway func(*corev1.Pod) bool
 
 	// The rest is a CloneSet's alone.
 
@@ -185,7 +187,7 @@ func (c *Checker) follow(change Change, selector *metav1.LabelSelector, t terms)
 	object := change.Object
 	s := c.sets[object.GetUID()]
 	if s == nil {
-		s = &set{revisions: map[string]int64{}}
+		s = &set{revisions: map[string]int64{}, isScaledAway: c.isScaledAway}
 	}
 	// A DaemonSet's replicas are in its status, so they change with no new generation.
 	if s.Object == nil || edited(s.Object, object) || s.latestTerms().replicas != t.replicas {

@@ -136,7 +136,9 @@ func (s *set) checkHoldAtRest(o obstacles) error {
 	if t.rolls && markedAsHeld(s) {
 		return Broken(Converges, "%s is not paused, and is marked as held", s.GetName())
 	}
-	failed := o.badTarget && progress.Status == metav1.ConditionFalse
+	// Without steps, the deadline ends the wait for missing configuration by a rolling update. That would skip them.
+	cannotRun := o.badTarget || (o.lacksConfiguration && t.namesPolicy)
+	failed := cannotRun && progress.Status == metav1.ConditionFalse
 	waitsForUser := (t.paused || o.stepsWait) && namesObstacle(progress)
 	if t.held && !failed && !waitsForUser {
 		return Broken(Converges, "%s stays held, and reports %+v", s.GetName(), *progress)

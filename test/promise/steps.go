@@ -163,6 +163,8 @@ func (p *pod) checkArrival(change Change) error {
 		return nil // nothing is left to tell it from a creation
 	case others > 0 && s.templateNeedsNoSteps():
 		return nil // while the template may not run, a new pod gets a revision that does
+	case s.templateNeedsNoSteps() && s.partitionKeeps(revision, change.Version):
+		return nil
 	case revision == run.Revision && run.PastSteps() && s.hasLostRecord():
 		return nil // the pods' labels show that no step is left
 	case revision == run.Revision && others < mostCanaries(run):
@@ -180,6 +182,12 @@ func (s *set) templateNeedsNoSteps() bool {
 	promoted := s.canary.Phase == berthv1alpha1.CanaryPromoted && s.canary.Revision == s.updateRevision
 	reported := s.canary.Phase == berthv1alpha1.CanaryIdle && s.canary.StableRevision == s.report.updateRevision
 	return promoted || reported || s.canary.StableRevision == s.updateRevision
+}
+
+// partitionKeeps reports whether a CloneSet's own partition calls for pods of the revision.
+func (s *set) partitionKeeps(revision string, version int64) bool {
+	partitioned := s.allows(version, func(t terms) bool { return t.partition > 0 })
+	return partitioned && !s.builtIn() && revision == s.cloneSet.Status.CurrentRevision
 }
 
 // hasLostRecord reports whether someone else has deleted or edited the record that Berth last stored.
@@ -203,7 +211,8 @@ func stays(p *pod, change Change) bool {
 		named := p.set.allows(change.Version, func(t terms) bool {
 			return slices.Contains(t.podsToDelete, pod.Name) || isBeyondReplicas(pod, t)
 		})
-		return !alive(pod) || specified || named || state(pod) == v1alpha1.LifecycleStatePreparingDelete
+		givenUp := state(pod) == v1alpha1.LifecycleStatePreparingDelete || p.set.isScaledAway(pod)
+		return !alive(pod) || specified || named || givenUp
 	}
 	return !p.was(change.Seen, 0, leaving)
 }
@@ -269,7 +278,10 @@ func (s *set) withSteps(o obstacles) obstacles {
 		berthv1alpha1.CanaryAwaitingPromotion, berthv1alpha1.CanaryInconclusive, berthv1alpha1.CanaryHeld,
 	}
 	phase := s.canary.Phase
-	o.stepsWait = phase.Stopped() || slices.Contains(waitsForUser, phase) ||
+	t := s.latestTerms()
+	beyondPartition := int(s.canary.WantedPods) > t.replicas-t.partition
+	heldByPartition := beyondPartition && strings.Contains(s.report.progress.Message, "a lower partition")
+	o.stepsWait = phase.Stopped() || slices.Contains(waitsForUser, phase) || heldByPartition ||
 		s.report.says(berthv1alpha1.ReasonStepsNotPossible)
 	o.updatesHeld = o.updatesHeld || o.stepsWait
 	return o

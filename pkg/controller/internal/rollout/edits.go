@@ -88,9 +88,11 @@ func resembles(live, written string) bool {
 	return pinned && (name == written || name == repository)
 }
 
-// MadeFromOlder returns a test for the pods that show a trait of the older of two templates.
-func MadeFromOlder(older, newer *corev1.PodTemplateSpec) func(*corev1.Pod) bool {
+// MadeFromOlder returns a test for the pods that show a trait of the older of two templates. A pod that has the
+// resources of neither is taken to be of the one that is not wanted, so that it does not pass for updated.
+func MadeFromOlder(older, newer *corev1.PodTemplateSpec, wantsOlder bool) func(*corev1.Pod) bool {
 	change, err := inplace.DefaultChange(older, newer)
+	back, backErr := inplace.DefaultChange(newer, older)
 	return func(pod *corev1.Pod) bool {
 		if err != nil {
 			return false
@@ -102,7 +104,11 @@ func MadeFromOlder(older, newer *corev1.PodTemplateSpec) func(*corev1.Pod) bool 
 		}
 		// Admission may give every new pod other resources than its template's, so these are the last thing to go by.
 		showsNewer := len(change.Labels)+len(change.Annotations) > 0 || hasAnyNewImage(pod, change)
-		return !showsNewer && change.EffectOn(pod, newer).Resizes
+		if showsNewer || !change.EffectOn(pod, newer).Resizes {
+			return false
+		}
+		hasOlderResources := backErr == nil && !back.EffectOn(pod, older).Resizes
+		return hasOlderResources || !wantsOlder
 	}
 }
 

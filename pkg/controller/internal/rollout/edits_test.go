@@ -21,6 +21,7 @@ func TestWhichTemplateAPodWasMadeFrom(t *testing.T) {
 	older := templateOf("web:v1", "100m", "a")
 	cases := map[string]struct {
 		newer, admitted *corev1.PodTemplateSpec
+		reverted        bool
 		wantOlder       bool
 	}{
 		"it has the old image": {
@@ -29,6 +30,15 @@ func TestWhichTemplateAPodWasMadeFrom(t *testing.T) {
 		},
 		"it has the old annotation": {newer: templateOf("web:v1", "100m", "b"), admitted: older, wantOlder: true},
 		"it has the old resources":  {newer: templateOf("web:v1", "200m", "a"), admitted: older, wantOlder: true},
+		"it has the old resources, after a revert": {
+			newer: templateOf("web:v1", "200m", "a"), admitted: older, reverted: true, wantOlder: true,
+		},
+		"it has the resources of neither": {
+			newer: templateOf("web:v1", "200m", "a"), admitted: templateOf("web:v1", "400m", "a"), wantOlder: true,
+		},
+		"it has the resources of neither, after a revert": {
+			newer: templateOf("web:v1", "200m", "a"), admitted: templateOf("web:v1", "400m", "a"), reverted: true,
+		},
 		"it has the new image, and admission has doubled its CPU": {
 			newer: templateOf("web:v2", "200m", "a"), admitted: templateOf("web:v2", "400m", "a"),
 		},
@@ -39,7 +49,7 @@ func TestWhichTemplateAPodWasMadeFrom(t *testing.T) {
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			pod := &corev1.Pod{ObjectMeta: c.admitted.ObjectMeta, Spec: c.admitted.Spec}
-			if got := rollout.MadeFromOlder(older, c.newer)(pod); got != c.wantOlder {
+			if got := rollout.MadeFromOlder(older, c.newer, c.reverted)(pod); got != c.wantOlder {
 				t.Errorf("made from the older template: %v, want %v", got, c.wantOlder)
 			}
 		})

@@ -170,8 +170,17 @@ func (w *wave) imageGate(pod *Pod, route *Route) *Wait {
 
 // budgetGate keeps to maxUnavailable.
 func (w *wave) budgetGate(pod *Pod, route *Route) *Wait {
-	if w.builder.budget.updates > 0 && w.builder.MayTake(pod) {
+	hasRoom := w.builder.budget.updates > 0 || w.needsNoRoom(pod, route)
+	if hasRoom && w.builder.MayTake(pod) {
 		return nil
 	}
-	return &Wait{Reason: WaitForBudget, KeepsHook: route.Method == Restart}
+	// The pods that have the room may never get ready, so this one must not wait out of service.
+	isDrainedByHook := w.kind.HookDrains() && pod.Health == Down
+	return &Wait{Reason: WaitForBudget, KeepsHook: route.Method == Restart && !isDrainedByHook}
+}
+
+// needsNoRoom lets a broken pod within the partition restart where maxUnavailable is 0. No surge pod stands in for it.
+func (w *wave) needsNoRoom(pod *Pod, route *Route) bool {
+	withinPartition := route.Stays && w.Goal.IsOld(pod)
+	return withinPartition && pod.Health == Down && w.Goal.Limits.MaxUnavailable == 0
 }

@@ -49,7 +49,9 @@ func (r *Rollout) replaceIfAllowed(b *Builder, pod *Pod, cause string) {
 		b.Wait(pod, *wait)
 		return
 	}
-	if !r.Goal.CanUpdate() || r.Goal.Paused {
+	// A pause holds the replacement back, unless the pod has no revision left to go back to, and would get the same.
+	isOnlyWayOut := r.Goal.IsUpdated(pod) && !hasTemplate(r.workload.Revisions.previousOf(pod))
+	if !r.Goal.CanUpdate() || (r.Goal.Paused && !isOnlyWayOut) {
 		return
 	}
 	if wait := r.admissionGate(pod, route); wait != nil {

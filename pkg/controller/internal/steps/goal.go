@@ -68,8 +68,11 @@ func (c *Canary) wayBack(run *record) *revision.Revision {
 	return stable
 }
 
+// staysInSteps is false once the steps have ended, even if that is yet to be stored. No pod is sent back then.
+func (c *Canary) staysInSteps() bool { return inSteps(c.stored) && inSteps(c.next) }
+
 func (c *Canary) rollsBack() bool {
-	if c.stored == nil {
+	if !c.staysInSteps() {
 		return false
 	}
 	return c.stored.Phase == berthv1alpha1.CanaryRolledBack || c.stored.Phase == berthv1alpha1.CanaryAborted
@@ -87,7 +90,7 @@ func (c *Canary) mayMove() bool {
 // With a step of one pod, v2 on five and the template on v3: one of the five gets v3 first. Once that is available,
 // four return. Any sooner, a new canary that does not serve yet would be the first pod to make room for them.
 func (c *Canary) podsToKeep(wanted int) (kept int, due bool) {
-	if !c.mayMove() || c.stored.PastSteps() || c.countAvailable(c.stored) < wanted {
+	if !c.staysInSteps() || !c.mayMove() || c.stored.PastSteps() || c.countAvailable(c.stored) < wanted {
 		return 0, false
 	}
 	kept = min(c.w.Pods.Count(c.hasRevision), max(wanted, int(c.stored.InheritedPods)))

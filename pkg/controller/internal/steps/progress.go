@@ -82,3 +82,18 @@ func (c *Canary) Await(b *rollout.Builder) {
 		b.Record(wait)
 	}
 }
+
+// ReportPartition says so if a user's partition keeps the step from its pods. That also holds back any restarts.
+func (c *Canary) ReportPartition(b *rollout.Builder, partition int) {
+	run := c.next
+	if c.undecided || !inSteps(run) || run.Phase != berthv1alpha1.CanaryUpdating || run.PastSteps() {
+		return
+	}
+	allowed := c.w.Replicas - partition
+	if updated := c.w.Pods.Count(c.hasRevision); updated < allowed || updated >= int(run.WantedPods) {
+		return
+	}
+	message := fmt.Sprintf("a lower partition: it lets %d pods be updated, and %s needs %d",
+		allowed, run.StepName(), run.WantedPods)
+	b.Record(rollout.Wait{Reason: rollout.WaitForPartition, Message: message})
+}

@@ -2,6 +2,7 @@ package steps
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
@@ -16,7 +17,7 @@ func (c *Canary) chooseRun(stored *record) (run record, decided bool) {
 		return record{}, false
 	}
 	if c.continues(stored) {
-		return *stored.DeepCopy(), true
+		return c.withTrueStable(*stored.DeepCopy()), true
 	}
 	idle := record{
 		Policy:              w.Options.Policy,
@@ -58,12 +59,26 @@ func (c *Canary) continues(stored *record) bool {
 	return abortedTemplate || stored.Configuration == c.w.Configuration.Digest()
 }
 
+// withTrueStable corrects a run that began while a Deployment had no active ReplicaSet to show what is stable.
+func (c *Canary) withTrueStable(run record) record {
+	stable := c.w.Revisions.Stable
+	isKnown := c.w.MakesStablePods && stable != nil && stable != c.w.Revisions.Template
+	if isKnown && run.Phase.InSteps() && changesRevision(&run) {
+		run.StableRevision = stable.Name
+	}
+	return run
+}
+
 // isBeingCreated reports whether no pod runs anything older than the workload, and none was last known to.
 func (c *Canary) isBeingCreated(stored *record) bool {
-	if stored != nil && c.snapshot.State.Status.Replicas > 0 {
+	hadPods := c.w.HadPods
+	if stored != nil {
+		hadPods = c.snapshot.State.Status.Replicas > 0
+	}
+	if hadPods {
 		return false
 	}
-	return !c.w.Pods.Any(func(pod *rollout.Pod) bool {
+	return !slices.Concat(c.w.Pods, c.w.Leaving).Any(func(pod *rollout.Pod) bool {
 		return !c.hasRevision(pod) || isStale(pod) || onTrack(berthv1alpha1.TrackCanary)(pod) || isLeavingStable(pod)
 	})
 }

@@ -41,9 +41,13 @@ type Workload struct {
 	// Pods are those that count toward Replicas.
 	Pods     rollout.Pods
 	Replicas int
+	// Leaving are the pods that a user or a hook is about to have deleted.
+	Leaving rollout.Pods
 	// Patience is how long a canary pod may take to become available.
 	Patience time.Duration
 
+	// HadPods says that the workload's own status counts pods. It stands in for a record that is lost.
+	HadPods bool
 	// MayLackPods says that another controller counts pods which a cache has yet to show.
 	MayLackPods bool
 	// MakesStablePods says that another controller makes new pods of Revisions.Stable, so that no other can be stable.

@@ -138,6 +138,7 @@ func makeUpkeepPlan(set *set, pods pods) Plan {
 // finish adds what the builder has collected, and the status.
 func finish(plan Plan, b *rollout.Builder, set *set, r *rollout.Rollout, pods pods, workRemains bool) Plan {
 	r.AwaitAvailability(b)
+	plan.Canary.ReportPartition(b, set.limits.partition)
 	rollout.ReportRestarts(b, pods.active.Filter(pods.stays))
 	plan.Canary.Await(b)
 	plan.ConfigObjects = set.workload.Configuration.Objects()

@@ -34,6 +34,9 @@ func (s *summary) progress(failures rollout.Failures) progress {
 		cause = "; " + failure.Message
 	}
 	timedOut := "CloneSet revision " + s.status.UpdateRevision + " has timed out progressing"
+	if cause == "" && s.scaleLimited != "" {
+		timedOut += "; " + s.scaleLimited
+	}
 
 	switch step := s.canary.Progress(); {
 	case step.Stalled:

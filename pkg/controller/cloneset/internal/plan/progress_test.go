@@ -338,3 +338,11 @@ func TestAFailedWrite(t *testing.T) {
 		})
 	}
 }
+
+func TestATimeoutNamesTheScaleLimit(t *testing.T) {
+	w := newWorld(cloneSet().Replicas(2).ScaleMaxUnavailable(0), readyPods(1, newRevision))
+	expectEqual(t, w.storeStatusAfter(0), "Failed ScaleUpLimited")
+
+	expectEqual(t, w.storeStatusAfter(time.Hour), "Failed ProgressDeadlineExceeded")
+	expectContains(t, w.storedMessage(), "scaleStrategy.maxUnavailable is 0")
+}

@@ -18,9 +18,11 @@ func followSteps(set *set, pods pods, claims *claims) *steps.Canary {
 		Template:  &set.Spec.Template,
 		Replicas:  set.limits.Replicas,
 		Patience:  set.patience(),
+		HadPods:   set.Status.Replicas > 0,
 	}
 	if set.options.NamesPolicy {
 		w.Pods = groupPods(set, pods, claims).core
+		w.Leaving = pods.active.Filter(func(pod *rollout.Pod) bool { return !pods.stays(pod) })
 	}
 	return steps.Follow(set.snapshot.Steps, w)
 }

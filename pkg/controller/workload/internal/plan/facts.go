@@ -136,9 +136,13 @@ func (f *facts) paused() bool {
 }
 
 // rolling reports whether a Deployment's own controller is replacing the pods.
-func (f *facts) rolling() bool {
+func (f *facts) rolling() bool { return !f.Workload.stopped() && f.awaitsRollingUpdate() }
+
+// awaitsRollingUpdate reports whether a Deployment has a ReplicaSet of another template. Only its status shows one from
+// before it opted in.
+func (f *facts) awaitsRollingUpdate() bool {
 	d, isDeployment := f.Workload.kind.(deployment)
-	return isDeployment && !f.Workload.stopped() && (d.reportsOldPods() || f.hasOldReplicaSet)
+	return isDeployment && (d.reportsOldPods() || f.hasOldReplicaSet)
 }
 
 // isScaled reports whether the workload's controller has no pod to create or to delete.
@@ -147,6 +151,6 @@ func (f *facts) isScaled() bool { return len(f.active) == f.desired && len(f.sta
 // complete reports whether the workload has its pods, all updated and available, and nothing else is to come.
 func (f *facts) complete() bool {
 	hasItsPods := f.isScaled() && int(f.counts.UpdatedAvailable) == f.desired
-	settled := f.Workload.Observed && !f.Workload.Held() && !f.rolling() && !f.hasOldReplicaSet
+	settled := f.Workload.Observed && !f.Workload.Held() && !f.awaitsRollingUpdate()
 	return hasItsPods && settled && !f.canary.Unfinished() && f.workload.Revisions.Template != nil
 }

@@ -119,11 +119,11 @@ func Make(snapshot Snapshot, now time.Time) Plan {
 	r.AwaitAvailability(b)
 	rollout.ReportEdits(b, f.staying)
 	rollout.ReportRestarts(b, f.staying)
-	f.canary.MarkPods(b, f.staying)
+	f.canary.MarkPods(b, f.podsWithTracks())
 	f.canary.Await(b)
 	plan.Actions = b.Actions()
 	plan.ConfigObjects = f.workload.Configuration.Objects()
-	plan.ObsoleteRevisions = obsoleteRevisions(f)
+	plan.ObsoleteRevisions = obsoleteRevisions(f, goal)
 	plan.CurrentRevision = currentRevisionToStore(f)
 
 	plan.summary = summary{

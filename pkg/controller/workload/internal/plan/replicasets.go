@@ -92,18 +92,19 @@ func surveyReplicaSets(snapshot Snapshot) (active replicaSets) {
 		rs.revision = snapshot.History.Holding(comparableTemplate(&object.Spec.Template), "")
 		// One that no commit has touched has had only its own template.
 		if metav1.HasLabel(object.ObjectMeta, berthv1alpha1.TemplateSinceLabel) {
-			rs.earlier = earlierTemplates(snapshot.History, rs.revision)
+			rs.earlier = earlierTemplates(snapshot.History, rs.revision, snapshot.Update())
 		}
 		active = append(active, rs)
 	}
 	return active
 }
 
-func earlierTemplates(history revision.History, current *revision.Revision) (earlier []earlierTemplate) {
+// earlierTemplates takes the revisions of the ReplicaSet's template and of the Deployment's.
+func earlierTemplates(history revision.History, current, wanted *revision.Revision) (earlier []earlierTemplate) {
 	for _, r := range history {
 		at := supersededAt(r)
 		if current != nil && r != current && r.Template != nil && !at.IsZero() {
-			madeOf := rollout.MadeFromOlder(r.Template, current.Template)
+			madeOf := rollout.MadeFromOlder(r.Template, current.Template, r == wanted)
 			earlier = append(earlier, earlierTemplate{r, at.Add(stragglersWithin), madeOf})
 		}
 	}
@@ -143,12 +144,12 @@ func (all replicaSets) madeFrom(pod *corev1.Pod) *revision.Revision {
 }
 
 // obsoleteRevisions returns those of a Deployment that no pod runs or may yet run. Its ReplicaSets keep its history.
-func obsoleteRevisions(f *facts) []*revision.Revision {
+func obsoleteRevisions(f *facts, goal *rollout.Goal) []*revision.Revision {
 	revisions := f.workload.Revisions
 	if f.Workload.Kind != apiobject.Deployment || revisions.Template == nil {
 		return nil
 	}
-	inUse := sets.New(revisions.Template)
+	inUse := sets.New(revisions.Template, goal.Target)
 	for _, rs := range f.replicaSets {
 		inUse.Insert(rs.revision)
 		for _, earlier := range rs.earlier {

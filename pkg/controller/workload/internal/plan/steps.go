@@ -2,6 +2,7 @@ package plan
 
 import (
 	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 	"github.com/berth-project/berth/pkg/controller/internal/steps"
 )
 
@@ -43,4 +44,12 @@ func (f *facts) whyNoSteps() string {
 	default:
 		return ""
 	}
+}
+
+// podsWithTracks includes a StatefulSet's pods beyond its replicas, which serve while one within them is broken.
+func (f *facts) podsWithTracks() rollout.Pods {
+	if f.Workload.Kind == apiobject.StatefulSet {
+		return f.active
+	}
+	return f.staying
 }
