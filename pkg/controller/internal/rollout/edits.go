@@ -92,7 +92,6 @@ func resembles(live, written string) bool {
 // resources of neither is taken to be of the one that is not wanted, so that it does not pass for updated.
 func MadeFromOlder(older, newer *corev1.PodTemplateSpec, wantsOlder bool) func(*corev1.Pod) bool {
 	change, err := inplace.DefaultChange(older, newer)
-	back, backErr := inplace.DefaultChange(newer, older)
 	return func(pod *corev1.Pod) bool {
 		if err != nil {
 			return false
@@ -107,9 +106,13 @@ func MadeFromOlder(older, newer *corev1.PodTemplateSpec, wantsOlder bool) func(*
 		if showsNewer || !change.EffectOn(pod, newer).Resizes {
 			return false
 		}
-		hasOlderResources := backErr == nil && !back.EffectOn(pod, older).Resizes
-		return hasOlderResources || !wantsOlder
+		return !wantsOlder || hasOlderResources(pod, older, newer)
 	}
+}
+
+func hasOlderResources(pod *corev1.Pod, older, newer *corev1.PodTemplateSpec) bool {
+	back, err := inplace.DefaultChange(newer, older)
+	return err == nil && !back.EffectOn(pod, older).Resizes
 }
 
 func hasAnyNewImage(pod *corev1.Pod, change inplace.Change) bool {

@@ -33,19 +33,20 @@ type facts struct {
 }
 
 func gatherFacts(snapshot Snapshot, now time.Time) *facts {
+	update := snapshot.Update()
 	f := &facts{
 		Snapshot:    snapshot,
 		now:         now,
 		options:     readOptions(snapshot.Workload),
 		desired:     int(snapshot.Workload.replicas),
-		replicaSets: surveyReplicaSets(snapshot),
+		replicaSets: surveyReplicaSets(snapshot, update),
 	}
 	f.hasOldReplicaSet = slices.ContainsFunc(f.replicaSets, func(rs replicaSet) bool {
 		return !SameTemplate(&rs.Spec.Template, snapshot.Workload.Template)
 	})
 	f.workload = rollout.Workload{
 		Now:                now,
-		Revisions:          f.revisions(),
+		Revisions:          f.revisions(update),
 		Limits:             f.options.limits,
 		Options:            f.options.Options,
 		RevisionOf:         f.revisionOf,
@@ -80,8 +81,8 @@ func gatherFacts(snapshot Snapshot, now time.Time) *facts {
 // replicas allows for another controller's scaling in. Until that is done, the pods above replicas are no extra budget.
 func (f *facts) replicas() int { return max(f.desired, len(f.staying)) }
 
-func (f *facts) revisions() rollout.Revisions {
-	revisions := rollout.Revisions{History: f.History, Template: f.Update()}
+func (f *facts) revisions(update *revision.Revision) rollout.Revisions {
+	revisions := rollout.Revisions{History: f.History, Template: update}
 	revisions.LastAvailable = f.History.Named(f.Status.LastAvailableRevision)
 	revisions.Stable = revisions.LastAvailable
 	if len(f.replicaSets) == 1 {

@@ -86,13 +86,13 @@ type earlierTemplate struct {
 	madeOf func(*corev1.Pod) bool
 }
 
-func surveyReplicaSets(snapshot Snapshot) (active replicaSets) {
+func surveyReplicaSets(snapshot Snapshot, update *revision.Revision) (active replicaSets) {
 	for _, object := range activeOf(snapshot.ReplicaSets) {
 		rs := replicaSet{ReplicaSet: object}
 		rs.revision = snapshot.History.Holding(comparableTemplate(&object.Spec.Template), "")
 		// One that no commit has touched has had only its own template.
 		if metav1.HasLabel(object.ObjectMeta, berthv1alpha1.TemplateSinceLabel) {
-			rs.earlier = earlierTemplates(snapshot.History, rs.revision, snapshot.Update())
+			rs.earlier = earlierTemplates(snapshot.History, rs.revision, update)
 		}
 		active = append(active, rs)
 	}
