@@ -97,6 +97,12 @@ func (p *pass) advance(ctx context.Context) error {
 	plan := makePlan(p.list, jobs, p.now)
 	p.alarm.At(plan.wakeAt)
 
+	// The garbage collector may be why the jobs are missing.
+	if len(plan.create) > 0 {
+		if err := owner.ConfirmStays(ctx, p.listClient.List, p.list); err != nil {
+			return err
+		}
+	}
 	actErr := p.act(ctx, plan)
 	if err := p.updateStatus(ctx, plan, actErr); err != nil {
 		return errors.Join(actErr, err)

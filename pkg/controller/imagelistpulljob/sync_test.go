@@ -22,6 +22,7 @@ import (
 
 // The requests that a sync can send.
 const (
+	confirmList = "list imagelistpulljobs"
 	createJob   = "create imagepulljobs"
 	deleteJob   = "delete imagepulljobs"
 	patchStatus = "patch imagelistpulljobs/status"
@@ -94,7 +95,7 @@ func TestSync(t *testing.T) {
 			list: listOf("a", "b"),
 			jobs: []jobBuilder{jobFor("c").Pulling()},
 			want: outcome{
-				Requests:  []string{deleteJob, createJob, createJob, patchStatus, patchLabels},
+				Requests:  []string{confirmList, deleteJob, createJob, createJob, patchStatus, patchLabels},
 				WakeAfter: ownwrites.Patience, // in case the cache never shows the writes
 			},
 		},
@@ -111,7 +112,7 @@ func TestSync(t *testing.T) {
 		"a refused creation stops the other writes, but for the status": {
 			list:     listOf("a", "b"),
 			refusals: map[string]error{createJob: forbidden},
-			want:     outcome{Requests: []string{createJob, patchStatus}, Failed: true},
+			want:     outcome{Requests: []string{confirmList, createJob, patchStatus}, Failed: true},
 		},
 		"a refused status is tried again": {
 			list:     listOf("a"),
