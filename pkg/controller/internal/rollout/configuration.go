@@ -218,6 +218,12 @@ func (c *Configuration) WaitBefore(template *corev1.PodTemplateSpec, hurry bool)
 	return nil
 }
 
+// IsMissingFor reports whether an object without which the template's pods cannot start is known to be gone.
+func (c *Configuration) IsMissingFor(template *corev1.PodTemplateSpec) bool {
+	isMissing := func(use podconfig.Use) bool { return c.missing(use) != "" }
+	return c != nil && !c.isPreview && slices.ContainsFunc(c.uses[template], isMissing)
+}
+
 // lastChange returns the zero time if nothing that the template uses has changed.
 func (c *Configuration) lastChange(template *corev1.PodTemplateSpec) (object podconfig.Object, at time.Time) {
 	for _, use := range c.uses[template] {

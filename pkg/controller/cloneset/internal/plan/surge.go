@@ -29,8 +29,8 @@ func surgeFor(r *rollout.Rollout, groups groups, claims *claims) surge {
 	stillNeeded := min(len(groups.extras), uncovered)
 	neededNow := min(restarting, need.readyToRestart)
 
-	// A pull that begins anew takes no replacement away that is there already.
-	present := min(scaledIn, groups.core.Count(r.Goal.IsUpdated), need.replacing+need.awaitingPull)
+	// A pull that begins anew, or a ConfigMap that is deleted, takes no replacement away that is there already.
+	present := min(scaledIn, groups.core.Count(r.Goal.IsUpdated), need.replacing+need.replacingLater)
 	replacements := min(limits.MaxSurge, max(need.replacing, present), limits.Replicas)
 	return surge{replacements: replacements, extras: min(limits.MaxSurge-replacements, max(neededNow, stillNeeded))}
 }
@@ -45,8 +45,8 @@ type surgeNeed struct {
 	replacing, restarting int
 	// readyToRestart are those of the restarting that wait for no image.
 	readyToRestart int
-	// awaitingPull are to be replaced once some node has answered. They call for no new pod yet.
-	awaitingPull int
+	// replacingLater wait for some node's answer, or for their configuration to exist. They call for no new pod yet.
+	replacingLater int
 }
 
 func countSurgeNeed(r *rollout.Rollout, queue rollout.Queue, claims *claims) (need surgeNeed) {
@@ -56,7 +56,7 @@ func countSurgeNeed(r *rollout.Rollout, queue rollout.Queue, claims *claims) (ne
 		switch {
 		case queue.ImageHold.Holds(pod):
 			if method == rollout.Replace && !queue.ImageHold.ForMissingImage() {
-				need.awaitingPull++
+				need.replacingLater++
 			}
 		case image == rollout.ImageMissing:
 			continue // a rollback has no hold, and its new pod would not start either
@@ -64,6 +64,8 @@ func countSurgeNeed(r *rollout.Rollout, queue rollout.Queue, claims *claims) (ne
 		case method == rollout.Replace && claims.areHandedOnBy(pod.Pod):
 			need.restarting++
 			need.readyToRestart++
+		case method == rollout.Replace && r.Configuration().IsMissingFor(r.Goal.Target.Template):
+			need.replacingLater++
 		case method == rollout.Replace:
 			need.replacing++
 		case method == rollout.Restart && !pod.Updating() && image == rollout.ImagePending:
