@@ -29,6 +29,9 @@ func (s *set) observeSteps(change Change, state *berthv1alpha1.RolloutState) err
 		return nil
 	}
 	s.canary = after
+	for _, p := range s.pods {
+		p.arrival.anew = false
+	}
 	if after == nil || after.Run == "" {
 		return nil
 	}
@@ -129,7 +132,11 @@ type arrival struct {
 	byBerth     bool
 	underSteps  bool
 	restartedIn string
+	// anew says that the pod was made as at a creation, since the set had lost its record and all its pods.
+	anew bool
 }
+
+func beganAnew(p *pod) bool { return p.arrival.anew }
 
 // steppedRun returns the record that binds Berth at a version, or nil if it may rightly have gone without one.
 func (s *set) steppedRun(version int64) *canary {
@@ -159,7 +166,8 @@ func (p *pod) checkArrival(change Change) error {
 		return nil
 	case run.Phase == berthv1alpha1.CanaryIdle && s.state != nil && s.state.Status.Replicas == 0:
 		return nil // a start from no pods is a creation
-	case s.hasLostRecord() && s.hadNoPods(change.Seen):
+	case s.hasLostRecord() && (s.hadNoPods(change.Seen) || slices.ContainsFunc(s.pods, beganAnew)):
+		p.arrival.anew = true
 		return nil // nothing is left to tell it from a creation
 	case others > 0 && s.templateNeedsNoSteps():
 		return nil // while the template may not run, a new pod gets a revision that does
@@ -243,6 +251,13 @@ func (c *Checker) checkSteps(w write) error {
 	// A pod that the run has reached goes only for a later template, such as a revert that no status shows yet.
 	if headingTo(w.before) == run.Revision {
 		return nil
+	}
+	isReverted := func(t terms) bool { return equality.Semantic.DeepEqual(t.template, c.templates[run.StableRevision]) }
+	if run.Revision != run.StableRevision && w.allowed(isReverted) {
+		return nil // a revert takes no steps, and no status need show it yet
+	}
+	if run.PastSteps() && s.hasLostRecord() {
+		return nil // the pods' labels show that no step is left
 	}
 	old := func(pod *corev1.Pod) bool { return alive(pod) && headingTo(pod) != run.Revision }
 	left := count(s.pods, func(other *pod) bool { return other != w.pod && other.was(w.Seen, other.takenAt, old) })

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/berth-project/berth/internal/kube/apiobject"
+	"github.com/berth-project/berth/internal/pod/revision"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/controller/internal/rollout"
 	"github.com/berth-project/berth/pkg/inplace"
@@ -25,11 +26,13 @@ func (c *Canary) chooseRun(stored *record) (run record, decided bool) {
 		StableRevision:      w.Revisions.Template.Name,
 		StableConfiguration: w.Configuration.Digest(),
 	}
-	if w.Replicas == 0 {
-		return idle, true
-	}
 	if c.isBeingCreated(stored) {
-		return idle, !w.MayLackPods
+		return idle, w.Replicas == 0 || !w.MayLackPods
+	}
+	if w.Replicas == 0 {
+		// The template becomes stable only once the pods are gone, since the workload may yet be scaled up beside them.
+		idle.StableRevision = c.stableRevision(stored)
+		return idle, true
 	}
 
 	stable := record{StableRevision: c.stableRevision(stored)}
@@ -111,15 +114,24 @@ func (c *Canary) stableRevision(stored *record) string {
 
 	// The policy is new to the workload, or the record is lost.
 	labelled := c.labelledStable()
-	// A step may have all the pods, and has still to be passed.
-	if labelled == "" && c.w.Pods.Any(onTrack(berthv1alpha1.TrackCanary)) && revisions.LastAvailable != nil {
-		return revisions.LastAvailable.Name
+	// A step may have all the pods, or have lost them, and has still to be passed.
+	mayBeInStep := len(c.w.Pods) == 0 || c.w.Pods.Any(onTrack(berthv1alpha1.TrackCanary))
+	if labelled == "" && mayBeInStep {
+		return c.lastPassed().Name
 	}
 	if labelled == "" && revisions.Stable != nil {
 		return revisions.Stable.Name
 	}
 	old := c.w.Pods.Filter(func(pod *rollout.Pod) bool { return !c.hasRevision(pod) })
 	return cmp.Or(labelled, rollout.Commonest(countByRevision(old)), revisions.Template.Name)
+}
+
+// lastPassed returns the last revision that was available or, if none ever was, the first. That needed no steps.
+func (c *Canary) lastPassed() *revision.Revision {
+	revisions := c.w.Revisions
+	byAge := func(a, b *revision.Revision) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }
+	first := slices.MinFunc(append(slices.Clone(revisions.History), revisions.Template), byAge)
+	return cmp.Or(revisions.LastAvailable, first)
 }
 
 // labelledStable names the revision that the pods' labels show to be stable, or returns "".
