@@ -26,7 +26,7 @@ func (u update) baselines(pod *corev1.Pod, stops []string) map[string]baseline {
 	// A drained pod needs a baseline to be complete against, even if no container is named.
 	for i := range pod.Spec.Containers {
 		container := &pod.Spec.Containers[i]
-		baselines[container.Name] = takeBaseline(pod, container, nil, u.lost)
+		baselines[container.Name] = u.baselineOf(pod, container, false)
 	}
 	return baselines
 }
@@ -125,9 +125,10 @@ func (b baseline) awaitsResize(pod *corev1.Pod, container *corev1.Container, sta
 		return false
 	}
 	// The status shows a new memory request as soon as the kubelet accepts it, before the restart.
-	// Otherwise the condition is no guide: the kubelet may leave it on after a resize to 1m of CPU.
+	// And while the way back from a resize is pending, the container may still have to restart for that resize.
+	// Otherwise the conditions are no guide: the kubelet may leave one on after a resize to 1m of CPU.
 	restartToCome := b.ResizeRestarts && !b.restarted(status)
-	if restartToCome && podstate.Is(pod, corev1.PodResizeInProgress, corev1.ConditionTrue) {
+	if restartToCome && podstate.AwaitsResize(pod) {
 		return true
 	}
 	return !runsWith(*status.Resources, container.Resources)

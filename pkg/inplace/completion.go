@@ -33,7 +33,8 @@ type completion struct {
 }
 
 // checkCompletion compares each container that has a baseline with what the kubelet reports.
-func checkCompletion(pod *corev1.Pod, state *stateRecord, now time.Time) completion {
+func (u update) checkCompletion(pod *corev1.Pod, now time.Time) completion {
+	state := &u.state
 	appliedAt := state.appliedAt()
 	result := completion{
 		done:  true,
@@ -51,7 +52,7 @@ func checkCompletion(pod *corev1.Pod, state *stateRecord, now time.Time) complet
 		case notYet:
 			result.addWait(b.waitOf(pod, container, appliedAt), now)
 		case ambiguous:
-			result.addAmbiguous(pod, name, b, now)
+			result.addAmbiguous(pod, name, b, u.target.NodeReadyAt, now)
 		}
 	}
 	return result
@@ -72,7 +73,7 @@ func (c *completion) addWait(w wait, now time.Time) {
 
 // addAmbiguous counts an ambiguous instance as running its spec once it has outlived any attempt to stop it.
 // With a termination grace period of 30s, an instance that is first seen at 12:00:00 is done at 12:00:40.
-func (c *completion) addAmbiguous(pod *corev1.Pod, name string, b baseline, now time.Time) {
+func (c *completion) addAmbiguous(pod *corev1.Pod, name string, b baseline, nodeReadyAt, now time.Time) {
 	containerID := podstate.ContainerStatus(pod, name).ContainerID
 	watched := b.Watched == containerID && !b.WatchedSince.IsZero()
 	if !watched {
@@ -80,7 +81,8 @@ func (c *completion) addAmbiguous(pod *corev1.Pod, name string, b baseline, now 
 		c.watch[name] = containerID
 		return
 	}
-	survivedAt := b.WatchedSince.Add(terminationGracePeriod(pod) + kubeletReaction)
+	since := slices.MaxFunc([]time.Time{b.WatchedSince.Time, nodeReadyAt}, time.Time.Compare)
+	survivedAt := since.Add(terminationGracePeriod(pod) + kubeletReaction)
 	mayStillStop := c.recheck.WaitUntil(survivedAt, now)
 	if mayStillStop {
 		c.done = false
@@ -124,8 +126,9 @@ func (b baseline) evidenceOf(pod *corev1.Pod, container *corev1.Container, appli
 	return ambiguous
 }
 
-// lacksOnlyResources reports whether the update is complete but for resizes that restart no container.
-func lacksOnlyResources(pod *corev1.Pod, state stateRecord, now time.Time) bool {
+// completionWithoutResizes says whether the update is complete but for resizes that restart no container.
+func (u update) completionWithoutResizes(pod *corev1.Pod, now time.Time) completion {
+	state := &u.state
 	state.Baselines = maps.Clone(state.Baselines)
 	for name, b := range state.Baselines {
 		// The record also says ResizeRestarts of a container that restarts for its image.
@@ -134,5 +137,7 @@ func lacksOnlyResources(pod *corev1.Pod, state stateRecord, now time.Time) bool 
 		state.Baselines[name] = b
 	}
 	nothingLater := len(state.NextImages)+len(state.NextStops)+len(state.NextResources) == 0
-	return nothingLater && checkCompletion(pod, &state, now).done
+	result := u.checkCompletion(pod, now)
+	result.done = result.done && nothingLater
+	return result
 }

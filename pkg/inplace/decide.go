@@ -136,7 +136,7 @@ func decideResize(u update) decision {
 
 // decideApplied follows an applied change: wait for the kubelet, then go on to the next batch or open the gate.
 func (p Policy) decideApplied(pod *corev1.Pod, u update, now time.Time) decision {
-	applied := checkCompletion(pod, &u.state, now)
+	applied := u.checkCompletion(pod, now)
 	done := applied.done
 	if p.Completed != nil {
 		done = p.Completed(pod, done)
@@ -161,14 +161,19 @@ func (p Policy) decideApplied(pod *corev1.Pod, u update, now time.Time) decision
 }
 
 func decideIncomplete(pod *corev1.Pod, u update, applied completion, now time.Time) decision {
-	if len(applied.watch) > 0 {
+	// If the node has given away what the pod had, there is no further way back. The pod then serves with what it has.
+	awaited := applied
+	awaited.done = false // whatever Policy.Completed has overruled
+	if u.state.Abandoned && applied.obstacle != "" && drained(pod) {
+		awaited = u.completionWithoutResizes(pod, now)
+		applied.recheck.At(awaited.recheck.Earliest())
+	}
+	if len(awaited.watch) > 0 {
 		next := due(stepRecord)
-		next.watch = applied.watch
+		next.watch = awaited.watch
 		return next
 	}
-	cannotGoBack := u.state.Abandoned && applied.obstacle != ""
-	if cannotGoBack && drained(pod) && lacksOnlyResources(pod, u.state, now) {
-		// The node has given away what the pod had. There is no further way back, so the pod serves with what it has.
+	if awaited.done {
 		next := due(stepServe)
 		next.Obstacle = applied.obstacle
 		next.Waiting = applied.waiting

@@ -124,14 +124,7 @@ func (u *update) rebuildFromTarget(pod *corev1.Pod) {
 		u.correctImages(u.pending.Images)
 		u.state.AdmittedImages = u.admittedImages
 	}
-
-	// The metadata may be in place already, while an instance from before it still runs.
-	stops := u.target.effectOf(u.target.Change, pod, stopOverrides{}).stops
-	for _, name := range u.runningSinceBefore(pod) {
-		if slices.Contains(stops, name) {
-			u.owedStops = append(u.owedStops, name)
-		}
-	}
+	u.owedStops = append(u.owedStops, u.stopsOfOlderInstances(pod)...)
 }
 
 // correctImages overwrites the images with the target's, since they come from an annotation that may be garbled.

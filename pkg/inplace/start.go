@@ -15,6 +15,7 @@ func (p Policy) newUpdate(pod *corev1.Pod, target Target) update {
 	anyRevision.Revision = ""
 	u := p.readUpdate(pod, anyRevision)
 	fresh := u.phase == PhaseIdle || u.onlyAnnounced
+	wasAbandoned := u.state.Abandoned
 
 	u.target = target
 	u.pending = u.pending.then(target.Change)
@@ -28,10 +29,14 @@ func (p Policy) newUpdate(pod *corev1.Pod, target Target) update {
 	}
 	staysOnRevision := fresh || (u.state.RestartOnly && u.state.Revision == target.Revision)
 	u.state.RestartOnly = staysOnRevision && u.state.PreviousRevision == target.Revision
-	if target.Abandon {
+	switch {
+	case target.Abandon:
 		u.abandon()
-	} else if fresh {
+	case fresh:
 		u.owedStops = u.stopsForEditedMetadata(pod)
+	case wasAbandoned:
+		// That has dropped the stops, and may not have taken their metadata back yet.
+		u.owedStops = append(u.owedStops, u.stopsOfOlderInstances(pod)...)
 	}
 	u.owedStops = sets.List(sets.New(u.owedStops...).Insert(target.Restart...))
 	return u
@@ -41,6 +46,10 @@ func (p Policy) newUpdate(pod *corev1.Pod, target Target) update {
 // it also drops what is pending and stops waiting for a resize.
 func (u *update) abandon() {
 	endsAsItIs := u.target.Template == nil
+	keepsChange := u.phase == PhaseRestarting && u.state.Revision == u.target.Revision && !u.state.RestartOnly
+	if keepsChange && !endsAsItIs {
+		return // its containers must still restart for that
+	}
 	if endsAsItIs {
 		u.pending = Change{}
 	}

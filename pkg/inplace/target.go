@@ -29,7 +29,7 @@ type Target struct {
 	From string
 	// Abandon says that this target takes the pod back from an update that cannot complete.
 	// Containers that have not restarted for that update are then not stopped. Without a Template,
-	// the pod keeps what has been applied so far.
+	// the pod keeps what has been applied so far. Toward the update's own revision, it gives up only a resize.
 	Abandon bool
 	// GracePeriod is how long the pod is out of service before a container restarts.
 	GracePeriod time.Duration
@@ -40,6 +40,9 @@ type Target struct {
 	OpenEarly bool
 	// Exited is the ExitedContainers in the status of that node's NodeImage.
 	Exited []string
+	// NodeReadyAt, if set, is when the pod's node became Ready, or the present if it is not. Before that, an
+	// instance that goes on running proves nothing.
+	NodeReadyAt time.Time
 	// Decorate, if set, adds the caller's labels and annotations to each write, and its
 	// conditions to the first and the last. The pod is a copy, and phase is the one that the write leaves it in.
 	Decorate func(pod *corev1.Pod, phase Phase)

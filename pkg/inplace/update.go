@@ -1,6 +1,7 @@
 package inplace
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -54,4 +55,11 @@ func (u update) runningSinceBefore(pod *corev1.Pod) []string {
 		}
 	}
 	return names
+}
+
+// stopsOfOlderInstances names the containers that the target's change stops, and whose instances are older than the
+// update. Its metadata may be on the pod already, and they have not seen it.
+func (u update) stopsOfOlderInstances(pod *corev1.Pod) []string {
+	stops := u.target.effectOf(u.target.Change, pod, stopOverrides{}).stops
+	return slices.DeleteFunc(u.runningSinceBefore(pod), func(name string) bool { return !slices.Contains(stops, name) })
 }

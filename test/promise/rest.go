@@ -141,7 +141,8 @@ func (c *Checker) obstaclesOf(s *set, pods []*corev1.Pod, faulty func(image stri
 	inPlaceOnly := spec.UpdateStrategy.Type == v1alpha1.InPlaceOnlyCloneSetUpdateStrategyType
 	o.updatesHeld = o.updatesHeld || (inPlaceOnly && blocked != nil)
 	scaleLimit := spec.ScaleStrategy.MaxUnavailable
-	o.scalingStopped = scaleLimit != nil && scaleLimit.String() == "0"
+	staysUnavailable := o.updatesHeld && len(o.cannotResize) > 0
+	o.scalingStopped = scaleLimit != nil && (scaleLimit.String() == "0" || staysUnavailable)
 	return c.withConfiguration(o, s, pods)
 }
 
@@ -208,10 +209,12 @@ type gap struct {
 func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
 	t := s.latestTerms()
 	noBudget := o.exhaustBudget()
+	// A pod that can be neither resized nor replaced keeps its share, and promise 1 may then allow no deletion.
+	noneToSpare := o.updatesHeld && len(o.cannotResize) > 0 && count(pods, inService) <= t.replicas-t.unavailable
 
 	updated := 0
 	for _, pod := range pods {
-		gaps = append(gaps, membershipGapsOf(pod, len(pods), t, noBudget)...)
+		gaps = append(gaps, membershipGapsOf(pod, len(pods), t, noBudget || noneToSpare)...)
 		if g := c.serviceGapOf(s, pod, o); g != nil {
 			gaps = append(gaps, *g)
 		}
@@ -225,7 +228,8 @@ func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
 	detail := fmt.Sprintf("it has %d pods, %d updated, under %v", len(pods), updated, t)
 	if len(pods) != t.replicas {
 		// A paused Deployment neither makes its first ReplicaSet nor ends a rolling update.
-		gaps = append(gaps, gap{Converges, detail, noBudget || (s.builtIn() && o.updatesHeld)})
+		explained := noBudget || (s.builtIn() && o.updatesHeld) || (len(pods) > t.replicas && noneToSpare)
+		gaps = append(gaps, gap{Converges, detail, explained})
 	}
 	if updated < t.replicas-t.partition {
 		gaps = append(gaps, gap{Converges, detail, noBudget || o.updatesHeld || o.noWayBack})

@@ -33,7 +33,8 @@ func (w write) enters(s v1alpha1.LifecycleState) bool {
 
 // deletes is false for a pod that only leaves its set.
 func (w write) deletes() bool {
-	return alive(w.before) && (w.Gone || w.pod.stored.DeletionTimestamp != nil)
+	// An earlier write may be judged again after its pod has gone.
+	return alive(w.before) && (w.pod.stored == nil || w.Gone || w.pod.stored.DeletionTimestamp != nil)
 }
 
 func (w write) closesGate() bool { return alive(w.after) && gateOpen(w.before) && !gateOpen(w.after) }

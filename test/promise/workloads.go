@@ -134,8 +134,10 @@ func (w write) onlyNotesRevision() bool {
 // checkLeftAlone allows no update to start on bad input, or while a Deployment's own controller replaces the pods.
 func (c *Checker) checkLeftAlone(w write) error {
 	mayStart := func(t terms) bool {
+		// Recreate does not forbid a rollback, which ends the mix of two versions.
+		leftToController := t.rolls || (t.recreates && !w.rollsBack(t))
 		// The Deployment's controller replaces no pod whose ReplicaSet has the template, as after a revert.
-		beingReplaced := (t.rolls || t.recreates) && !c.replicaSetHas(w.before, t.template)
+		beingReplaced := leftToController && !c.replicaSetHas(w.before, t.template)
 		return !t.invalid && !beingReplaced
 	}
 	if w.allowed(func(t terms) bool { return !w.startsUpdate(t) || mayStart(t) }) {

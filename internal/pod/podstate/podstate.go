@@ -20,3 +20,9 @@ func Active(pod *corev1.Pod) bool {
 func KubeletLags(pod *corev1.Pod) bool {
 	return pod.Status.ObservedGeneration > 0 && pod.Status.ObservedGeneration < pod.Generation
 }
+
+// AwaitsResize reports whether the kubelet says that a resize is pending or in progress.
+func AwaitsResize(pod *corev1.Pod) bool {
+	return Is(pod, corev1.PodResizePending, corev1.ConditionTrue) ||
+		Is(pod, corev1.PodResizeInProgress, corev1.ConditionTrue)
+}

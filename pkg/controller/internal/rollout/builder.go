@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -74,6 +75,12 @@ func (b *Builder) Wait(pod *Pod, wait Wait) {
 	b.Record(wait)
 }
 
+// waitFirst records a wait ahead of the others, so that the status names it.
+func (b *Builder) waitFirst(pod *Pod, wait Wait) {
+	wait.Pod = pod.Pod
+	b.waits = slices.Insert(b.waits, 0, wait)
+}
+
 // Record adds a wait that is not an active pod's.
 func (b *Builder) Record(wait Wait) {
 	b.alarm.WaitUntil(wait.Until, b.now)
@@ -86,7 +93,7 @@ func (b *Builder) StaysInHook(pod *Pod) bool { return b.inHook.Has(pod) }
 // Actions returns the actions, in the order of their planning.
 func (b *Builder) Actions() []Action { return b.actions }
 
-// Waits returns the waits, in the order of their planning.
+// Waits returns the waits, the most telling first.
 func (b *Builder) Waits() []Wait { return b.waits }
 
 // WakeAt is when the first wait ends by itself; zero for never.

@@ -62,6 +62,25 @@ func (w *Workload) isEdited(pod *Pod, written *corev1.Container) bool {
 	return live.Image != admitted
 }
 
+// rewrittenImages stands in for a dry run: an image of the pod that resembles the template's, and that no revision
+// names, is what admission made of it.
+func (w *Workload) rewrittenImages(template *corev1.PodTemplateSpec, pod *Pod) map[string]string {
+	images := map[string]string{}
+	for _, written := range podstate.LongRunning(&template.Spec) {
+		live := podstate.Container(&pod.Spec, written.Name)
+		if live == nil || live.Image == written.Image || !resembles(live.Image, written.Image) {
+			continue
+		}
+		namesIt := func(r *revision.Revision) bool {
+			return hasTemplate(r) && imageIn(r.Template, live.Name) == live.Image
+		}
+		if !slices.ContainsFunc(w.Revisions.History, namesIt) {
+			images[written.Name] = live.Image
+		}
+	}
+	return images
+}
+
 func someRevisionGives(history revision.History, live *corev1.Container) bool {
 	return slices.ContainsFunc(history, func(r *revision.Revision) bool {
 		return r.Template != nil && resembles(live.Image, imageIn(r.Template, live.Name))
@@ -88,8 +107,8 @@ func resembles(live, written string) bool {
 	return pinned && (name == written || name == repository)
 }
 
-// MadeFromOlder returns a test for the pods that show a trait of the older of two templates. A pod that has the
-// resources of neither is taken to be of the one that is not wanted, so that it does not pass for updated.
+// MadeFromOlder returns a test for the pods that show a trait of the older of two templates. Resources alone
+// never make a pod pass for updated: it is then taken to be of the one that is not wanted.
 func MadeFromOlder(older, newer *corev1.PodTemplateSpec, wantsOlder bool) func(*corev1.Pod) bool {
 	change, err := inplace.DefaultChange(older, newer)
 	return func(pod *corev1.Pod) bool {
@@ -103,16 +122,8 @@ func MadeFromOlder(older, newer *corev1.PodTemplateSpec, wantsOlder bool) func(*
 		}
 		// Admission may give every new pod other resources than its template's, so these are the last thing to go by.
 		showsNewer := len(change.Labels)+len(change.Annotations) > 0 || hasAnyNewImage(pod, change)
-		if showsNewer || !change.EffectOn(pod, newer).Resizes {
-			return false
-		}
-		return !wantsOlder || hasOlderResources(pod, older, newer)
+		return !wantsOlder && !showsNewer && change.EffectOn(pod, newer).Resizes
 	}
-}
-
-func hasOlderResources(pod *corev1.Pod, older, newer *corev1.PodTemplateSpec) bool {
-	back, err := inplace.DefaultChange(newer, older)
-	return err == nil && !back.EffectOn(pod, older).Resizes
 }
 
 func hasAnyNewImage(pod *corev1.Pod, change inplace.Change) bool {

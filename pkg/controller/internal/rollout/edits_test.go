@@ -30,8 +30,8 @@ func TestWhichTemplateAPodWasMadeFrom(t *testing.T) {
 		},
 		"it has the old annotation": {newer: templateOf("web:v1", "100m", "b"), admitted: older, wantOlder: true},
 		"it has the old resources":  {newer: templateOf("web:v1", "200m", "a"), admitted: older, wantOlder: true},
-		"it has the old resources, after a revert": {
-			newer: templateOf("web:v1", "200m", "a"), admitted: older, reverted: true, wantOlder: true,
+		"it has the old resources after a revert, which may be admission's doing": {
+			newer: templateOf("web:v1", "200m", "a"), admitted: older, reverted: true,
 		},
 		"it has the resources of neither": {
 			newer: templateOf("web:v1", "200m", "a"), admitted: templateOf("web:v1", "400m", "a"), wantOlder: true,

@@ -161,6 +161,16 @@ func (i *Images) Await(b *Builder, pods Pods) (worst ImageState) {
 	return worst
 }
 
+// AwaitsNewJob reports whether the pod waits for a job that is yet to be created, or has had no time to answer.
+func (i *Images) AwaitsNewJob(pod *Pod) bool {
+	isNew := func(container *corev1.Container) bool {
+		job := i.jobFor(container)
+		return job == nil || !i.longAgo(job.CreationTimestamp.Time)
+	}
+	isPending := i.goal.IsOld(pod) && i.StateOf(pod) == ImagePending
+	return isPending && slices.ContainsFunc(i.needOf(pod).containers, isNew)
+}
+
 // waitOf describes the wait of a pod whose image is missing or pending.
 func (i *Images) waitOf(pod *Pod) *Wait {
 	status, node := i.statusOf(pod), i.needOf(pod).node

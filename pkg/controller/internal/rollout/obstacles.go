@@ -46,7 +46,7 @@ func (r *Rollout) ObstacleOf(pod *Pod) Objection {
 func (r *Rollout) replaceIfAllowed(b *Builder, pod *Pod, cause string) {
 	route := r.Routes.notInPlace(cause)
 	if wait := r.strategyGate(pod, route); wait != nil {
-		b.Wait(pod, *wait)
+		b.waitFirst(pod, *wait) // a pod that is stuck in mid-update says more than one that has not begun
 		return
 	}
 	// A pause holds the replacement back, unless the pod has no revision left to go back to, and would get the same.
@@ -64,20 +64,27 @@ func (r *Rollout) replaceIfAllowed(b *Builder, pod *Pod, cause string) {
 	}
 }
 
-// abandonUpdate takes the pod back to the revision that it had.
+// abandonUpdate takes the pod back to the revision that it had or, if there is no way back, gives up its resize.
 func (r *Rollout) abandonUpdate(b *Builder, pod *Pod, cause string) {
 	target, found := r.workload.wayBack(pod)
-	if !found {
+	restarts := found && len(target.EffectOn(pod.Pod).Restarts) > 0
+	mayStay := mayStayWithoutResize(pod)
+
+	// Admission may take the old image only in a new pod.
+	var objection Objection
+	if restarts && mayStay {
+		objection = r.workload.askAboutWayBack(pod, target)
+	}
+	noWayBack := !found || objection.Final || objection.Lasting
+	if noWayBack && mayStay {
+		b.Do(r.workload.stayWithoutResize(pod, cause))
 		return
 	}
-	if len(target.EffectOn(pod.Pod).Restarts) > 0 {
-		if mayStayWithoutResize(pod, target.Change) && r.workload.askAboutWayBack(pod, target).Final {
-			// Admission takes the old image only in a new pod. So this one stays, and serves without its resize.
-			stay := r.workload.ownTarget(pod)
-			stay.Abandon = true
-			b.Do(AbandonUpdate{Pod: pod.Pod, Target: stay, Cause: cause, KeepsRevision: true})
-			return
-		}
+	if noWayBack || objection.Cause != "" {
+		return
+	}
+
+	if restarts {
 		if !b.MayTake(pod) {
 			return
 		}
@@ -106,18 +113,25 @@ func (w *Workload) wayBack(pod *Pod) (target inplace.Target, found bool) {
 	target = w.target(pod, previous, change)
 	target.Abandon = true
 	if w.Inquiry.askNewPod(previous) == nil {
-		target = withRewrittenImages(target, pod.Pod)
+		target.AdmittedImages = w.rewrittenImages(previous.Template, pod)
+		target.Change.Images = maps.Clone(change.Images)
+		maps.Copy(target.Change.Images, target.AdmittedImages)
 	}
 	return target, true
 }
 
-// mayStayWithoutResize reports whether the pod waits for a resize, and can owe no restart for its metadata.
-// To abandon an update drops such restarts.
-func mayStayWithoutResize(pod *Pod, back inplace.Change) bool {
-	awaitsResize := podstate.Is(pod.Pod, corev1.PodResizePending, corev1.ConditionTrue) ||
-		podstate.Is(pod.Pod, corev1.PodResizeInProgress, corev1.ConditionTrue)
-	mayOweRestart := len(back.Labels)+len(back.Annotations) > 0 || podstate.HasDaemonStops(pod.Pod)
-	return awaitsResize && !mayOweRestart
+// stayWithoutResize lets a pod that cannot go back serve with the resources that it has.
+func (w *Workload) stayWithoutResize(pod *Pod, cause string) AbandonUpdate {
+	stay := w.ownTarget(pod)
+	stay.Abandon = true
+	// With no template the update would end at once, even if its resize may yet restart a container.
+	stay.Template = cmp.Or(stay.Template, &corev1.PodTemplateSpec{Spec: pod.Spec})
+	return AbandonUpdate{Pod: pod.Pod, Target: stay, Cause: cause, KeepsRevision: true}
+}
+
+// mayStayWithoutResize reports whether the pod has its change, and waits for a resize that is not given up yet.
+func mayStayWithoutResize(pod *Pod) bool {
+	return pod.Progress.Phase == inplace.PhaseRestarting && !pod.Progress.Abandoned && podstate.AwaitsResize(pod.Pod)
 }
 
 // askAboutWayBack returns what stands against undoing the pod's update.
@@ -131,20 +145,6 @@ func (w *Workload) askAboutWayBack(pod *Pod, back inplace.Target) Objection {
 		NewPodKnown:     w.Inquiry.answers.NewPods[back.Revision] != nil,
 	}
 	return w.Inquiry.answers.Updates[subject]
-}
-
-// withRewrittenImages stands in for a dry run: an image that resembles the target's is what admission made of it.
-func withRewrittenImages(target inplace.Target, pod *corev1.Pod) inplace.Target {
-	target.Change.Images = maps.Clone(target.Change.Images)
-	target.AdmittedImages = map[string]string{}
-	for _, written := range podstate.LongRunning(&target.Template.Spec) {
-		live := podstate.Container(&pod.Spec, written.Name)
-		if live != nil && live.Image != written.Image && resembles(live.Image, written.Image) {
-			target.Change.Images[written.Name] = live.Image
-			target.AdmittedImages[written.Name] = live.Image
-		}
-	}
-	return target
 }
 
 // AbandonedCause says why the pod gave up its update to a revision, or "".

@@ -45,6 +45,8 @@ type Route struct {
 // InPlace reports whether the pod stays.
 func (r *Route) InPlace() bool { return r.Method == Metadata || r.Method == Restart }
 
+func (r *Route) resizes() bool { return len(r.Change.Resources) > 0 || r.Change.HasPodResources() }
+
 // Router finds pods' routes. It does so on first use, since most plans need none, and each costs dry runs.
 type Router struct {
 	workload *Workload
@@ -163,7 +165,9 @@ func (r *Router) fitToPod(route Route, pod *Pod) *Route {
 		return r.notInPlace(pod.Owed.NewPod)
 	}
 	effect := r.Effect(pod, &route)
-	change, widened, err := r.fitToLivePod(route.Change, pod, effect.Disturbs())
+	// A draining pod has yet to get what its label says, and the record of that may be lost.
+	disturbs := effect.Disturbs() || pod.Progress.Phase == inplace.PhaseDraining
+	change, widened, err := r.fitToLivePod(route.Change, pod, disturbs)
 	if err != nil {
 		return r.notAsAdmitted(err)
 	}
@@ -172,6 +176,11 @@ func (r *Router) fitToPod(route Route, pod *Pod) *Route {
 		effect = r.Effect(pod, &route)
 	}
 
+	// An update that ended as it was may have left the new resources in the pod's spec alone.
+	hasThemInSpec := route.resizes() && !effect.Resizes && !pod.Updating()
+	if hasThemInSpec && podstate.Is(pod.Pod, corev1.PodResizePending, corev1.ConditionTrue) {
+		return r.notInPlace("its node has not made an earlier resize")
+	}
 	if !effect.Disturbs() {
 		route.Method = Metadata
 	} else if cause := r.obstacleTo(pod, &route); cause != "" {

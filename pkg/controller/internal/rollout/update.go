@@ -102,11 +102,10 @@ func (r *Rollout) update(b *Builder, pod *Pod, route *Route) {
 	}
 
 	// A quota may have room to resize one pod and not the next.
-	resizes := len(route.Change.Resources) > 0 || route.Change.HasPodResources()
-	if resizes && len(r.Routes.Effect(pod, route).Restarts) > 0 {
+	if route.resizes() && len(r.Routes.Effect(pod, route).Restarts) > 0 {
 		r.Routes.proposeTrial(PodSubject(pod.Pod, r.Goal.Target.Name), pod, route)
 	}
-	target := r.workload.withExits(r.Routes.target(pod, route), pod)
+	target := r.workload.withNode(r.Routes.target(pod, route), pod)
 	target.From = pod.Revision.Name
 	b.Do(StartUpdate{Pod: pod.Pod, Target: target, Track: r.Goal.Tracks.OfStarting(target.Revision)})
 }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/berth-project/berth/internal/image/pulltask"
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/pod/revision"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -116,16 +117,26 @@ func (w *Workload) ownTarget(pod *Pod) inplace.Target {
 		return w.bareTarget(pod, pod.RevisionName())
 	}
 	target := w.target(pod, pod.Revision, inplace.Change{})
-	if metav1.HasLabel(pod.ObjectMeta, v1alpha1.RestartingLabel) {
-		return w.withExits(target, pod)
+	if metav1.HasLabel(pod.ObjectMeta, v1alpha1.RestartingLabel) || hasClosedGate(pod.Pod) {
+		return w.withNode(target, pod)
 	}
 	return target
 }
 
-// withExits lets the pod's gate open early if its node has a daemon that watches containers.
-func (w *Workload) withExits(target inplace.Target, pod *Pod) inplace.Target {
+// withNode adds what is known of the pod's node. The gate may open early if a daemon watches containers there.
+func (w *Workload) withNode(target inplace.Target, pod *Pod) inplace.Target {
+	if w.Pulls == nil {
+		return target
+	}
+	node, nodeImage := w.Pulls.Node(pod.Spec.NodeName)
+	if node != nil {
+		target.NodeReadyAt = w.Now
+		ready := pulltask.NodeCondition(node, corev1.NodeReady)
+		if ready.Status == corev1.ConditionTrue && ready.LastTransitionTime.Time.Before(w.Now) {
+			target.NodeReadyAt = ready.LastTransitionTime.Time
+		}
+	}
 	if daemon := w.Pulls.daemonOn(pod.Spec.NodeName); daemon != nil && daemon.RestartsContainers {
-		_, nodeImage := w.Pulls.Node(pod.Spec.NodeName)
 		target.OpenEarly = true
 		target.Exited = nodeImage.Status.ExitedContainers
 	}
@@ -135,8 +146,11 @@ func (w *Workload) withExits(target inplace.Target, pod *Pod) inplace.Target {
 // resumeTarget adds what a pod whose annotations were lost was most likely doing: the
 // change from its previous revision, or at least its metadata.
 func (w *Workload) resumeTarget(pod *Pod) inplace.Target {
-	target := w.withExits(w.ownTarget(pod), pod)
+	target := w.withNode(w.ownTarget(pod), pod)
 	target.Abandon = pod.Progress.Abandoned
+	if target.Template != nil && w.Inquiry.answers.NewPods[target.Revision] == nil {
+		target.AdmittedImages = w.rewrittenImages(target.Template, pod)
+	}
 	previous := w.Revisions.previousOf(pod)
 	if target.Template == nil || !hasTemplate(previous) {
 		return target

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"encoding/json"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -37,14 +38,27 @@ func (h Hooks) podReadyCondition(
 		wanted = append(wanted, updateHold)
 	}
 
-	condition = corev1.PodCondition{Type: v1alpha1.KruisePodReady, Status: corev1.ConditionTrue}
-	if len(wanted) > 0 {
-		text, _ := json.Marshal(wanted) // plain strings always encode
+	isNew := func(h hold) bool { return !slices.Contains(stored, h) }
+	return conditionOf(wanted), len(wanted) != len(stored) || slices.ContainsFunc(wanted, isNew)
+}
+
+// HasUpdateHold reports whether the inPlaceUpdate hook keeps the pod out of service.
+func HasUpdateHold(pod *corev1.Pod) bool { return slices.Contains(storedHolds(pod), updateHold) }
+
+// EndUpdateHold takes that hold off a copy of a pod, whose state stays.
+func EndUpdateHold(pod *corev1.Pod, now time.Time) {
+	others := slices.DeleteFunc(storedHolds(pod), func(h hold) bool { return h == updateHold })
+	podstate.ReplaceCondition(pod, conditionOf(others), now)
+}
+
+func conditionOf(holds []hold) corev1.PodCondition {
+	condition := corev1.PodCondition{Type: v1alpha1.KruisePodReady, Status: corev1.ConditionTrue}
+	if len(holds) > 0 {
+		text, _ := json.Marshal(holds) // plain strings always encode
 		condition.Status = corev1.ConditionFalse
 		condition.Message = string(text)
 	}
-	isNew := func(h hold) bool { return !slices.Contains(stored, h) }
-	return condition, len(wanted) != len(stored) || slices.ContainsFunc(wanted, isNew)
+	return condition
 }
 
 func storedHolds(pod *corev1.Pod) []hold {

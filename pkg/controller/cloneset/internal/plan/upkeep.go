@@ -23,6 +23,8 @@ type Upkeep struct {
 	OpenGates bool
 	// State is the lifecycle state to be in, with its readiness holds; empty if the pod is.
 	State v1alpha1.LifecycleState
+	// EndUpdateHold lets a pod serve in mid-update, which its inPlaceUpdate hook has taken out of service.
+	EndUpdateHold bool
 	// Arm puts back the marks of the inPlaceUpdate hook.
 	Arm bool
 	// TemplateHash is set if the pod lacks that label.
@@ -42,6 +44,9 @@ func (u Upkeep) ApplyTo(pod *corev1.Pod, hooks lifecycle.Hooks, now time.Time) {
 	}
 	if u.State != "" {
 		hooks.Enter(pod, u.State, now)
+	}
+	if u.EndUpdateHold {
+		lifecycle.EndUpdateHold(pod, now)
 	}
 	if u.Arm {
 		lifecycle.Arm(hooks.InPlaceUpdate, pod)
@@ -91,6 +96,9 @@ func maintainPods(b *rollout.Builder, set *set, r *rollout.Rollout, pods pods, e
 		if pod.Updating() && pod.Spec.NodeName != "" && len(unsetGates(pod.Pod)) > 0 {
 			return Maintain{Pod: pod.Pod, Upkeep: Upkeep{OpenGates: true}}
 		}
+		if hasNoWayBack(pod) && lifecycle.HasUpdateHold(pod.Pod) {
+			return Maintain{Pod: pod.Pod, Upkeep: Upkeep{EndUpdateHold: true}}
+		}
 		state, due := stateToMaintain(set, pod, b.StaysInHook(pod))
 		if !due {
 			return nil
@@ -107,6 +115,12 @@ func maintainPods(b *rollout.Builder, set *set, r *rollout.Rollout, pods pods, e
 		return Maintain{Pod: pod.Pod, Upkeep: upkeep, OnlyIfUnchanged: isFree}
 	})
 	rollout.ReportEdits(b, pods.active.Filter(pods.stays))
+}
+
+// hasNoWayBack reports whether the pod can neither finish its update nor undo it, and is to serve as it is.
+func hasNoWayBack(pod *rollout.Pod) bool {
+	isStuck := pod.State == v1alpha1.LifecycleStateUpdating && pod.Progress.Abandoned && pod.Progress.Obstacle != ""
+	return isStuck && podstate.Is(pod.Pod, v1alpha1.InPlaceUpdateReady, corev1.ConditionTrue)
 }
 
 // stateToMaintain returns the lifecycle state for a pod, or false if the pod should get no write now.

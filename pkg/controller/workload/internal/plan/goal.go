@@ -31,7 +31,7 @@ func chooseGoal(f *facts) *rollout.Goal {
 	if goal.IsRollback() && f.Workload.Kind != apiobject.Deployment {
 		goal.Strategy = rollout.InPlaceOnly
 	}
-	if !f.mayUpdatePods(goal.IsRollback() || f.Status.RolledBackRevision != "") {
+	if !f.mayUpdatePods(goal.IsRollback()) {
 		goal.Strategy = rollout.OnDelete
 	}
 	return goal

@@ -78,7 +78,8 @@ func handOver(b *rollout.Builder, f *facts, r *rollout.Rollout, deadline deadlin
 		return false
 	}
 	if deadline.exceeded {
-		return true
+		// The deadline may have passed on an image that does not exist, and the job which found that may be gone.
+		return worst != rollout.ImagePending || !f.staying.Any(r.Images.AwaitsNewJob)
 	}
 	// Admission may give new pods other images than the template's.
 	if cause := f.Admission.Unanswered(r.Goal.Target); cause != "" {

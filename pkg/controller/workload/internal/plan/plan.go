@@ -149,7 +149,9 @@ func takeBackStuckUpdates(b *rollout.Builder, f *facts, goal rollout.Goal, pods 
 // Questions returns what the plan rests on and only the API server can tell.
 func (p *Plan) Questions() rollout.Questions {
 	questions := p.summary.workload.Inquiry.Questions()
-	questions.Due = questions.Due || p.TouchesOldPods()
+	// With no budget, only a dry run can show that a pod needs no more than its label.
+	lacksBudget := p.summary.goal.Limits.MaxUnavailable == 0 && p.summary.hasOldPods()
+	questions.Due = questions.Due || p.TouchesOldPods() || lacksBudget
 	return questions
 }
 

@@ -24,7 +24,7 @@ func stalledBy(reason, message string) progress {
 
 func (s *summary) progress(failures rollout.Failures) progress {
 	if problem := s.badInput(); problem.Exists() {
-		return stalledBy(problem.Reason, problem.Message)
+		return stalledBy(problem.Reason, rollout.WithDetail(problem.Message, s.deadline.stall.Message))
 	}
 	if s.rolling() || s.handingOver {
 		return s.rollingUpdate()
@@ -78,7 +78,7 @@ func (s *summary) badInput() rollout.Failure {
 	}
 	// A Deployment can do without a budget, unless pods in its one ReplicaSet are left to be brought back.
 	needsBudget := s.Workload.Kind != apiobject.Deployment ||
-		(s.hasPodsToChange() && !s.Workload.stopped() && !s.rolling())
+		(s.hasPodsToChange() && !s.Workload.stopped() && !s.paused() && !s.rolling())
 	noBudget := s.options.badBudget
 	if s.options.limits.MaxUnavailable == 0 && s.hasPodsToChange() {
 		const none = "the budget lets no pod be out of service without " + berthv1alpha1.MaxUnavailableAnnotation
