@@ -136,8 +136,6 @@ type arrival struct {
 	anew bool
 }
 
-func beganAnew(p *pod) bool { return p.arrival.anew }
-
 // steppedRun returns the record that binds Berth at a version, or nil if it may rightly have gone without one.
 func (s *set) steppedRun(version int64) *canary {
 	if s.canary == nil || s.allows(version, func(t terms) bool { return !t.namesPolicy || t.replicas == 0 }) {
@@ -166,7 +164,7 @@ func (p *pod) checkArrival(change Change) error {
 		return nil
 	case run.Phase == berthv1alpha1.CanaryIdle && s.state != nil && s.state.Status.Replicas == 0:
 		return nil // a start from no pods is a creation
-	case s.hasLostRecord() && (s.hadNoPods(change.Seen) || slices.ContainsFunc(s.pods, beganAnew)):
+	case s.beginsAnew(change.Seen):
 		p.arrival.anew = true
 		return nil // nothing is left to tell it from a creation
 	case others > 0 && s.templateNeedsNoSteps():
@@ -201,6 +199,12 @@ func (s *set) partitionKeeps(revision string, version int64) bool {
 // hasLostRecord reports whether someone else has deleted or edited the record that Berth last stored.
 func (s *set) hasLostRecord() bool {
 	return s.state == nil || !equality.Semantic.DeepEqual(s.state.Status.Canary, s.canary)
+}
+
+// beginsAnew reports whether the set has lost its record and all its pods, and Berth has stored no record since.
+func (s *set) beginsAnew(seen int64) bool {
+	hasBegun := slices.ContainsFunc(s.pods, func(p *pod) bool { return p.arrival.anew })
+	return s.hasLostRecord() && (hasBegun || s.hadNoPods(seen))
 }
 
 // hadNoPods reports whether all the set's pods had ended by a version, or came after it.
@@ -248,6 +252,12 @@ func (c *Checker) checkSteps(w write) error {
 	if !makesTemplatePods || !w.removes() || c.mayOweRestart(w) || run.Revision != s.report.updateRevision {
 		return nil
 	}
+	return c.checkReplacementWithin(w, run)
+}
+
+// checkReplacementWithin judges the deletion of a pod whose own controller makes the next from the template.
+func (c *Checker) checkReplacementWithin(w write, run *canary) error {
+	s := w.pod.set
 	// A pod that the run has reached goes only for a later template, such as a revert that no status shows yet.
 	if headingTo(w.before) == run.Revision {
 		return nil
