@@ -91,6 +91,9 @@ func (p Policy) prepareDrain(w *write, u update, now time.Time) error {
 	pod := w.Pod
 	if !drained(pod) {
 		u.drainedAt = now.Add(drainLatency)
+	} else if closed := podstate.Condition(pod, gate); u.drainedAt.Sub(closed.LastTransitionTime.Time) > time.Second {
+		// The drain was slow to land. Should the records be lost, the grace period goes by the gate's time.
+		closed.LastTransitionTime = metav1.NewTime(u.drainedAt)
 	}
 	switch {
 	case u.target.drains(u.effect(pod)):
