@@ -7,9 +7,11 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-project/berth/internal/kube/apierror"
+	"github.com/berth-project/berth/internal/kube/apilist"
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/pod/podedit"
 	"github.com/berth-project/berth/internal/pod/podstate"
@@ -88,6 +90,11 @@ func (c *Controller) syncOrphan(ctx context.Context, key cache.ObjectName) (time
 	if p.Done {
 		return 0, nil
 	}
+	if _, abandons := p.Action.(rollout.AbandonUpdate); abandons {
+		if unseen, err := c.hasUnseenReplicaSet(ctx, pod); unseen || err != nil {
+			return rollout.PollDelay(pod, now), err
+		}
+	}
 	var alarm timing.Alarm
 	alarm.At(p.WakeAt)
 	if unwatched {
@@ -95,6 +102,16 @@ func (c *Controller) syncOrphan(ctx context.Context, key cache.ObjectName) (time
 	}
 	err = serveOrphan(ctx, inplace.Updater{Pods: adapter, Policy: plan.Policy(), Clock: c.clock}, pod, p)
 	return alarm.After(c.clock.Now()), err
+}
+
+// hasUnseenReplicaSet reports whether the pod may look like an orphan only because the cache of ReplicaSets lags.
+func (c *Controller) hasUnseenReplicaSet(ctx context.Context, pod *corev1.Pod) (bool, error) {
+	ref := apiobject.ReplicaSet.ControllerOf(pod)
+	if ref == nil || c.dependentOf(pod) != metav1.Object(pod) {
+		return false, nil
+	}
+	live, _, err := apilist.Named[*appsv1.ReplicaSet](ctx, c.kube.AppsV1().ReplicaSets(pod.Namespace).List, ref.Name)
+	return len(live) > 0 && live[0].UID == ref.UID && plan.HasInPlaceLabel(live[0]), err
 }
 
 func serveOrphan(ctx context.Context, updater inplace.Updater, pod *corev1.Pod, p plan.OrphanPlan) error {
