@@ -107,7 +107,7 @@ func (c *Canary) stableRevision(stored *record) string {
 	case c.w.MakesStablePods && revisions.Stable != nil:
 		return revisions.Stable.Name
 	case stored != nil && c.neverTookOver(stored):
-		return c.w.Pods[0].RevisionName()
+		return cmp.Or(revisions.LastAvailable, revisions.Stable).Name
 	case stored != nil:
 		return stored.StableRevision
 	}
@@ -150,10 +150,11 @@ func (c *Canary) labelledStable() string {
 // earlier one in its place, as when the API server refuses it.
 func (c *Canary) neverTookOver(stored *record) bool {
 	earlier := cmp.Or(c.w.Revisions.LastAvailable, c.w.Revisions.Stable)
-	if stored.Phase != berthv1alpha1.CanaryIdle || earlier == nil || len(c.w.Pods) == 0 {
+	if stored.Phase != berthv1alpha1.CanaryIdle || earlier == nil {
 		return false
 	}
-	return !c.w.Pods.Any(func(pod *rollout.Pod) bool { return pod.Revision != earlier })
+	pods := countByRevision(c.w.Pods)
+	return pods[earlier.Name] > 0 && pods[stored.StableRevision] == 0
 }
 
 // countByRevision counts a pod that is leaving the stable revision as still on it.
