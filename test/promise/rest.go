@@ -279,9 +279,17 @@ func (c *Checker) serviceGapOf(s *set, pod *corev1.Pod, o obstacles) *gap {
 		return &gap{Converges, pod.Name + " is not available", stuck || waitsForBudget}
 	case c.isUpdated(s, pod) && !o.unreadable && !c.follows(pod, s.latestTerms().template):
 		return &gap{SameAsNew, pod.Name + " has the revision's label and not its template", false}
+	// A Deployment's pod may have all of the template, and still more from an update that was reverted.
+	case o.lacksConfiguration && s.hasUpdatedToAnother(pod):
+		return &gap{Converges, pod.Name + " has yet to be updated", true}
 	default:
 		return nil
 	}
+}
+
+func (s *set) hasUpdatedToAnother(pod *corev1.Pod) bool {
+	revision := pod.Labels[berthv1alpha1.RevisionLabel]
+	return revision != "" && revision != s.report.updateRevision
 }
 
 func isAbandoned(pod *corev1.Pod) bool {
