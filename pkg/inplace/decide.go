@@ -163,8 +163,8 @@ func (p Policy) decideApplied(pod *corev1.Pod, u update, now time.Time) decision
 func decideIncomplete(pod *corev1.Pod, u update, applied completion, now time.Time) decision {
 	// If the node has given away what the pod had, there is no further way back. The pod then serves with what it has.
 	awaited := applied
-	awaited.done = false // whatever Policy.Completed has overruled
-	if u.state.Abandoned && applied.obstacle != "" && drained(pod) {
+	cannotGoBack := u.state.Abandoned && applied.obstacle != "" && drained(pod)
+	if cannotGoBack {
 		awaited = u.completionWithoutResizes(pod, now)
 		applied.recheck.At(awaited.recheck.Earliest())
 	}
@@ -173,7 +173,7 @@ func decideIncomplete(pod *corev1.Pod, u update, applied completion, now time.Ti
 		next.watch = awaited.watch
 		return next
 	}
-	if awaited.done {
+	if cannotGoBack && awaited.done {
 		next := due(stepServe)
 		next.Obstacle = applied.obstacle
 		next.Waiting = applied.waiting

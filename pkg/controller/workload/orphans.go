@@ -11,11 +11,11 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/berth-project/berth/internal/kube/apierror"
-	"github.com/berth-project/berth/internal/kube/apilist"
 	"github.com/berth-project/berth/internal/kube/apiobject"
 	"github.com/berth-project/berth/internal/pod/podedit"
 	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/reconcile/loop"
+	"github.com/berth-project/berth/internal/reconcile/owner"
 	"github.com/berth-project/berth/internal/reconcile/timing"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
@@ -110,8 +110,8 @@ func (c *Controller) hasUnseenReplicaSet(ctx context.Context, pod *corev1.Pod) (
 	if ref == nil || c.dependentOf(pod) != metav1.Object(pod) {
 		return false, nil
 	}
-	live, _, err := apilist.Named[*appsv1.ReplicaSet](ctx, c.kube.AppsV1().ReplicaSets(pod.Namespace).List, ref.Name)
-	return len(live) > 0 && live[0].UID == ref.UID && plan.HasInPlaceLabel(live[0]), err
+	live, _, err := owner.Lookup[*appsv1.ReplicaSet](ctx, c.kube.AppsV1().ReplicaSets(pod.Namespace).List, ref.Name)
+	return live != nil && live.UID == ref.UID && plan.HasInPlaceLabel(live), err
 }
 
 func serveOrphan(ctx context.Context, updater inplace.Updater, pod *corev1.Pod, p plan.OrphanPlan) error {

@@ -113,14 +113,19 @@ func ContainerNames(spec *corev1.PodSpec) (names []string) {
 
 // ownTarget is the revision that the pod's label names.
 func (w *Workload) ownTarget(pod *Pod) inplace.Target {
-	if pod.Revision == nil {
-		return w.bareTarget(pod, pod.RevisionName())
-	}
-	target := w.target(pod, pod.Revision, inplace.Change{})
-	if metav1.HasLabel(pod.ObjectMeta, v1alpha1.RestartingLabel) || hasClosedGate(pod.Pod) {
+	target := w.ownTargetWithoutNode(pod)
+	mayAwaitNode := metav1.HasLabel(pod.ObjectMeta, v1alpha1.RestartingLabel) || hasClosedGate(pod.Pod)
+	if pod.Revision != nil && mayAwaitNode {
 		return w.withNode(target, pod)
 	}
 	return target
+}
+
+func (w *Workload) ownTargetWithoutNode(pod *Pod) inplace.Target {
+	if pod.Revision == nil {
+		return w.bareTarget(pod, pod.RevisionName())
+	}
+	return w.target(pod, pod.Revision, inplace.Change{})
 }
 
 // withNode adds what is known of the pod's node. The gate may open early if a daemon watches containers there.
@@ -146,7 +151,7 @@ func (w *Workload) withNode(target inplace.Target, pod *Pod) inplace.Target {
 // resumeTarget adds what a pod whose annotations were lost was most likely doing: the
 // change from its previous revision, or at least its metadata.
 func (w *Workload) resumeTarget(pod *Pod) inplace.Target {
-	target := w.withNode(w.ownTarget(pod), pod)
+	target := w.withNode(w.ownTargetWithoutNode(pod), pod)
 	target.Abandon = pod.Progress.Abandoned
 	if target.Template != nil && w.Inquiry.answers.NewPods[target.Revision] == nil {
 		target.AdmittedImages = w.rewrittenImages(target.Template, pod)
