@@ -155,15 +155,17 @@ func testBrokenWatches(s *scene, nodes *fleet) {
 	proxy := s.proxy(cluster.Controller, s.Address())
 	s.controllerBehind(proxy)
 	web := s.runningSet(4, nodes.hosts)
-	delayFromNextWrite := func() (resume func()) {
-		delayed := make(chan func(), 1)
-		proxy.AtNextWrite(func() { delayed <- proxy.DelayWatches() })
-		return func() { (<-delayed)() }
-	}
 
 	// With no event at all, the controller gets to the second pod by asking the API server.
-	resume := delayFromNextWrite()
+	// The delay starts at the new revision: any earlier write may precede the edit, which would then go unseen.
+	hold := proxy.HoldAfter(s.namespace, func(write faultproxy.Write) bool {
+		return write == faultproxy.Write{Verb: "create", Resource: "controllerrevisions"}
+	})
 	web.edit(image("web:v2"))
+	s.eventually(func() error { return expect(hold.Reached(), "no new revision is stored") })
+	resume := proxy.DelayWatches()
+	s.Cleanup(resume)
+	hold.Resume()
 	s.awaitPods(2, hasImage("web:v2"))
 	resume()
 	web.awaitDone()
