@@ -40,7 +40,7 @@ func (u update) effect(pod *corev1.Pod) Effect {
 	overrides := stopOverrides{owed: u.owedStops}
 	if u.state.Abandoned {
 		// An instance from before the abandoned update has never seen that update's metadata.
-		overrides.spared = u.runningSinceBefore(pod)
+		overrides.spared = u.certainlyOlder(pod)
 	}
 	return u.target.effectOf(u.pending.withoutMetadataOf(pod), pod, overrides)
 }
@@ -55,6 +55,15 @@ func (u update) runningSinceBefore(pod *corev1.Pod) []string {
 		}
 	}
 	return names
+}
+
+// certainlyOlder is runningSinceBefore without the instances that are later than their baselines. Start times are
+// whole seconds, so they cannot tell a container that started just after the drain.
+func (u update) certainlyOlder(pod *corev1.Pod) []string {
+	return slices.DeleteFunc(u.runningSinceBefore(pod), func(name string) bool {
+		b, found := u.state.Baselines[name]
+		return found && b.restarted(podstate.ContainerStatus(pod, name))
+	})
 }
 
 // stopsOfOlderInstances names the containers that the target's change stops, and whose instances are older than the
