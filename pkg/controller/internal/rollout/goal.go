@@ -14,6 +14,8 @@ type Goal struct {
 	Paused   bool
 	// Refusal says why the target cannot be rolled out; empty if it can.
 	Refusal string
+	// HasSubstitute says that while the target is refused, new pods are made from an older revision.
+	HasSubstitute bool
 
 	// The rest is set only for a workload that names a RolloutPolicy.
 

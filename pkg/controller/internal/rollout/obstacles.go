@@ -49,12 +49,11 @@ func (r *Rollout) replaceIfAllowed(b *Builder, pod *Pod, cause string) {
 		b.waitFirst(pod, *wait) // a pod that is stuck in mid-update says more than one that has not begun
 		return
 	}
-	// A pause holds the replacement back, unless the pod has no revision left to go back to, and would get the same.
-	isOnlyWayOut := r.Goal.IsUpdated(pod) && !hasTemplate(r.workload.Revisions.previousOf(pod))
-	if !r.Goal.CanUpdate() || (r.Goal.Paused && !isOnlyWayOut) {
+	if !r.mayReplace(pod) {
 		return
 	}
-	if wait := r.admissionGate(pod, route); wait != nil {
+	// While the target is refused, the new pod is of another revision.
+	if wait := r.admissionGate(pod, route); wait != nil && r.Goal.Refusal == "" {
 		b.Wait(pod, *wait)
 		return
 	}
@@ -62,6 +61,18 @@ func (r *Rollout) replaceIfAllowed(b *Builder, pod *Pod, cause string) {
 		b.budget.charge(pod)
 		b.Do(r.kind.Replace(pod, cause))
 	}
+}
+
+// mayReplace reports whether the goal lets a new pod take the place of one whose update cannot complete.
+func (r *Rollout) mayReplace(pod *Pod) bool {
+	if r.Goal.Refusal != "" {
+		isStuckDrained := pod.Progress.Abandoned && !pod.Progress.Due && hasClosedGate(pod.Pod)
+		updatesHeld := r.Goal.Paused || r.Goal.Strategy == OnDelete
+		return isStuckDrained && r.Goal.HasSubstitute && !updatesHeld && !r.workload.ReplacingLosesData
+	}
+	// A pause holds the replacement back, unless the pod has no revision left to go back to, and would get the same.
+	isOnlyWayOut := r.Goal.IsUpdated(pod) && !hasTemplate(r.workload.Revisions.previousOf(pod))
+	return r.Goal.CanUpdate() && (!r.Goal.Paused || isOnlyWayOut)
 }
 
 // abandonUpdate takes the pod back to the revision that it had or, if there is no way back, gives up its resize.

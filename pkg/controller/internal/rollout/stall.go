@@ -28,6 +28,17 @@ type Stall struct {
 	Since time.Time
 	// RecheckAt is when another pod will count as slow; zero for never.
 	RecheckAt time.Time
+
+	// obstructed names the pod if its update cannot complete.
+	obstructed string
+}
+
+// AddTo completes the message of a failure, which must not hide a pod that only its owner can free.
+func (s Stall) AddTo(failure string) string {
+	if s.obstructed == "" || strings.Contains(failure, s.obstructed) {
+		return failure
+	}
+	return failure + "; also waiting for " + s.Message
 }
 
 // FindStall prefers a pod with a fault to one that is only slow, and an updated pod to an old one.
@@ -57,6 +68,7 @@ func FindStall(goal *Goal, active Pods, now time.Time) Stall {
 			stall = Stall{Message: fmt.Sprintf("pod %s: %s", pod.Name, Delay(pod)) + suspicion, Since: since}
 		}
 		if obstructed {
+			stall.obstructed = pod.Name
 			break
 		}
 	}

@@ -46,6 +46,7 @@ func templateGoal(set *set) *rollout.Goal {
 	if revisions.Template == revisions.Stable {
 		goal.Reason = rollout.StableTemplate
 	}
+	goal.HasSubstitute = goal.Target != nil && goal.Target != revisions.Stable && revisions.Buildable(revisions.Stable)
 	return goal
 }
 

@@ -31,6 +31,7 @@ func (s *summary) progress(failures rollout.Failures) progress {
 	failing := failure.Exists()
 	cause := s.waitingFor()
 	if failing {
+		failure.Message = s.stall.AddTo(failure.Message)
 		cause = "; " + failure.Message
 	}
 	timedOut := "CloneSet revision " + s.status.UpdateRevision + " has timed out progressing"

@@ -33,7 +33,7 @@ func (s *summary) progress(failures rollout.Failures) progress {
 	definite := cmp.Or(failures.Definite, s.blocked())
 	cause := s.waitingFor()
 	if failure := cmp.Or(definite, failures.Update); failure.Exists() {
-		cause = "; " + failure.Message
+		cause = "; " + s.deadline.stall.AddTo(failure.Message)
 	}
 	timedOut := "The rollout has timed out progressing"
 	step := s.stepProgress()
@@ -44,7 +44,7 @@ func (s *summary) progress(failures rollout.Failures) progress {
 		rollback := "; pods are rolled back to revision " + s.deadline.returningTo.Name + " until the template changes"
 		return stalledBy(v1alpha1.ReasonRolledBack, timedOut+rollback+cause)
 	case definite.Exists():
-		return stalledBy(definite.Reason, definite.Message)
+		return stalledBy(definite.Reason, s.deadline.stall.AddTo(definite.Message))
 	case s.deadline.exceeded:
 		return stalledBy(v1alpha1.ReasonProgressDeadlineExceeded, timedOut+cause)
 	case s.deadline.stalled:
