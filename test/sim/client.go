@@ -40,6 +40,7 @@ type faults struct {
 	// writesUntilCrash is 0 if no crash is due.
 	writesUntilCrash int
 	downtime         time.Duration
+	noCrashUntil     time.Time
 
 	failure              failure
 	callsToSpare, toFail int
@@ -111,8 +112,13 @@ func (p *process) call(action clienttesting.Action) (handled bool, result runtim
 	versionBefore := w.store.version
 	result, err = w.answer(action, failure)
 	w.noteRequest(action, err)
-	// A crash right after a slow drain shortens the grace period, which is a stated limit.
-	if w.store.version != versionBefore && w.Since(sent) < time.Second {
+	// A crash after a slow drain, before a second write has recorded its true time, shortens the grace period.
+	// That is a stated limit. The second write may be slow too.
+	wasSlow := w.Since(sent) >= time.Second
+	if wasSlow && action.Matches("patch", "pods") && action.GetSubresource() == "status" {
+		w.faults.noCrashUntil = w.now.Add(1100 * time.Millisecond)
+	}
+	if w.store.version != versionBefore && !wasSlow && !w.now.Before(w.faults.noCrashUntil) {
 		p.countDownToCrash()
 	}
 	w.pass(w.upTo(2 * time.Millisecond))
