@@ -234,7 +234,20 @@ func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
 	if updated < t.replicas-t.partition {
 		gaps = append(gaps, gap{Converges, detail, noBudget || o.updatesHeld || o.noWayBack})
 	}
+	if updated > t.replicas-t.partition && s.rollbackIsRefused() {
+		gaps = append(gaps, gap{Converges, detail, o.updatesHeld})
+	}
 	return gaps
+}
+
+// rollbackIsRefused reports whether a raised partition is to take pods back, and the status says that it cannot.
+func (s *set) rollbackIsRefused() bool {
+	t := s.latestTerms()
+	if !t.partitionRollback || t.partition == 0 {
+		return false
+	}
+	inRollout := s.cloneSet.Status.LastAvailableRevision != s.report.updateRevision
+	return inRollout && s.report.says(v1alpha1.ReasonInPlaceUpdateNotPossible)
 }
 
 // membershipGapsOf returns none unless the pod should have gone, or have become an ordinary one.
