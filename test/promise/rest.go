@@ -85,6 +85,8 @@ type obstacles struct {
 	oldSideDenied bool
 	// updatesHeld says that the strategy keeps some or all updates from starting.
 	updatesHeld bool
+	// noNewPod says that a built-in kind would replace a pod from a template that is refused or rolled back.
+	noNewPod bool
 	// stepsWait says that canary steps wait for a user, or have stopped.
 	stepsWait bool
 	// noWayBack says that a reverted Deployment has no budget, and that its status says so.
@@ -152,6 +154,8 @@ func (c *Checker) forBuiltInKind(o obstacles, s *set, pods []*corev1.Pod) obstac
 	inItsReplicaSet := func(pod *corev1.Pod) bool { return c.replicaSetHas(pod, t.template) }
 	o.noWayBack = t.unavailable == 0 && count(pods, inItsReplicaSet) == len(pods) &&
 		s.report.says(berthv1alpha1.ReasonInvalidBudget)
+	_, refusal := c.cluster.NewPod(t.template)
+	o.noNewPod = refusal != nil || s.report.rolledBack
 	// A sound template repairs the broken pods, unless the first of them cannot be given its resources
 	// or sound configuration.
 	repairable := !o.resizesSpendBudget && len(o.misconfigured) == 0
@@ -279,7 +283,8 @@ func (c *Checker) serviceGapOf(s *set, pod *corev1.Pod, o obstacles) *gap {
 	switch {
 	case !inService(pod) && drainedByBerth(pod):
 		// InPlaceOnly says why not: the pod's way back is a resize that would restart it in service, if ever made.
-		noWayBack := o.updatesHeld && o.cannotResize[pod.UID] && isAbandoned(pod) && restartsToResize(pod)
+		onlyInPlace := o.updatesHeld || o.noNewPod
+		noWayBack := onlyInPlace && o.cannotResize[pod.UID] && isAbandoned(pod) && restartsToResize(pod)
 		return &gap{Stranded, pod.Name + " is kept out of service", stuck || o.unreadable || noWayBack}
 	// The pod serves in mid-update, and promise 1 allows neither to replace nor to restart it.
 	case routed(pod) && !gateOpen(pod):
