@@ -156,7 +156,6 @@ func testBrokenWatches(s *scene, nodes *fleet) {
 	s.controllerBehind(proxy)
 	web := s.runningSet(4, nodes.hosts)
 
-	// With no event at all, the controller gets to the second pod by asking the API server.
 	// The delay starts at the new revision: any earlier write may precede the edit, which would then go unseen.
 	hold := proxy.HoldAfter(s.namespace, func(write faultproxy.Write) bool {
 		return write == faultproxy.Write{Verb: "create", Resource: "controllerrevisions"}
@@ -166,6 +165,7 @@ func testBrokenWatches(s *scene, nodes *fleet) {
 	resume := proxy.DelayWatches()
 	s.Cleanup(resume)
 	hold.Resume()
+	// With no event at all, the controller gets to the second pod by asking the API server.
 	s.awaitPods(2, hasImage("web:v2"))
 	resume()
 	web.awaitDone()

@@ -209,7 +209,11 @@ func TestWorkloadThatHasNotOptedInIsNeverWrittenTo(t *testing.T) {
 		}
 	}
 	for _, r := range get(s.Requests(s.namespace))(s) {
-		s.Errorf("%s sent %s %s", r.User, r.Verb, r.URI)
+		// The cache holds pods with any value of the label. Berth may ask whether one that left it was deleted.
+		looksUpPod := r.Verb == "get" && r.Resource == "pods" && strings.Contains(r.Name, "-false-")
+		if !looksUpPod {
+			s.Errorf("%s sent %s %s", r.User, r.Verb, r.URI)
+		}
 	}
 }
 

@@ -238,16 +238,16 @@ func (c *Checker) gapsOf(s *set, pods []*corev1.Pod, o obstacles) (gaps []gap) {
 	if updated < t.replicas-t.partition {
 		gaps = append(gaps, gap{Converges, detail, noBudget || o.updatesHeld || o.noWayBack})
 	}
-	if updated > t.replicas-t.partition && s.rollbackIsRefused() {
+	if s.rollbackIsRefused(updated) {
 		gaps = append(gaps, gap{Converges, detail, o.updatesHeld})
 	}
 	return gaps
 }
 
 // rollbackIsRefused reports whether a raised partition is to take pods back, and the status says that it cannot.
-func (s *set) rollbackIsRefused() bool {
+func (s *set) rollbackIsRefused(updated int) bool {
 	t := s.latestTerms()
-	if !t.partitionRollback || t.partition == 0 {
+	if !t.partitionRollback || t.partition == 0 || updated <= t.replicas-t.partition {
 		return false
 	}
 	inRollout := s.cloneSet.Status.LastAvailableRevision != s.report.updateRevision
