@@ -171,7 +171,7 @@ func (s *setSync) serveWithoutAdopting(ctx context.Context, snapshot plan.Snapsh
 
 	result := &outcome{}
 	result.FailedToScale(reasonFailedAdopt, failure.Error(), failure)
-	s.apply(ctx, &p, result)
+	s.apply(ctx, &snapshot, &p, result)
 	result.Keep(s.updateStatus(ctx, p.Status(result.Failures())))
 	return result.Err()
 }

@@ -29,9 +29,9 @@ const (
 func atMost[T any](n int, items []T) []T { return items[:min(n, len(items))] }
 
 // apply changes, creates and deletes the pods and claims, and records the events.
-func (s *setSync) apply(ctx context.Context, p *plan.Plan, result *outcome) {
+func (s *setSync) apply(ctx context.Context, snapshot *plan.Snapshot, p *plan.Plan, result *outcome) {
 	s.changePods(ctx, p, result)
-	s.createPods(ctx, p.Creations, result)
+	s.createPods(ctx, snapshot, p.Creations, result)
 	s.changeClaims(ctx, p.Claims, result)
 
 	result.RecordEvents(s.events, s.set)

@@ -9,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/berth-project/berth/internal/pod/podstate"
 	"github.com/berth-project/berth/internal/reconcile/executor"
 	"github.com/berth-project/berth/internal/reconcile/loop"
 	"github.com/berth-project/berth/internal/reconcile/pace"
@@ -17,14 +16,11 @@ import (
 	"github.com/berth-project/berth/pkg/controller/cloneset/internal/plan"
 )
 
-const (
-	// creationSlice ends a sync early, so that new pods get their gates opened.
-	creationSlice = 2 * time.Second
-	idLength      = 5
-)
+// creationSlice ends a sync early, so that new pods get their gates opened.
+const creationSlice = 2 * time.Second
 
 // createPods creates in doubling batches, and stops after one in which a creation failed.
-func (s *setSync) createPods(ctx context.Context, creations []plan.Creation, result *outcome) {
+func (s *setSync) createPods(ctx context.Context, snapshot *plan.Snapshot, creations []plan.Creation, result *outcome) {
 	if err := s.checkStillDisowned(ctx, creations); err != nil {
 		result.notCreated(err)
 		return
@@ -38,9 +34,10 @@ func (s *setSync) createPods(ctx context.Context, creations []plan.Creation, res
 		Workers:  parallelWrites,
 		More:     func() bool { return s.clock.Now().Before(deadline) },
 	}
+	ids := s.newIDSource(snapshot)
 	batches.Run(ctx, len(creations), func(i int) bool {
 		creation := creations[i]
-		id := cmp.Or(creation.ID, s.executor.RandomName(idLength))
+		id := cmp.Or(creation.ID, ids.draw())
 		pod := creation.Pod(s.set, id, s.clock.Now())
 		err := loop.Confine(func() error { return s.createPod(ctx, creation, pod) })
 		result.created(creation, pod, err)
@@ -94,31 +91,4 @@ func (s *setSync) leaveReusedClaims(ctx context.Context, id string, claims []*cl
 		return err
 	}
 	return s.leaveClaimsTo(ctx, pod, id, claims)
-}
-
-// unusedIDs are the instance IDs whose claims were created, and their pods not.
-// Such claims serve the next attempt, even where claims are not reused.
-type unusedIDs struct {
-	ids sets.Set[string]
-	// generation is the set's when the creations failed.
-	generation int64
-}
-
-// forgetUsed drops the IDs that no longer wait for a pod: its creation was stored although it reported a failure,
-// or it is no longer wanted.
-func (u *unusedIDs) forgetUsed(set *v1alpha1.CloneSet, pods []*corev1.Pod) {
-	if len(u.ids) == 0 {
-		return
-	}
-	active := 0
-	for _, pod := range pods {
-		u.ids.Delete(pod.Labels[v1alpha1.InstanceIDLabel])
-		if podstate.Active(pod) {
-			active++
-		}
-	}
-	edited := set.Generation != u.generation
-	if edited && set.Spec.Replicas != nil && active >= int(*set.Spec.Replicas) {
-		u.ids = nil
-	}
 }

@@ -65,7 +65,7 @@ func (s *setSync) run(ctx context.Context) error {
 
 	// One failed write stops no other. The status reports it, and the queue retries.
 	result := &outcome{}
-	s.apply(ctx, &p, result)
+	s.apply(ctx, &snapshot, &p, result)
 	result.Keep(s.pullJobs().Apply(ctx, p.PullJobs))
 	result.Keep(podwriter.PruneRevisions(ctx, s.revisionClient(), p.ObsoleteRevisions))
 	s.storeSteps(ctx, &p, result)
