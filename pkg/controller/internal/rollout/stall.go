@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -33,9 +34,12 @@ type Stall struct {
 	obstructed string
 }
 
+// objectName finds whole names in a message, so that web-10 is not taken for web-1.
+var objectName = regexp.MustCompile(`[a-z0-9][a-z0-9.-]*`)
+
 // AddTo completes the message of a failure, which must not hide a pod that only its owner can free.
 func (s Stall) AddTo(failure string) string {
-	if s.obstructed == "" || strings.Contains(failure, s.obstructed) {
+	if s.obstructed == "" || slices.Contains(objectName.FindAllString(failure, -1), s.obstructed) {
 		return failure
 	}
 	return failure + "; also waiting for " + s.Message
