@@ -31,6 +31,8 @@ type scene struct {
 	ctx       context.Context
 	namespace string
 	real      bool
+	// firstFailure is repeated after a failed test's objects, which may be hundreds of lines.
+	firstFailure *atomic.Pointer[string]
 }
 
 var scenes atomic.Int32
@@ -41,6 +43,7 @@ func newScene(t *testing.T, c *cluster.Cluster, real bool) *scene {
 		t.Skip("no real node:", c.Sandbox.NoRealNode)
 	}
 	s := &scene{T: t, Cluster: c, ctx: t.Context(), namespace: fmt.Sprintf("test-%03d", scenes.Add(1)), real: real}
+	s.firstFailure = &atomic.Pointer[string]{}
 	s.must(c.CreateNamespace(s.ctx, s.namespace))
 	t.Cleanup(s.cleanUp)
 	return s
@@ -54,6 +57,9 @@ func (s *scene) cleanUp() {
 			state, _ := s.Kubectl(ctx, "", "get", "-n", s.namespace, kinds, "-o", "wide")
 			s.Log(state)
 		}
+	}
+	if failure := s.firstFailure.Load(); failure != nil {
+		s.Log("the first failure was:", *failure)
 	}
 	if s.Cluster == shared {
 		s.must(shared.Simulated.Set(ctx, s.namespace, simnode.Behaviour{}))
@@ -95,6 +101,29 @@ func ownCluster(t *testing.T, options cluster.Options) *scene {
 	s := newScene(t, c, false)
 	s.must(c.PushExampleImages(s.ctx))
 	return s
+}
+
+func (s *scene) Error(args ...any) {
+	s.Helper()
+	failure := fmt.Sprint(args...)
+	s.firstFailure.CompareAndSwap(nil, &failure)
+	s.T.Error(failure)
+}
+
+func (s *scene) Errorf(format string, args ...any) {
+	s.Helper()
+	s.Error(fmt.Sprintf(format, args...))
+}
+
+func (s *scene) Fatal(args ...any) {
+	s.Helper()
+	s.Error(args...)
+	s.FailNow()
+}
+
+func (s *scene) Fatalf(format string, args ...any) {
+	s.Helper()
+	s.Fatal(fmt.Sprintf(format, args...))
 }
 
 func (s *scene) must(err error) {
