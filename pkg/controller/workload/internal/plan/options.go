@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -46,22 +47,24 @@ func readLimits(w Workload, reader *rollout.OptionReader) (limits rollout.Limits
 	if d, isDeployment := w.kind.(deployment); isDeployment {
 		limits.MaxUnavailable, limits.MaxSurge = d.ownBudget(limits.Replicas)
 	}
-	describe := func(key, want string) string {
-		return fmt.Sprintf("%s is %q, not %s", key, reader.Annotations[key], want)
+	var problems []string
+	refuse := func(key, want string) {
+		problems = append(problems, fmt.Sprintf("%s is %q, not %s", key, reader.Annotations[key], want))
 	}
 
 	budget, valid := reader.TryCount(berthv1alpha1.MaxUnavailableAnnotation, 1, &limits.Replicas, limits.MaxUnavailable)
 	if !valid {
-		return limits, describe(berthv1alpha1.MaxUnavailableAnnotation, "a count or a percentage of 1 or more")
+		refuse(berthv1alpha1.MaxUnavailableAnnotation, "a count or a percentage of 1 or more")
 	}
 	limits.MaxUnavailable = budget
 
+	// A bad budget starts no update, but one that is under way goes on, and may need the grace period.
 	grace, valid := reader.TryCount(berthv1alpha1.GracePeriodAnnotation, 0, nil, 0)
 	if !valid {
-		return limits, describe(berthv1alpha1.GracePeriodAnnotation, "a whole number of seconds")
+		refuse(berthv1alpha1.GracePeriodAnnotation, "a whole number of seconds")
 	}
 	limits.GracePeriod = seconds(grace)
-	return limits, ""
+	return limits, strings.Join(problems, "; ")
 }
 
 func readProgressDeadline(w Workload, limits rollout.Limits, reader *rollout.OptionReader) time.Duration {
