@@ -137,7 +137,11 @@ func (c *Canary) lastPassed() *revision.Revision {
 // labelledStable names the revision that the pods' labels show to be stable, or returns "".
 func (c *Canary) labelledStable() string {
 	revisions := c.w.Revisions
-	counts := countByRevision(c.w.Pods.Filter(onTrack(berthv1alpha1.TrackStable)))
+	pods := c.w.Pods
+	if len(pods) == 0 {
+		pods = c.w.Leaving
+	}
+	counts := countByRevision(pods.Filter(onTrack(berthv1alpha1.TrackStable)))
 	name := rollout.Commonest(counts)
 	// Past the last step all pods have the label, also those of a revision that was superseded.
 	if len(counts) > 1 && name != revisions.Template.Name && revisions.Stable != nil {
