@@ -262,7 +262,10 @@ func (p *pod) record(change Change, object *corev1.Pod) {
 	for _, key := range []string{v1alpha1.InPlaceUpdateStateAnnotation, v1alpha1.InPlaceUpdateGraceAnnotation} {
 		p.garbled = p.garbled || (!change.ByBerth && before.Annotations[key] != object.Annotations[key])
 	}
-	if isAbandoned(before) != isAbandoned(object) {
+	// Only Berth begins or abandons an update. A record that someone else garbles changes nothing that the pod runs.
+	const record = v1alpha1.InPlaceUpdateStateAnnotation
+	staysAbandoned := isAbandoned(before) && isAbandoned(object)
+	if change.ByBerth && before.Annotations[record] != object.Annotations[record] && !staysAbandoned {
 		p.abandonedAfterOptOut = isAbandoned(object) && p.set.latestTerms().optedOut
 	}
 	p.noteInstances(object)
