@@ -114,11 +114,17 @@ func ContainerNames(spec *corev1.PodSpec) (names []string) {
 // ownTarget is the revision that the pod's label names.
 func (w *Workload) ownTarget(pod *Pod) inplace.Target {
 	target := w.ownTargetWithoutNode(pod)
-	mayAwaitNode := metav1.HasLabel(pod.ObjectMeta, v1alpha1.RestartingLabel) || hasClosedGate(pod.Pod)
-	if pod.Revision != nil && mayAwaitNode {
+	if pod.Revision != nil && mayAwaitNode(pod.Pod) {
 		return w.withNode(target, pod)
 	}
 	return target
+}
+
+// mayAwaitNode spares most pods the look at their node. An open gate has a reason while its pod is updated in service.
+func mayAwaitNode(pod *corev1.Pod) bool {
+	gate := podstate.Condition(pod, v1alpha1.InPlaceUpdateReady)
+	inService := gate != nil && gate.Reason != ""
+	return inService || hasClosedGate(pod) || metav1.HasLabel(pod.ObjectMeta, v1alpha1.RestartingLabel)
 }
 
 func (w *Workload) ownTargetWithoutNode(pod *Pod) inplace.Target {
