@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
 
 	"github.com/berth-project/berth/internal/pod/podedit"
 	"github.com/berth-project/berth/pkg/apis/apps/v1alpha1"
@@ -49,13 +50,24 @@ func (w *Writer) abandonUpdate(ctx context.Context, action rollout.AbandonUpdate
 	return err
 }
 
-// refreshFiles writes through the status, as a drain does, which the webhooks on pods do not see.
-func (w *Writer) refreshFiles(ctx context.Context, action rollout.RefreshFiles) error {
-	edit := podedit.New(action.Pod)
-	at := action.At.UTC().Format(time.RFC3339)
-	metav1.SetMetaDataAnnotation(&edit.Pod.ObjectMeta, berthv1alpha1.ConfigRefreshedAnnotation, at)
-	_, err := edit.Send(ctx, w.Pods, "status")
+// refreshFiles starts the time that the kubelet gets to renew the pod's files. A slow write would use that time up,
+// so a second one starts it anew.
+func refreshFiles(ctx context.Context, pods podedit.Patcher, pod *corev1.Pod, clock clock.PassiveClock) error {
+	sentAt := clock.Now()
+	pod, err := markRefreshed(ctx, pods, pod, sentAt)
+	if err != nil || clock.Since(sentAt) < time.Second {
+		return err
+	}
+	_, err = markRefreshed(ctx, pods, pod, clock.Now())
 	return err
+}
+
+// markRefreshed writes through the status, as a drain does, which the webhooks on pods do not see.
+func markRefreshed(ctx context.Context, pods podedit.Patcher, pod *corev1.Pod, at time.Time) (*corev1.Pod, error) {
+	edit := podedit.New(pod)
+	stamp := at.UTC().Format(time.RFC3339)
+	metav1.SetMetaDataAnnotation(&edit.Pod.ObjectMeta, berthv1alpha1.ConfigRefreshedAnnotation, stamp)
+	return edit.Send(ctx, pods, "status")
 }
 
 // mark writes through the status too.

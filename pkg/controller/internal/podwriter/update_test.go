@@ -1,11 +1,16 @@
 package podwriter
 
 import (
+	"context"
 	"reflect"
+	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/berth-project/berth/pkg/inplace"
 )
@@ -48,5 +53,38 @@ func TestWhenManagedFieldsAreCleared(t *testing.T) {
 				t.Errorf("the managers are %v, want %v", pod.ManagedFields, want)
 			}
 		})
+	}
+}
+
+// slowPods takes its time over each patch, and keeps the last.
+type slowPods struct {
+	clock   *clocktesting.FakeClock
+	latency time.Duration
+	last    string
+}
+
+func (p *slowPods) Patch(
+	_ context.Context, pod *corev1.Pod, _ types.PatchType, data []byte, _ ...string,
+) (*corev1.Pod, error) {
+	p.clock.Step(p.latency)
+	p.last = string(data)
+	return pod, nil
+}
+
+func TestASlowWriteLeavesTheKubeletItsTimeToRenewFiles(t *testing.T) {
+	began := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	for latency, want := range map[time.Duration]string{
+		100 * time.Millisecond: "2030-01-01T00:00:00Z",
+		4 * time.Second:        "2030-01-01T00:00:04Z",
+	} {
+		pods := &slowPods{clock: clocktesting.NewFakeClock(began), latency: latency}
+
+		if err := refreshFiles(t.Context(), pods, &corev1.Pod{}, pods.clock); err != nil {
+			t.Fatal(err)
+		}
+
+		if !strings.Contains(pods.last, want) {
+			t.Errorf("with writes of %v the last is %s, want the time %s", latency, pods.last, want)
+		}
 	}
 }

@@ -100,7 +100,7 @@ func (w *Writer) dispatch(ctx context.Context, action rollout.Action) error {
 	case rollout.AbandonUpdate:
 		return w.abandonUpdate(ctx, action)
 	case rollout.RefreshFiles:
-		return w.refreshFiles(ctx, action)
+		return refreshFiles(ctx, w.Pods, action.Pod, w.Clock)
 	case rollout.Mark:
 		return w.mark(ctx, action)
 	case rollout.Launch:

@@ -195,7 +195,7 @@ func (r *Rollout) refreshOf(pod *Pod) Action {
 	if r.workload.Configuration.WaitBefore(pod.Revision.Template, !pod.IsReady()) != nil {
 		return nil
 	}
-	return RefreshFiles{Pod: pod.Pod, At: r.workload.Now}
+	return RefreshFiles{Pod: pod.Pod}
 }
 
 // surgeGate names the one case in which no budget will ever come: surge pods stand in only for pods of the target.
@@ -227,7 +227,6 @@ func ReportRestarts(b *Builder, staying Pods) {
 // RefreshFiles has the kubelet renew a pod's volumes, as it does after any change of an annotation.
 type RefreshFiles struct {
 	Pod *corev1.Pod
-	At  time.Time
 }
 
 // Subject implements Action.
