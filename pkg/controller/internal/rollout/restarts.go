@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth-project/berth/internal/pod/podconfig"
 	"github.com/berth-project/berth/internal/pod/podstate"
+	"github.com/berth-project/berth/internal/pod/revision"
 	berthv1alpha1 "github.com/berth-project/berth/pkg/apis/berth/v1alpha1"
 	"github.com/berth-project/berth/pkg/inplace"
 )
@@ -159,8 +160,7 @@ func (r *Rollout) configurationGate(pod *Pod, route *Route) *Wait {
 	if pod.Updating() && pod.Owed == nil {
 		return nil // a pod that is out of service gains nothing by waiting
 	}
-	c := r.workload.Configuration
-	if wait := c.WaitBefore(r.Routes.destination(pod, route).Template, !pod.IsReady()); wait != nil {
+	if wait := r.ConfigurationWait(pod, r.Routes.destination(pod, route)); wait != nil {
 		return wait
 	}
 	if !route.InPlace() || !pod.record.readsFiles {
@@ -173,6 +173,12 @@ func (r *Rollout) configurationGate(pod *Pod, route *Route) *Wait {
 		return &Wait{Reason: WaitForConfiguration, Until: until, KeepsHook: true}
 	}
 	return nil
+}
+
+// ConfigurationWait says why the pod should not start anew on that revision now, or returns nil.
+// One that does not serve waits for no further edit.
+func (r *Rollout) ConfigurationWait(pod *Pod, to *revision.Revision) *Wait {
+	return r.workload.Configuration.WaitBefore(to.Template, !pod.IsReady())
 }
 
 // needsRefresh reports whether the kubelet has not been asked for the pod's files since it could know their last edit.
@@ -192,7 +198,7 @@ func (r *Rollout) refreshOf(pod *Pod) Action {
 	if !r.needsRefresh(pod) || !r.Goal.CanUpdate() || r.Goal.Paused {
 		return nil
 	}
-	if r.workload.Configuration.WaitBefore(pod.Revision.Template, !pod.IsReady()) != nil {
+	if r.ConfigurationWait(pod, pod.Revision) != nil {
 		return nil
 	}
 	return RefreshFiles{Pod: pod.Pod}

@@ -86,8 +86,8 @@ func countSurgeNeed(r *rollout.Rollout, queue rollout.Queue, claims *claims) (ne
 func countSurgeForRestarts(r *rollout.Rollout, queue rollout.Queue, claims *claims) (replacing, restarting int) {
 	// A surge pod has the target revision, so it must not stand in for a pod within the partition.
 	for _, pod := range queue.Restarts.Filter(r.Goal.IsUpdated) {
-		if r.Configuration().WaitBefore(pod.Revision.Template, false) != nil {
-			break // a new pod would not get the final content either
+		if r.ConfigurationWait(pod, pod.Revision) != nil {
+			continue // a new pod would not get the final content either
 		}
 		// A canary's replacement that ran ahead of it would be one more than its step has.
 		runsAhead := !claims.areHandedOnBy(pod.Pod) && r.Goal.StandIn() == r.Goal.Target
