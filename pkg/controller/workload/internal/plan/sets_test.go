@@ -89,6 +89,14 @@ func TestADaemonSet(t *testing.T) {
 			want:        outcome{Reason: berthv1alpha1.ReasonInvalidBudget},
 			wantMessage: `berth.dev/max-unavailable is "0%"`,
 		},
+		"names a bad budget and a bad grace period together": {
+			given: func(w *world) {
+				w.annotate(berthv1alpha1.MaxUnavailableAnnotation, "0%")
+				w.annotate(berthv1alpha1.GracePeriodAnnotation, "10s")
+			},
+			want:        outcome{Reason: berthv1alpha1.ReasonInvalidBudget},
+			wantMessage: `a percentage of 1 or more; berth.dev/grace-period-seconds is "10s"`,
+		},
 		"updates no pod with a bad grace period": {
 			given:       func(w *world) { w.annotate(berthv1alpha1.GracePeriodAnnotation, "10s") },
 			want:        outcome{Reason: berthv1alpha1.ReasonInvalidBudget},
