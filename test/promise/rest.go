@@ -125,7 +125,7 @@ func (c *Checker) obstaclesOf(s *set, pods []*corev1.Pod, faulty func(image stri
 		cannotResize: reportedResizes(s, pods),
 	}
 	o.resizesSpendBudget = len(o.cannotResize) > 0 && count(pods, inService) < t.replicas-t.unavailable
-	o = s.withSteps(o)
+	o = s.withSteps(o, pods)
 	if s.builtIn() {
 		return c.forBuiltInKind(c.withConfiguration(o, s, pods), s, pods)
 	}

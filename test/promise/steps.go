@@ -295,7 +295,7 @@ func (s *set) returnsPods() bool {
 }
 
 // withSteps adds the obstacles that steps make. Those that pass with time are none.
-func (s *set) withSteps(o obstacles) obstacles {
+func (s *set) withSteps(o obstacles, pods []*corev1.Pod) obstacles {
 	if !s.latestTerms().namesPolicy || s.canary == nil {
 		return o
 	}
@@ -306,8 +306,10 @@ func (s *set) withSteps(o obstacles) obstacles {
 	t := s.latestTerms()
 	beyondPartition := int(s.canary.WantedPods) > t.replicas-t.partition
 	heldByPartition := beyondPartition && strings.Contains(s.report.progress.Message, "a lower partition")
-	o.stepsWait = phase.Stopped() || slices.Contains(waitsForUser, phase) || heldByPartition ||
-		s.report.says(berthv1alpha1.ReasonStepsNotPossible)
+	needsRollingUpdate := strings.Contains(s.report.progress.Message, "need an update in place")
+	notPossible := s.report.says(berthv1alpha1.ReasonStepsNotPossible) &&
+		(needsRollingUpdate || s.stepLeavesNoMove(pods))
+	o.stepsWait = phase.Stopped() || slices.Contains(waitsForUser, phase) || heldByPartition || notPossible
 	o.updatesHeld = o.updatesHeld || o.stepsWait
 	return o
 }

@@ -235,6 +235,7 @@ const (
 	ReasonStepFailed = "StepFailed"
 	// ReasonAborted says that a user has aborted the rollout.
 	ReasonAborted = "Aborted"
-	// ReasonStepsNotPossible says that a Deployment's change needs a rolling update, which takes no steps.
+	// ReasonStepsNotPossible says that a Deployment's change needs a rolling update, which takes no steps, or that
+	// broken old pods keep a step's pod from restarting.
 	ReasonStepsNotPossible = "StepsNotPossible"
 )

@@ -46,6 +46,31 @@ func (c *Canary) Progress() Progress {
 	}
 }
 
+// Impasse says so if the step cannot get its pods by any move, and else returns the zero value. It is for a rollout
+// that has stood still for long, since old pods may be down only for a moment.
+//
+// With four pods, maxUnavailable 1 and a step of one: three old pods are broken, and the fourth has the revision and
+// stale configuration. To restart it would leave no pod in service, and to update another would exceed the step.
+func (c *Canary) Impasse() Progress {
+	run := c.next
+	if c.undecided || !inSteps(run) || run.Phase != berthv1alpha1.CanaryUpdating || run.PastSteps() {
+		return Progress{}
+	}
+	inStep := c.w.Pods.Filter(c.hasRevision)
+	stale := inStep.FirstByName(isStale)
+	isFull := len(inStep) >= int(run.WantedPods) && inStep.Count(c.isCanary) < int(run.WantedPods)
+	if stale == nil || !isFull || inStep.Any((*rollout.Pod).IsUnavailable) {
+		return Progress{}
+	}
+	if c.w.Pods.Count((*rollout.Pod).IsUnavailable) < max(c.w.Limits.MaxUnavailable, 1) {
+		return Progress{}
+	}
+	message := fmt.Sprintf("The rollout cannot reach %s: pod %s must restart for the change of %s, and "+
+		"unavailable pods outside the step use up maxUnavailable; raise that, or use kubectl berth promote --full",
+		run.StepName(), stale.Name, stale.StaleBy)
+	return stalled(berthv1alpha1.ReasonStepsNotPossible, message)
+}
+
 func stalled(reason, message string) Progress {
 	return Progress{Stalled: true, Reason: reason, Message: message}
 }

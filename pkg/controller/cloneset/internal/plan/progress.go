@@ -39,12 +39,14 @@ func (s *summary) progress(failures rollout.Failures) progress {
 		timedOut += "; " + s.scaleLimited
 	}
 
-	switch step := s.canary.Progress(); {
+	switch step, impasse := s.canary.Progress(), s.canary.Impasse(); {
 	case step.Stalled:
 		return progress{stateStalled, step.Reason, step.Message + cause}
 	case s.deadline.returningTo != "":
 		rollback := "; pods are rolled back to revision " + s.deadline.returningTo + " until the template changes"
 		return progress{stateStalled, v1alpha1.ReasonRolledBack, timedOut + rollback + cause}
+	case impasse.Stalled && !failing && (s.deadline.exceeded || s.deadline.stalled):
+		return progress{stateStalled, impasse.Reason, impasse.Message + cause}
 	case s.deadline.exceeded:
 		return progress{stateStalled, v1alpha1.ReasonProgressDeadlineExceeded, timedOut + cause}
 	case failures.Definite.Exists(), failing && (s.deadline.stalled || s.failedForTooLong(failures)):

@@ -36,7 +36,7 @@ func (s *summary) progress(failures rollout.Failures) progress {
 		cause = "; " + s.deadline.stall.AddTo(failure.Message)
 	}
 	timedOut := "The rollout has timed out progressing"
-	step := s.stepProgress()
+	step, impasse := s.stepProgress(), s.canary.Impasse()
 	switch {
 	case step.stalled:
 		return stalledBy(step.reason, step.message+cause)
@@ -45,6 +45,8 @@ func (s *summary) progress(failures rollout.Failures) progress {
 		return stalledBy(v1alpha1.ReasonRolledBack, timedOut+rollback+cause)
 	case definite.Exists():
 		return stalledBy(definite.Reason, s.deadline.stall.AddTo(definite.Message))
+	case impasse.Stalled && (s.deadline.exceeded || s.deadline.stalled):
+		return stalledBy(impasse.Reason, impasse.Message+cause)
 	case s.deadline.exceeded:
 		return stalledBy(v1alpha1.ReasonProgressDeadlineExceeded, timedOut+cause)
 	case s.deadline.stalled:
