@@ -76,10 +76,11 @@ func (w *world) current(pod *corev1.Pod) *corev1.Pod {
 
 func (w *world) wakeKubelet(pod *corev1.Pod) {
 	load := w.workloads[pod.UID]
-	load.node = w.nodes[pod.Spec.NodeName]
-	if load.busy || load.node == nil {
+	// The caller's copy of a pod that is gone may be from before it had a node.
+	if load.busy || w.nodes[pod.Spec.NodeName] == nil {
 		return
 	}
+	load.node = w.nodes[pod.Spec.NodeName]
 	load.busy = true
 	w.after(w.upTo(load.node.reaction), func() {
 		pod := w.current(pod)
