@@ -42,6 +42,7 @@ func planCommit(b *rollout.Builder, f *facts, d deployment) *Commit {
 	if active.revision != nil && !wasJustSuperseded(f, active.revision) {
 		commit.Superseded = active.revision
 	}
+	var clashes []*appsv1.ReplicaSet
 	keptInHistory := false
 	newest := 0
 	for _, rs := range f.ReplicaSets {
@@ -53,14 +54,17 @@ func planCommit(b *rollout.Builder, f *facts, d deployment) *Commit {
 			b.Record(rollout.Wait{Reason: waitForController, Message: "ReplicaSet " + rs.Name + " to be deleted"})
 			return nil
 		case SameTemplate(&rs.Spec.Template, &d.Spec.Template):
-			commit.Clashes = append(commit.Clashes, rs)
+			clashes = append(clashes, rs)
 		case !hasOldTemplate, rs.DeletionTimestamp != nil:
 			continue
 		case revisionNumber(rs) == revisionNumber(active.ReplicaSet):
 			keptInHistory = true
 		default: // it is from a commit that an undo has cut short
-			commit.Clashes = append(commit.Clashes, rs)
+			clashes = append(clashes, rs)
 		}
+	}
+	if len(clashes) > 0 {
+		return deleteOnceEmpty(b, f, clashes)
 	}
 	if !keptInHistory && ptr.Deref(d.Spec.RevisionHistoryLimit, 1) > 0 {
 		commit.History = historyOf(d, active.ReplicaSet)
@@ -68,6 +72,19 @@ func planCommit(b *rollout.Builder, f *facts, d deployment) *Commit {
 	commit.After = withTemplateOf(d, active.ReplicaSet, newest+1)
 	markTemplateSince(commit.After, f.now)
 	return commit
+}
+
+// deleteOnceEmpty returns nil while one of the ReplicaSets, which are scaled to zero, may still have a pod.
+func deleteOnceEmpty(b *rollout.Builder, f *facts, clashes []*appsv1.ReplicaSet) *Commit {
+	for _, rs := range clashes {
+		reportsNoPods := rs.Status.ObservedGeneration >= rs.Generation && rs.Status.Replicas == 0
+		isItsPod := func(pod *rollout.Pod) bool { return metav1.IsControlledBy(pod, rs) }
+		if !reportsNoPods || f.active.Any(isItsPod) {
+			b.Record(rollout.Wait{Reason: waitForController, Message: "ReplicaSet " + rs.Name + " to be empty"})
+			return nil
+		}
+	}
+	return &Commit{Clashes: clashes}
 }
 
 // wasJustSuperseded reports whether the revision has its mark from an attempt that was cut short a moment ago. That
@@ -78,9 +95,9 @@ func wasJustSuperseded(f *facts, r *revision.Revision) bool {
 	return f.now.Sub(at).Abs() < stragglersWithin/2 && !slices.ContainsFunc(f.History, isLater)
 }
 
-// emptyCopies returns the empty ReplicaSets that have the same template as the active one. A revert leaves one if it
-// comes between a commit's steps.
-func emptyCopies(f *facts) (copies []*appsv1.ReplicaSet) {
+// inactiveCopies returns the other ReplicaSets that have the same template as the active one. A revert leaves one if
+// it comes between a commit's steps.
+func inactiveCopies(f *facts) (copies []*appsv1.ReplicaSet) {
 	for _, rs := range f.ReplicaSets {
 		if !isActive(rs) && rs.DeletionTimestamp == nil && SameTemplate(&rs.Spec.Template, f.Workload.Template) {
 			copies = append(copies, rs)

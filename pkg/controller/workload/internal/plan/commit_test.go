@@ -63,6 +63,37 @@ func TestAnEmptyReplicaSetWithTheNewTemplateGoesFirst(t *testing.T) {
 	expectEqual(t, w.plan().Commit.Clashes, []*appsv1.ReplicaSet{clash})
 }
 
+func TestAReplicaSetIsNotDeletedBeforeItsPods(t *testing.T) {
+	stages := map[string]func(*world){
+		"before the commit": func(*world) {},
+		"after the commit":  func(w *world) { w.ReplicaSets[0] = w.plan().Commit.After },
+	}
+	signsOfPods := map[string]func(*world, *appsv1.ReplicaSet){
+		"its status counts one":            func(_ *world, rs *appsv1.ReplicaSet) { rs.Status.Replicas = 1 },
+		"its status is of an earlier spec": func(_ *world, rs *appsv1.ReplicaSet) { rs.Generation++ },
+		"the cache has one": func(w *world, rs *appsv1.ReplicaSet) {
+			pod := w.Pods[0].DeepCopy()
+			pod.Name = "web-leaving"
+			pod.OwnerReferences[0].UID = rs.UID
+			w.Pods = append(w.Pods, pod)
+		},
+	}
+	cases := map[string]planCase{}
+	for stage, reach := range stages {
+		for sign, show := range signsOfPods {
+			cases[stage+", "+sign] = planCase{
+				given: func(w *world) {
+					reach(w)
+					show(w, w.addReplicaSet("earlier", "new", 0, "0"))
+				},
+				want:        outcome{Reason: berthv1alpha1.ReasonUpdating},
+				wantMessage: "ReplicaSet web-earlier to be empty",
+			}
+		}
+	}
+	runCases(t, readyToCommit, cases)
+}
+
 // A ReplicaSet's controller reads a cache, so it can make an old pod just after the commit.
 func TestAnOldPodFromJustAfterTheCommitIsUpdated(t *testing.T) {
 	runCases(t, heldDeployment, map[string]planCase{

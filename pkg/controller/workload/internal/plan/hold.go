@@ -188,8 +188,8 @@ func (f *facts) seesAllPods() bool {
 func finishHold(b *rollout.Builder, f *facts) (commit *Commit, release bool) {
 	if !f.Workload.Held() {
 		// Someone may have ended the hold in the moment before the commit.
-		if copies := emptyCopies(f); len(copies) > 0 && f.complete() && len(f.replicaSets) == 1 {
-			commit = &Commit{Clashes: copies}
+		if copies := inactiveCopies(f); len(copies) > 0 && f.complete() && len(f.replicaSets) == 1 {
+			commit = deleteOnceEmpty(b, f, copies)
 		}
 		return commit, f.Workload.Marked()
 	}
@@ -208,8 +208,8 @@ func finishHold(b *rollout.Builder, f *facts) (commit *Commit, release bool) {
 	if f.hasOldReplicaSet {
 		return planCommit(b, f, d), false
 	}
-	if copies := emptyCopies(f); len(copies) > 0 {
-		return &Commit{Clashes: copies}, false
+	if copies := inactiveCopies(f); len(copies) > 0 {
+		return deleteOnceEmpty(b, f, copies), false
 	}
 	// Until its controller has seen the commit, it would make a new ReplicaSet.
 	return nil, !d.reportsOldPods() && d.Status.Replicas > 0
