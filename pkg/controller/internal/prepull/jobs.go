@@ -63,9 +63,17 @@ func (j Jobs) Observe(ctx context.Context) (*rollout.Pulls, error) {
 	}, nil
 }
 
-// Apply tries every change, whether or not an earlier one has failed.
+// Apply tries every write, whether or not an earlier one has failed.
 func (j Jobs) Apply(ctx context.Context, changes rollout.PullJobs) error {
+	var terms Terms
 	var err error
+	if len(changes.Create) > 0 {
+		terms, err = ReadTerms(ctx, j.KubeClient, j.Workload.GetNamespace(), j.Template)
+		if err != nil {
+			// A read that fails does not show that jobs cannot be stored, so the rollout keeps waiting for its pulls.
+			return err
+		}
+	}
 	for _, job := range changes.Delete {
 		err = errors.Join(err, j.Client.Remove(ctx, job))
 	}
@@ -73,7 +81,7 @@ func (j Jobs) Apply(ctx context.Context, changes rollout.PullJobs) error {
 		err = errors.Join(err, j.widen(ctx, job))
 	}
 	for _, job := range changes.Create {
-		err = errors.Join(err, j.create(ctx, job))
+		err = errors.Join(err, j.create(ctx, job, terms))
 	}
 	j.noteOutcome(err)
 	return err
@@ -90,17 +98,13 @@ func (j Jobs) widen(ctx context.Context, job *v1alpha1.ImagePullJob) error {
 	return err
 }
 
-func (j Jobs) create(ctx context.Context, job *v1alpha1.ImagePullJob) error {
+func (j Jobs) create(ctx context.Context, job *v1alpha1.ImagePullJob, terms Terms) error {
 	if orphan := j.orphanInTheWay(job); orphan != nil {
 		return j.removeOrphan(ctx, orphan)
 	}
-	terms, err := ReadTerms(ctx, j.KubeClient, j.Workload.GetNamespace(), j.Template)
-	if err != nil {
-		return err
-	}
 	terms.AddTo(&job.Spec.ImagePullJobTemplate)
 
-	_, err = j.Client.Create(ctx, job)
+	_, err := j.Client.Create(ctx, job)
 	refused := j.Memory.refusals.Final(err, j.Clock.Now())
 	if err == nil {
 		message := fmt.Sprintf("Created ImagePullJob %s to pull %s ahead of the rollout", job.Name, job.Spec.Image)
