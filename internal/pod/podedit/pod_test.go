@@ -151,3 +151,8 @@ func setInstance(container, containerID string) change {
 func setPodIP(pod *corev1.Pod) { pod.Status.PodIP = "192.0.2.1" }
 
 func replacePod(pod *corev1.Pod) { pod.UID = "successor" }
+
+// setState changes the state of the container app.
+func setState(state corev1.ContainerState) change {
+	return func(pod *corev1.Pod) { podstate.ContainerStatus(pod, "app").State = state }
+}

@@ -72,7 +72,8 @@ func (e *Edit) RequireCondition(conditionType corev1.PodConditionType) {
 	}
 }
 
-// RequireContainer makes the edit depend on which instance of a container the status shows.
+// RequireContainer makes the edit depend on which instance of a container the status shows, and on its still
+// running if it did. The kubelet may restart an instance that has exited from the spec before the edit.
 func (e *Edit) RequireContainer(name string) {
 	e.requireInstance("containerStatuses", e.before.Status.ContainerStatuses, name)
 	e.requireInstance("initContainerStatuses", e.before.Status.InitContainerStatuses, name)
@@ -80,8 +81,14 @@ func (e *Edit) RequireContainer(name string) {
 
 func (e *Edit) requireInstance(list string, statuses []corev1.ContainerStatus, name string) {
 	for i, status := range statuses {
-		if status.Name == name && status.ContainerID != "" {
-			e.patch.Test(fmt.Sprintf("/status/%s/%d/containerID", list, i), status.ContainerID)
+		if status.Name != name || status.ContainerID == "" {
+			continue
+		}
+		path := fmt.Sprintf("/status/%s/%d", list, i)
+		e.patch.Test(path+"/containerID", status.ContainerID)
+		if status.State.Running != nil {
+			e.patch.Test(path+"/state/terminated", nil)
+			e.patch.Test(path+"/state/waiting", nil)
 		}
 	}
 }

@@ -261,6 +261,15 @@ func TestRequirementsGuardWhatThePatchDoesNotChange(t *testing.T) {
 			survives:      map[string]change{"another container's restart": setInstance("app", "second")},
 			conflictsWith: map[string]change{"its restart": setInstance("logs", "second")},
 		},
+		"a container that runs": {
+			given:    setState(corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}),
+			require:  func(e *Edit) { e.RequireContainer("app") },
+			survives: map[string]change{"another container's restart": setInstance("logs", "second")},
+			conflictsWith: map[string]change{
+				"its exit":     setState(corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}),
+				"its back-off": setState(corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{}}),
+			},
+		},
 		"a sidecar": {
 			require:       func(e *Edit) { e.RequireContainer("sidecar") },
 			conflictsWith: map[string]change{"its restart": setInstance("sidecar", "second")},
