@@ -34,25 +34,30 @@ func TestTheWaysOutOfAStepThatLeavesNoMove(t *testing.T) {
 		}
 		for name, wayOut := range waysOut {
 			t.Run(kind.name+" with "+name, func(t *testing.T) {
-				history, err := sim.Parse(fmt.Sprintf(impasse, kind.create, kind.edit, wayOut))
-				if err != nil {
-					t.Fatal(err)
-				}
-
-				trace := sim.Trace(history)
-
-				if err := sim.Run(history); err != nil {
-					t.Fatal(err)
-				}
-				reportedAt := slices.IndexFunc(trace, says(berthv1alpha1.ReasonStepsNotPossible))
-				if reportedAt < 0 {
-					t.Fatal("no status says that the step cannot be reached")
-				}
-				if !slices.ContainsFunc(trace[reportedAt:], says(kind.complete)) {
-					t.Errorf("no later status says %q", kind.complete)
-				}
+				expectImpasseAndThen(t, fmt.Sprintf(impasse, kind.create, kind.edit, wayOut), kind.complete)
 			})
 		}
+	}
+}
+
+func expectImpasseAndThen(t *testing.T, text, message string) {
+	t.Helper()
+	history, err := sim.Parse(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	trace := sim.Trace(history)
+
+	if err := sim.Run(history); err != nil {
+		t.Fatal(err)
+	}
+	reportedAt := slices.IndexFunc(trace, says(berthv1alpha1.ReasonStepsNotPossible))
+	if reportedAt < 0 {
+		t.Fatal("no status says that the step cannot be reached")
+	}
+	if !slices.ContainsFunc(trace[reportedAt:], says(message)) {
+		t.Errorf("no later status says %q", message)
 	}
 }
 
